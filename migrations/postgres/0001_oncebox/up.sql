@@ -1,0 +1,156 @@
+-- Events that wait for Kafka's acknowledgement. Only topic, message_key, payload, message_id,
+-- event_type and headers may be named in an INSERT.
+CREATE TABLE oncebox_outbox (
+    -- CACHE 1: ids drawn from a per-session cache would not follow the order of the INSERTs.
+    id          bigint GENERATED ALWAYS AS IDENTITY (CACHE 1) PRIMARY KEY,
+    topic       text NOT NULL,
+    message_key bytea,
+    payload     bytea,
+    message_id  text NOT NULL DEFAULT gen_random_uuid()::text
+                CONSTRAINT oncebox_message_id_has_1_to_255_bytes
+                CHECK (octet_length(message_id) BETWEEN 1 AND 255),
+    event_type  text,
+    headers     jsonb,
+    enqueued_at timestamptz NOT NULL DEFAULT statement_timestamp(),
+    lane        smallint NOT NULL
+                GENERATED ALWAYS AS (coalesce(get_byte(sha256(message_key), 0), id) % 64) STORED,
+    state       text NOT NULL DEFAULT 'PENDING', -- or DEAD
+    attempts    integer NOT NULL DEFAULT 0,
+    retry_at    timestamptz,
+    last_error  text
+) WITH (
+    autovacuum_vacuum_scale_factor = 0,
+    autovacuum_vacuum_threshold = 5000,
+    autovacuum_vacuum_cost_delay = 0,
+    -- Truncation takes an exclusive lock, which would stall business transactions.
+    vacuum_truncate = false
+);
+
+-- The rows that can block their key. A hash index takes keys of any length.
+CREATE INDEX oncebox_outbox_refused ON oncebox_outbox USING hash (message_key) WHERE attempts > 0;
+
+-- Events that Kafka has acknowledged: SENT.
+CREATE TABLE oncebox_outbox_archive (
+    id              bigint PRIMARY KEY,
+    topic           text NOT NULL,
+    message_key     bytea,
+    payload         bytea,
+    message_id      text NOT NULL,
+    event_type      text,
+    headers         jsonb,
+    enqueued_at     timestamptz NOT NULL,
+    attempts        integer NOT NULL,
+    sent_at         timestamptz NOT NULL DEFAULT statement_timestamp(),
+    kafka_partition integer NOT NULL,
+    kafka_offset    bigint NOT NULL
+);
+
+CREATE TABLE oncebox_lane (
+    lane       smallint PRIMARY KEY,
+    relay_id   text,
+    expires_at timestamptz NOT NULL DEFAULT '2000-01-01Z'
+);
+INSERT INTO oncebox_lane (lane) SELECT generate_series(0, 63);
+
+CREATE TABLE oncebox_relay (
+    id         text COLLATE "C" PRIMARY KEY,
+    expires_at timestamptz NOT NULL,
+    in_flight  integer NOT NULL, -- the PROCESSING count
+    stalled    boolean NOT NULL  -- Kafka has not answered this relay for a whole lease
+);
+
+-- Registry ids, so that a service can start while the registry is away.
+CREATE TABLE oncebox_schema (
+    subject     text NOT NULL,
+    fingerprint bytea NOT NULL, -- SHA-256 of the full schema text
+    schema_id   bigint NOT NULL,
+    PRIMARY KEY (subject, fingerprint)
+);
+
+CREATE TABLE oncebox_inbox (
+    consumer   text COLLATE "C" NOT NULL,
+    topic      text COLLATE "C" NOT NULL,
+    message_id text COLLATE "C" NOT NULL,
+    state      text NOT NULL, -- QUEUED, DONE or DEAD
+    updated_at timestamptz NOT NULL DEFAULT statement_timestamp(),
+    PRIMARY KEY (consumer, topic, message_id)
+);
+
+-- Messages that failed, or wait behind one that did. The lowest seq of a key_id is its head.
+CREATE TABLE oncebox_queue (
+    seq             bigint GENERATED ALWAYS AS IDENTITY (CACHE 1) PRIMARY KEY,
+    key_id          bytea NOT NULL, -- SHA-256 of consumer, topic and key
+    consumer        text COLLATE "C" NOT NULL,
+    topic           text COLLATE "C" NOT NULL,
+    message_id      text COLLATE "C" NOT NULL,
+    kafka_partition integer NOT NULL,
+    kafka_offset    bigint NOT NULL,
+    kafka_timestamp bigint,
+    message_key     bytea,
+    payload         bytea,
+    headers         jsonb NOT NULL,
+    queued_at       timestamptz NOT NULL DEFAULT statement_timestamp(),
+    redrive         boolean NOT NULL DEFAULT false,
+    phase           text NOT NULL, -- RUN, FAIL, or DEAD when a dead letter keeps its key held
+    attempts        integer NOT NULL DEFAULT 0, -- failed runs of the handler
+    mark_attempts   integer NOT NULL DEFAULT 0, -- failed runs of the DLT handler
+    crashes         integer NOT NULL DEFAULT 0, -- takes of this phase that ended with no verdict
+    token           text,
+    due_at          timestamptz NOT NULL DEFAULT statement_timestamp(),
+    cause           text,
+    last_error      text
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+CREATE INDEX oncebox_queue_heads ON oncebox_queue (key_id, seq);
+
+-- A volatile function reads with a snapshot of its own, taken after its caller got the inbox
+-- row. The settings keep a plan that was cached while the queue was empty from scanning it.
+CREATE FUNCTION oncebox_key_is_held(key bytea) RETURNS boolean
+LANGUAGE plpgsql VOLATILE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM oncebox_queue WHERE key_id = key);
+END $$;
+
+-- A row here outlives its owner only if that process died while it handled the partition.
+CREATE TABLE oncebox_partition_owner (
+    consumer        text NOT NULL,
+    topic           text NOT NULL,
+    kafka_partition integer NOT NULL,
+    instance        text NOT NULL,
+    assignment      bigint NOT NULL,
+    PRIMARY KEY (consumer, topic, kafka_partition)
+);
+
+CREATE TABLE oncebox_dead_letter (
+    id              bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    consumer        text COLLATE "C" NOT NULL,
+    topic           text COLLATE "C" NOT NULL,
+    message_id      text COLLATE "C" NOT NULL,
+    kafka_partition integer NOT NULL,
+    kafka_offset    bigint NOT NULL,
+    kafka_timestamp bigint,
+    message_key     bytea,
+    payload         bytea,
+    headers         jsonb NOT NULL,
+    cause           text NOT NULL,
+    error           text NOT NULL,
+    attempts        integer NOT NULL,
+    marked          boolean NOT NULL, -- whether the FAIL mark was made
+    mark_error      text,             -- and if not, why
+    created_at      timestamptz NOT NULL DEFAULT statement_timestamp(),
+    UNIQUE (consumer, topic, message_id)
+);
+
+CREATE TABLE oncebox_alert (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    kind         text NOT NULL,
+    consumer     text, -- NULL for a relay's alert
+    topic        text NOT NULL,
+    message_id   text NOT NULL,
+    detail       text NOT NULL,
+    created_at   timestamptz NOT NULL DEFAULT statement_timestamp(),
+    due_at       timestamptz NOT NULL DEFAULT statement_timestamp(),
+    delivered_at timestamptz
+);
+
+CREATE INDEX oncebox_alert_undelivered ON oncebox_alert (id) WHERE delivered_at IS NULL;

@@ -1,0 +1,156 @@
+use std::error::Error as _;
+use std::fmt;
+
+use schema_registry_converter::async_impl::schema_registry::{SrSettings, perform_sr_call};
+use schema_registry_converter::error::SRCError;
+use schema_registry_converter::schema_registry_common::{RawError, SrCall};
+
+use super::Schema;
+use crate::error::describe;
+use crate::settings::ServerUrl;
+use crate::text::tame;
+use crate::{Error, ErrorKind, Result, Settings, SubjectStrategy};
+
+// Confluent's error codes. Apicurio answers a missed lookup with the first.
+const SUBJECT_NOT_FOUND: u32 = 40401;
+const SCHEMA_NOT_FOUND: u32 = 40403;
+
+/// A client for a schema registry with Confluent's API.
+#[derive(Clone)]
+pub struct Registry {
+    client: SrSettings,
+    url: ServerUrl,
+    auto_register: bool,
+    strategy: SubjectStrategy,
+}
+
+impl Registry {
+    /// Uses `SCHEMA_REGISTRY_URL` and the `registry` settings. It makes no request yet.
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let url = settings.registry_server()?.clone();
+        let settings = &settings.0.registry;
+        let client = SrSettings::new_builder(url.with_secrets().trim_end_matches('/').to_owned())
+            .set_timeout(settings.timeout)
+            .build()
+            .map_err(|error| {
+                Error::settings(format!("cannot make a registry client: {}", error.cause.unwrap_or(error.error)))
+            })?;
+        Ok(Self { client, url, auto_register: settings.auto_register, strategy: settings.subject_strategy })
+    }
+
+    /// A client that names subjects in another way than `registry.subject-strategy` says.
+    #[must_use]
+    pub fn with_subject_strategy(&self, strategy: SubjectStrategy) -> Self {
+        Self { strategy, ..self.clone() }
+    }
+
+    pub(crate) fn subject(&self, topic: &str, schema: &Schema) -> Result<String> {
+        match (self.strategy, schema.name()) {
+            (SubjectStrategy::Topic, _) => Ok(format!("{topic}-value")),
+            (SubjectStrategy::Record, Some(name)) => Ok(name.to_owned()),
+            (SubjectStrategy::TopicRecord, Some(name)) => Ok(format!("{topic}-{name}")),
+            (_, None) => {
+                Err(Error::new(ErrorKind::Schema, "this subject strategy needs a schema that is a named record"))
+            }
+        }
+    }
+
+    /// Registers exactly this schema, or only looks it up.
+    pub(crate) async fn schema_id(&self, subject: &str, schema: &str) -> Result<u32> {
+        let body = serde_json::json!({ "schema": schema }).to_string();
+        let call =
+            if self.auto_register { SrCall::PostNew(subject, &body) } else { SrCall::PostForVersion(subject, &body) };
+        let error = match perform_sr_call(&self.client, call).await {
+            Ok(answer) => return answer.id.ok_or_else(|| self.misconfigured("its answer has no schema id")),
+            Err(error) => Refusal::from(error),
+        };
+        let refuse = |message| Err(Error::new(ErrorKind::Schema, message));
+        match (error.status, error.code) {
+            (Some(409), _) => refuse(format!(
+                "the schema is incompatible with subject `{subject}`: give new fields defaults and keep the types of old ones, \
+                 or, for a second event type on a topic, set `registry.subject-strategy`. The registry said: {}",
+                error.cause
+            )),
+            (Some(422), _) => {
+                refuse(format!("the registry refused the schema for subject `{subject}`: {}", error.cause))
+            }
+            (Some(404), Some(SUBJECT_NOT_FOUND | SCHEMA_NOT_FOUND)) => refuse(format!(
+                "this schema is not registered under subject `{subject}`: register it, or set `registry.auto-register` to true"
+            )),
+            _ => Err(self.failure(&error)),
+        }
+    }
+
+    /// The inner error is the registry's verdict on this id. Any other failure may pass.
+    #[cfg(feature = "kafka")]
+    pub(crate) async fn schema_by_id(&self, id: u32) -> Result<Result<Schema, String>> {
+        let answer = match perform_sr_call(&self.client, SrCall::GetById(id)).await.map_err(Refusal::from) {
+            Ok(answer) => answer,
+            // A bare 404 is a wrong URL, and must not turn every message into a dead letter.
+            Err(error) if error.code == Some(SCHEMA_NOT_FOUND) => {
+                return Ok(Err(format!("the registry does not know the schema id {id}")));
+            }
+            Err(error) => return Err(self.failure(&error)),
+        };
+        let text = answer.schema.ok_or_else(|| self.misconfigured("its answer has no schema"))?;
+        Ok(match answer.schema_type.as_deref() {
+            None | Some("AVRO") => Schema::parse(&text).map_err(|error| format!("schema id {id}: {error}")),
+            Some(other) => Err(format!("the schema id {id} is {other}, not Avro")),
+        })
+    }
+
+    fn failure(&self, error: &Refusal) -> Error {
+        if error.status.is_some_and(|status| status < 500 && ![408, 429].contains(&status)) {
+            return self.misconfigured(&error.cause);
+        }
+        Error::new(
+            ErrorKind::Unavailable,
+            format!(
+                "cannot reach the schema registry at {}: {}; check SCHEMA_REGISTRY_URL and that it is running",
+                self.url, error.cause
+            ),
+        )
+    }
+
+    fn misconfigured(&self, cause: &str) -> Error {
+        Error::settings(format!(
+            "{} does not answer as a schema registry: {cause}; check the path and the credentials in SCHEMA_REGISTRY_URL",
+            self.url
+        ))
+    }
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").field("url", &self.url).finish_non_exhaustive()
+    }
+}
+
+/// A failed call, by what the server said: the client's own `retriable` takes a 500 for final.
+struct Refusal {
+    status: Option<u16>,
+    code: Option<u32>,
+    cause: String,
+}
+
+impl From<SRCError> for Refusal {
+    fn from(error: SRCError) -> Self {
+        // The client gives the HTTP status only in its text.
+        let status = error.error.split_once("with status ").map(|(_, status)| status);
+        let body = error.source().and_then(|source| source.downcast_ref::<RawError>());
+        let cause = match (status, body) {
+            (Some(status), Some(body)) => {
+                format!("HTTP {status}, {}", body.message.split_whitespace().collect::<Vec<_>>().join(" "))
+            }
+            // The outer errors of the HTTP client quote the URL, whose query may hold a secret.
+            _ => std::iter::successors(error.source(), |&error| error.source())
+                .last()
+                .map_or(error.error.clone(), describe),
+        };
+        Self {
+            status: status.and_then(|status| status.get(..3)?.parse().ok()),
+            code: body.map(|body| body.error_code),
+            cause: tame(&cause),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+use apache_avro::schema::{NamesRef, ResolvedSchema};
+
+use crate::text::tame;
+use crate::{Error, ErrorKind, Result};
+
+/// A parsed schema and its full text. The canonical form would drop defaults and logical types.
+pub(crate) struct Schema {
+    text: String,
+    resolved: Resolved,
+}
+
+self_cell::self_cell! {
+    struct Resolved {
+        owner: apache_avro::Schema,
+        #[covariant]
+        dependent: ResolvedSchema,
+    }
+}
+
+impl Schema {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        match apache_avro::Schema::parse_str(text)
+            .and_then(|root| Resolved::try_new(root, |root| ResolvedSchema::new(root)))
+        {
+            Ok(resolved) => Ok(Self { text: text.to_owned(), resolved }),
+            Err(error) => {
+                let cause = tame(&crate::error::describe(&error));
+                Err(Error::new(ErrorKind::Schema, format!("the Avro schema is invalid: {cause}")).caused_by(error))
+            }
+        }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The full name of the record.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.root().name().map(AsRef::as_ref)
+    }
+
+    /// Whether records of this full name are meant for this schema. One with no name takes all.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn answers_to(&self, name: Option<&str>) -> bool {
+        let mut aliases = self.root().aliases().into_iter().flatten();
+        self.name().is_none()
+            || self.name() == name
+            || aliases.any(|alias| Some(&*alias.fullname(self.root().namespace())) == name)
+    }
+
+    pub(super) fn root(&self) -> &apache_avro::Schema {
+        self.resolved.borrow_owner()
+    }
+
+    pub(super) fn names(&self) -> &NamesRef<'_> {
+        self.resolved.borrow_dependent().get_names()
+    }
+}

@@ -1,0 +1,188 @@
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::*;
+
+fn record(fields: Value) -> Schema {
+    Schema::parse(&json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields }).to_string())
+        .unwrap()
+}
+
+fn field(kind: Value) -> Schema {
+    record(json!([{ "name": "value", "type": kind }]))
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct One<T> {
+    value: T,
+}
+
+fn datum(schema: &Schema, event: &impl Serialize) -> Vec<u8> {
+    split_frame(&encode(7, schema, event).unwrap()).unwrap().1.to_vec()
+}
+
+fn convert<T: DeserializeOwned>(from: Value, value: impl Serialize, to: Value) -> Result<T, String> {
+    let writer = field(from);
+    let read = decode::<One<T>>(&writer, &field(to), &datum(&writer, &One { value }));
+    read.map(|one| one.value).map_err(|error| error.to_string())
+}
+
+#[test]
+fn an_event_is_framed_as_confluent_does() {
+    let bytes = encode(0x0102_0304, &field(json!("long")), &One { value: -65_i64 }).unwrap();
+    assert_eq!(bytes, [0, 1, 2, 3, 4, 0x81, 0x01]);
+    assert_eq!(split_frame(&bytes), Ok((0x0102_0304, &[0x81, 0x01][..])));
+}
+
+#[test]
+fn fields_are_matched_by_name_or_alias_and_the_rest_skipped_or_defaulted() {
+    #[derive(Serialize)]
+    struct Old {
+        dropped: Vec<String>,
+        mail: String,
+        id: i32,
+    }
+    let writer = record(json!([
+        { "name": "dropped", "type": { "type": "array", "items": "string" } },
+        { "name": "mail", "type": "string" },
+        { "name": "id", "type": "int" },
+    ]));
+    let reader = record(json!([
+        { "name": "id", "type": "long" },
+        { "name": "email", "type": "string", "aliases": ["mail"] },
+        { "name": "note", "type": ["null", "string"], "default": null },
+        { "name": "limits", "type": { "type": "map", "values": "double" }, "default": { "day": 1.5 } },
+        { "name": "home", "default": { "tags": ["a"] }, "type": { "type": "record", "name": "Home", "fields": [
+            { "name": "tags", "type": { "type": "array", "items": "string" } },
+            { "name": "known", "type": "boolean", "default": true },
+        ] } },
+    ]));
+    let old = Old { dropped: vec!["x".into()], mail: "a@b".into(), id: 3 };
+    assert_eq!(
+        decode::<Value>(&writer, &reader, &datum(&writer, &old)).unwrap(),
+        json!({ "id": 3, "email": "a@b", "note": null, "limits": { "day": 1.5 }, "home": { "tags": ["a"], "known": true } })
+    );
+}
+
+#[test]
+fn a_new_field_without_a_default_is_named() {
+    let writer = field(json!("int"));
+    let reader = record(json!([{ "name": "age", "type": "int" }]));
+    let error = decode::<Value>(&writer, &reader, &[2]).unwrap_err().to_string();
+    assert!(error.contains("`age`") && error.contains("default"), "{error}");
+}
+
+#[test]
+fn numbers_widen_but_never_narrow() {
+    assert_eq!(convert(json!("int"), 3, json!("double")), Ok(3.0));
+    assert_eq!(convert(json!("long"), 3_i64, json!("float")), Ok(3.0_f32));
+    assert_eq!(convert(json!("float"), 0.5_f32, json!("double")), Ok(0.5));
+    assert_eq!(convert(json!("int"), 3, json!(["null", "long"])), Ok(Some(3_i64)));
+    assert_eq!(
+        convert::<i32>(json!("long"), 3_i64, json!("int")),
+        Err("the writer's long cannot be read as int, in field `value`".into())
+    );
+}
+
+#[test]
+fn a_decimal_is_not_read_at_another_scale() {
+    let decimal = |scale| field(json!({ "type": "bytes", "logicalType": "decimal", "precision": 9, "scale": scale }));
+    assert_eq!(resolution::resolve(&decimal(2), &decimal(2), &[2, 100]), Ok(vec![2, 100]));
+    assert!(resolution::resolve(&decimal(2), &decimal(3), &[2, 100]).unwrap_err().contains("scale"));
+}
+
+#[test]
+fn union_branches_of_one_shape_are_told_apart_by_name() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Written {
+        Credit(One<i64>),
+        Debit(One<i64>),
+    }
+    #[derive(Debug, PartialEq, Deserialize)]
+    enum Read {
+        Debit(One<i64>),
+        Credit(One<i64>),
+    }
+    let branch = |name| json!({ "type": "record", "name": name, "fields": [{ "name": "value", "type": "long" }] });
+    let (from, to) = (json!([branch("Credit"), branch("Debit")]), json!([branch("Debit"), branch("Credit")]));
+    assert_eq!(convert(from, Written::Credit(One { value: 5 }), to), Ok(Read::Credit(One { value: 5 })));
+}
+
+#[test]
+fn an_unknown_symbol_takes_the_enums_default() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Colour {
+        Other,
+        Red,
+    }
+    let from = json!({ "type": "enum", "name": "Colour", "symbols": ["Other", "Red"] });
+    let mut to = json!({ "type": "enum", "name": "Colour", "symbols": ["Other"] });
+    assert!(convert::<Colour>(from.clone(), Colour::Red, to.clone()).unwrap_err().contains("`Red`"));
+    to["default"] = json!("Other");
+    assert_eq!(convert(from, Colour::Red, to), Ok(Colour::Other));
+}
+
+fn nested() -> Schema {
+    field(json!({ "type": "array", "items": ["null", { "type": "record", "name": "Inner", "fields": [
+        { "name": "value", "type": { "type": "map", "values": "string" } },
+    ] }] }))
+}
+
+type Nested = One<Vec<Option<One<BTreeMap<String, String>>>>>;
+
+#[test]
+fn struct_names_need_not_match_and_every_truncation_is_refused() {
+    let event: Nested = One { value: vec![None, Some(One { value: [("k".into(), "v".into())].into() })] };
+    let bytes = datum(&nested(), &event);
+    assert_eq!(decode::<Nested>(&nested(), &nested(), &bytes).unwrap(), event);
+    for length in 0..bytes.len() {
+        let error = decode::<Nested>(&nested(), &nested(), &bytes[..length]).unwrap_err().to_string();
+        assert!(error.contains("truncated"), "{error}");
+    }
+    assert!(decode::<Nested>(&nested(), &nested(), &[&bytes[..], &[0]].concat()).is_err());
+}
+
+#[test]
+fn a_few_bytes_cannot_claim_a_huge_array_or_endless_nesting() {
+    let nulls = field(json!({ "type": "array", "items": "null" }));
+    let mut huge = Vec::new();
+    binary::put_long(&mut huge, i64::MAX);
+    assert!(resolution::resolve(&nulls, &nulls, &huge).unwrap_err().contains("more values"));
+
+    let list = field(json!(["null", "Event"]));
+    assert!(resolution::resolve(&list, &list, &[2; 100_000]).unwrap_err().contains("nested"));
+}
+
+#[test]
+fn a_type_that_does_not_fit_its_schema_names_the_field() {
+    let error = encode(1, &field(json!("long")), &One { value: "seven" }).unwrap_err().to_string();
+    assert!(error.starts_with("field `value`"), "{error}");
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(512))]
+
+    #[test]
+    fn arbitrary_bytes_resolve_to_no_more_than_themselves(bytes in prop::collection::vec(prop_oneof![0..5_u8, any::<u8>()], 0..40)) {
+        let schema = nested();
+        if let Ok((_, datum)) = split_frame(&bytes) {
+            prop_assert_eq!(datum.len() + 5, bytes.len());
+        }
+        if let Ok(resolved) = resolution::resolve(&schema, &schema, &bytes) {
+            prop_assert!(resolved.len() <= bytes.len());
+        }
+    }
+
+    #[test]
+    fn longs_agree_with_apache_avro(value: i64) {
+        let theirs = datum(&field(json!("long")), &One { value });
+        let mut ours = Vec::new();
+        binary::put_long(&mut ours, value);
+        prop_assert_eq!(&ours, &theirs);
+        prop_assert_eq!(binary::Input(&theirs).long(), Ok(value));
+    }
+}

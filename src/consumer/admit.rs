@@ -1,0 +1,126 @@
+//! Admits a record: runs its handler at once, or puts it in the queue.
+//!
+//! Invariant: when this returns `Some`, the message is durable in the database as DONE, QUEUED
+//! or DEAD. Only then may its offset be committed, and the next record of its key be admitted.
+
+use std::time::Duration;
+
+use super::arrival::Arrival;
+use super::attempt::{Mishap, Suspicion};
+use super::message::Envelope;
+use super::ownership::Ownership;
+use super::route::Work;
+use super::worker::{Then, Worker};
+use crate::outage::Backoff;
+use crate::retry::policy::{self, Setback};
+use crate::retry::topics::Stage;
+use crate::retry::{self, headers};
+use crate::store::queue::{self, Admission, Phase, Progress};
+use crate::store::transaction::{Durability, in_time};
+use crate::{Cause, Result};
+
+impl<C: Send + 'static> Worker<C> {
+    /// `None` means that the partition is no longer ours.
+    pub(super) async fn admit(&self, arrival: &Arrival, ownership: &Ownership) -> Option<Then> {
+        let (mut suspicion, mut backoff) = (Suspicion::default(), Backoff::default());
+        while !ownership.wanted.is_cancelled() {
+            match self.admit_once(arrival, ownership, &mut suspicion).await {
+                Ok(then) => return Some(then),
+                Err(Mishap::Setback(setback)) => {
+                    return self.persist(&ownership.wanted, || self.queue_failed(arrival, &setback)).await;
+                }
+                Err(Mishap::Outage(outage)) => drop(self.wait_out(&outage, &mut backoff, &ownership.wanted).await),
+            }
+        }
+        None
+    }
+
+    async fn admit_once(
+        &self,
+        arrival: &Arrival,
+        ownership: &Ownership,
+        suspicion: &mut Suspicion,
+    ) -> Result<Then, Mishap> {
+        // A retry or DLT record is usually queued already, and only says that its key is due.
+        if arrival.stage != Stage::Source {
+            self.queue_waiting(arrival).await?;
+            return Ok(Then::Step);
+        }
+        if ownership.is_recovering(self).await? {
+            if !self.queue_waiting(arrival).await? {
+                return Ok(Then::Rest);
+            }
+            ownership.count_recovered();
+            return Ok(Then::Step);
+        }
+        let Arrival { record, id, key, .. } = arrival;
+        let envelope = Envelope {
+            consumer: self.name.clone(),
+            id: id.clone(),
+            record: record.clone(),
+            attempt: 1,
+            redrive: false,
+        };
+        // An outside call needs the queue's lease: no transaction is open to keep rivals away.
+        if let Work::Direct(effect) = self.bind(&self.dispatch(record).await?, envelope).map_err(Mishap::Setback)? {
+            let _pass = self.pass_gate(suspicion.must_run_alone).await;
+            let mut loan = self.lend().await?;
+            let db = loan.driver();
+            let admission = in_time(async {
+                self.handler_transaction.begin(db).await?;
+                let admission = queue::admit(db, self.identity(record, id), key).await?;
+                if admission != Admission::Free {
+                    db.rollback_transaction().await?;
+                }
+                Ok(admission)
+            });
+            match admission.await? {
+                Admission::Free => return self.apply(loan, effect, suspicion).await.map(|()| Then::Rest),
+                Admission::Duplicate => {
+                    tracing::debug!(topic = record.topic, id, "dropped a duplicate");
+                    return Ok(Then::Rest);
+                }
+                Admission::Held => {}
+            }
+        }
+        // The key's head may just have left, so the key needs a step even if it was held.
+        self.queue_waiting(arrival).await?;
+        Ok(Then::Step)
+    }
+
+    /// Queues a message that has not run here. Returns `false` for a duplicate.
+    async fn queue_waiting(&self, arrival: &Arrival) -> Result<bool> {
+        let Arrival { record, id, key, stage, .. } = arrival;
+        let mut progress = Progress::default();
+        if *stage == Stage::Dead {
+            let error = headers::last_error(record)
+                .unwrap_or_else(|| "another program wrote this record to the DLT".to_owned());
+            progress = Progress { phase: Phase::Fail, cause: Some(Cause::Foreign), error: Some(error), ..progress };
+        }
+        let identity = self.identity(record, id);
+        let due = self.transact(Durability::Durable, |db| {
+            Box::pin(queue::append(db, identity, key, record, &progress, Duration::ZERO))
+        });
+        Ok(due.await?.is_some())
+    }
+
+    async fn queue_failed(&self, arrival: &Arrival, setback: &Setback) -> Result<Then> {
+        let Arrival { record, id, key, .. } = arrival;
+        let (identity, mut progress) = (self.identity(record, id), Progress::default());
+        let next = policy::after(setback, &mut progress, &self.settings.retry_delays);
+        let destination = self.source(record)?.retry_topics.destination(next);
+        let queued = self.transact(Durability::Durable, |db| {
+            Box::pin(async {
+                let due_ms = queue::append(db, identity, key, record, &progress, next.wait()).await?;
+                if let Some((topic, due_ms)) = destination.zip(due_ms) {
+                    retry::forward(db, identity, record, &progress, topic, due_ms).await?;
+                }
+                Ok(due_ms.is_some())
+            })
+        });
+        if queued.await? {
+            self.announce(identity, setback, next);
+        }
+        Ok(Then::Rest)
+    }
+}

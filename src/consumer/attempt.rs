@@ -1,0 +1,154 @@
+//! Runs a user's function once, and judges whose fault a failure is.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+
+use futures_util::FutureExt;
+use tokio::time::{Instant, timeout};
+
+use super::Verdict;
+use super::health::Condition;
+use super::route::{Complaint, Effect};
+use super::worker::Worker;
+use crate::retry::policy::Setback;
+use crate::store::inbox::{prove_alive, roll_back_to};
+use crate::store::pool::Loan;
+use crate::store::transaction::in_time;
+use crate::text::tame;
+use crate::{Cause, Error, ErrorKind};
+
+/// A handler that blocks its thread also slows the witness, and must not be excused for ever.
+const MAX_SLOW_EXCUSES: u32 = 2;
+
+/// Why a run did not commit.
+pub(super) enum Mishap {
+    /// It counts against the message.
+    Setback(Setback),
+    /// It does not count. The run is repeated after a wait.
+    Outage(Error),
+}
+
+impl From<Error> for Mishap {
+    fn from(error: Error) -> Self {
+        Self::Outage(error)
+    }
+}
+
+/// What earlier runs of this attempt have shown.
+#[derive(Default)]
+pub(super) struct Suspicion {
+    /// Its connection broke while the database was well. A neighbour may have done that.
+    pub must_run_alone: bool,
+    slow_excuses: u32,
+}
+
+enum Fault {
+    Complaint(Complaint),
+    Panic(String),
+    Timeout,
+    Broken(Error),
+    Shutdown,
+}
+
+impl<C: Send> Worker<C> {
+    /// Runs the step before the transaction.
+    pub(super) async fn call<T>(&self, call: impl Future<Output = Result<T, Complaint>>) -> Result<T, Mishap> {
+        match self.guard(call).await {
+            Ok(value) => Ok(value),
+            Err(Fault::Timeout) => Err(self.timed_out("the call")),
+            Err(fault) => Err(self.judge(fault, Instant::now(), &mut Suspicion::default()).await),
+        }
+    }
+
+    /// Runs `effect` in the loan's open transaction, and commits. After a mishap the transaction
+    /// is rolled back, or is left open so that the pool closes the connection.
+    pub(super) async fn apply(
+        &self,
+        mut loan: Box<dyn Loan<C>>,
+        effect: Effect<C>,
+        suspicion: &mut Suspicion,
+    ) -> Result<(), Mishap> {
+        let began = Instant::now();
+        let ran = self.guard(async { effect(loan.connection()).await }).await;
+        let db = loan.driver();
+        let fault = match ran {
+            Ok(()) => {
+                let commit = async {
+                    prove_alive(db, Some(1)).await?;
+                    Ok(db.commit_transaction().await?)
+                };
+                match in_time(commit).await {
+                    Ok(()) => return Ok(()),
+                    Err(error) if error.is_temporary() => Fault::Broken(error),
+                    Err(error) => Fault::Complaint(Complaint { verdict: Verdict::Retry, error: error.to_string() }),
+                }
+            }
+            Err(fault) => fault,
+        };
+        let fault = match fault {
+            // Users' errors are opaque. Whether the connection still answers says what this one is.
+            Fault::Complaint(complaint) => match in_time(roll_back_to(db, 0)).await {
+                Ok(()) => Fault::Complaint(complaint),
+                Err(_) => Fault::Broken(Error::new(ErrorKind::Unavailable, complaint.error)),
+            },
+            other => other,
+        };
+        drop(loan);
+        Err(self.judge(fault, began, suspicion).await)
+    }
+
+    async fn guard<T>(&self, run: impl Future<Output = Result<T, Complaint>>) -> Result<T, Fault> {
+        let run = timeout(self.settings.handler_timeout, AssertUnwindSafe(run).catch_unwind());
+        match self.abort.run_until_cancelled(run).await {
+            Some(Ok(Ok(answer))) => answer.map_err(Fault::Complaint),
+            Some(Ok(Err(panic))) => Err(Fault::Panic(panic_text("the handler", &*panic))),
+            Some(Err(_)) => Err(Fault::Timeout),
+            None => Err(Fault::Shutdown),
+        }
+    }
+
+    async fn judge(&self, fault: Fault, began: Instant, suspicion: &mut Suspicion) -> Mishap {
+        let passing = |error, wait| Mishap::Setback(Setback::Passing { error, wait });
+        let outage = |cause: String| Mishap::Outage(Error::new(ErrorKind::Unavailable, cause));
+        match fault {
+            Fault::Complaint(Complaint { verdict, error }) => match verdict {
+                Verdict::Retry => passing(error, None),
+                Verdict::RetryAfter(wait) => passing(error, Some(wait)),
+                Verdict::Permanent => Mishap::Setback(Setback::Final { cause: Cause::Permanent, error }),
+                Verdict::Unavailable => outage(format!("a handler's dependency is unavailable: {error}")),
+            },
+            Fault::Panic(error) => passing(error, None),
+            Fault::Shutdown => outage("a handler was cancelled by the shutdown".to_owned()),
+            Fault::Timeout | Fault::Broken(_) if self.is_excused(began, suspicion).await => {
+                outage("the database was lost or slow while a handler ran".to_owned())
+            }
+            Fault::Timeout => self.timed_out("the handler"),
+            Fault::Broken(error) if std::mem::replace(&mut suspicion.must_run_alone, true) => {
+                passing(tame(&format!("the handler lost its connection while the database was well: {error}")), None)
+            }
+            Fault::Broken(error) => outage(format!("a handler lost its connection, and runs again alone: {error}")),
+        }
+    }
+
+    async fn is_excused(&self, began: Instant, suspicion: &mut Suspicion) -> bool {
+        match self.abort.run_until_cancelled(self.health.since(began)).await {
+            Some(Condition::Well) => false,
+            Some(Condition::Slow) => {
+                suspicion.slow_excuses += 1;
+                suspicion.slow_excuses <= MAX_SLOW_EXCUSES
+            }
+            Some(Condition::Down) | None => true,
+        }
+    }
+
+    fn timed_out(&self, what: &str) -> Mishap {
+        let error =
+            format!("{what} timed out after {:?} (`consumer.handler-timeout-ms`)", self.settings.handler_timeout);
+        Mishap::Setback(Setback::Passing { error, wait: None })
+    }
+}
+
+pub(super) fn panic_text(who: &str, panic: &(dyn Any + Send)) -> String {
+    let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+    tame(&format!("{who} panicked: {}", message.unwrap_or("no message")))
+}

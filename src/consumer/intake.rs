@@ -1,0 +1,196 @@
+//! The consumer's loop: reads records, starts jobs, and moves offsets when they end.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
+use tokio_util::time::DelayQueue;
+
+use super::assignments::{Admission, Assignments};
+use super::schedule::{Job, Schedule};
+use super::worker::{Then, Worker};
+use crate::Result;
+use crate::kafka::{Event, Subscription};
+use crate::store::queue::KeyId;
+use crate::tasks::died;
+
+const TICK: Duration = Duration::from_millis(100);
+/// A full schedule first just stops the polling, which is free. After this long the partitions
+/// are paused and polling goes on, or the group would drop this member.
+const PAUSE_AFTER: Duration = Duration::from_secs(1);
+/// Keys beyond these are left to their retry records and the sweeper.
+const MAX_TIMERS: usize = 10_000;
+
+enum Ended {
+    Admission(Admission, Option<Then>),
+    Step(KeyId, Then),
+}
+
+pub(super) struct Intake<C> {
+    worker: Arc<Worker<C>>,
+    subscription: Subscription,
+    assignments: Assignments,
+    schedule: Schedule<Admission>,
+    running: JoinSet<Ended>,
+    timers: DelayQueue<KeyId>,
+    timed: HashSet<KeyId>,
+    overdue: mpsc::Receiver<KeyId>,
+    /// Takes the assignments whose markers should go.
+    revoked: mpsc::UnboundedSender<i64>,
+    last_poll: Instant,
+    all_paused: bool,
+}
+
+impl<C: Send + 'static> Intake<C> {
+    pub(super) fn new(
+        worker: Arc<Worker<C>>,
+        subscription: Subscription,
+        assignments: Assignments,
+        overdue: mpsc::Receiver<KeyId>,
+        revoked: mpsc::UnboundedSender<i64>,
+    ) -> Self {
+        Self {
+            worker,
+            subscription,
+            assignments,
+            schedule: Schedule::default(),
+            running: JoinSet::new(),
+            timers: DelayQueue::new(),
+            timed: HashSet::new(),
+            overdue,
+            revoked,
+            last_poll: Instant::now(),
+            all_paused: false,
+        }
+    }
+
+    /// Returns only an error. Safe to cancel.
+    pub(super) async fn run(&mut self) -> Result<()> {
+        let mut tick = interval(TICK);
+        tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            self.start_jobs();
+            let next_due = self.assignments.next_due;
+            tokio::select! {
+                biased;
+                _ = tick.tick() => {
+                    self.all_paused = match self.all_paused {
+                        true => !self.schedule.has_room_again(),
+                        false => self.schedule.is_full() && self.last_poll.elapsed() >= PAUSE_AFTER,
+                    };
+                    self.tell_kafka()?;
+                }
+                () = sleep_until(next_due.unwrap_or(self.last_poll)), if next_due.is_some() => {
+                    self.assignments.take_due().into_iter().for_each(|admission| self.add(admission));
+                    self.tell_kafka()?;
+                }
+                Some(ended) = self.running.join_next() => self.note_end(ended.map_err(died)?),
+                Some(timer) = self.timers.next(), if self.schedule.has_room_for_overdue() => {
+                    self.timed.remove(timer.get_ref());
+                    self.schedule.add_step(timer.into_inner());
+                }
+                Some(key) = self.overdue.recv(), if self.schedule.has_room_for_overdue() => self.schedule.add_step(key),
+                event = self.subscription.next(), if self.all_paused || !self.schedule.is_full() => {
+                    self.last_poll = Instant::now();
+                    if self.note_event(event?) {
+                        self.tell_kafka()?;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Waits for the jobs that are running, and starts no more. Safe to cancel.
+    pub(super) async fn drain(&mut self) -> Result<()> {
+        while let Some(ended) = self.running.join_next().await {
+            self.note_end(ended.map_err(died)?);
+        }
+        Ok(())
+    }
+
+    /// Stores finished offsets, and pauses or resumes partitions.
+    pub(super) fn tell_kafka(&mut self) -> Result<()> {
+        while let Some(event) = self.subscription.ready() {
+            self.note_event(event);
+        }
+        self.assignments.store_offsets(&self.subscription);
+        self.assignments.apply_pauses(&self.subscription, self.all_paused)
+    }
+
+    /// Cancels the jobs that still run.
+    pub(super) fn into_subscription(self) -> Subscription {
+        self.subscription
+    }
+
+    /// Returns whether a partition may need a pause now.
+    fn note_event(&mut self, event: Event) -> bool {
+        match event {
+            Event::Record(record) => match self.assignments.receive(record) {
+                Some(admission) => {
+                    self.add(admission);
+                    return false;
+                }
+                None => return true,
+            },
+            Event::Assigned(partitions) => {
+                tracing::info!(consumer = &*self.worker.name, "assigned {} partitions", partitions.len());
+                partitions.into_iter().for_each(|partition| self.assignments.assign(partition));
+            }
+            Event::Revoked(partitions) => {
+                for assignment in partitions.iter().filter_map(|partition| self.assignments.revoke(partition)) {
+                    self.revoked.send(assignment).ok();
+                }
+            }
+        }
+        true
+    }
+
+    fn add(&mut self, admission: Admission) {
+        let (line, bytes) = (admission.arrival.line, admission.arrival.record.size());
+        self.schedule.add_admission(line, admission, bytes);
+    }
+
+    fn start_jobs(&mut self) {
+        while self.running.len() < self.worker.settings.concurrency as usize
+            && let Some(job) = self.schedule.start_next()
+        {
+            let worker = self.worker.clone();
+            match job {
+                Job::Admit(admission) => self.running.spawn(async move {
+                    let then = worker.admit(&admission.arrival, &admission.ownership).await;
+                    Ended::Admission(admission, then)
+                }),
+                Job::Step(key) => self.running.spawn(async move { Ended::Step(key, worker.step(&key).await) }),
+            };
+        }
+    }
+
+    fn note_end(&mut self, ended: Ended) {
+        let (key, then) = match ended {
+            Ended::Admission(admission, then) => {
+                self.schedule.admission_ended(admission.arrival.line, admission.arrival.record.size());
+                let Some(then) = then else { return };
+                self.assignments.finish(&admission);
+                (admission.arrival.key, then)
+            }
+            Ended::Step(key, then) => {
+                self.schedule.step_ended(key);
+                (key, then)
+            }
+        };
+        match then {
+            Then::Step => self.schedule.add_step(key),
+            // A retry record comes early if the database's clock is behind ours.
+            Then::StepIn(wait) if wait <= self.worker.settings.sweep_interval => {
+                if self.timed.len() < MAX_TIMERS && self.timed.insert(key) {
+                    self.timers.insert(key, wait);
+                }
+            }
+            Then::StepIn(_) | Then::Rest => {}
+        }
+    }
+}

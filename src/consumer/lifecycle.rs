@@ -1,0 +1,124 @@
+//! Starts a consumer's parts, and stops them in order.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::sync::{RwLock, mpsc};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::arrival::Registrar;
+use super::assignments::Assignments;
+use super::dispatch::{Source, WriterSchemas};
+use super::health::Health;
+use super::intake::Intake;
+use super::worker::Worker;
+use super::{Consumer, topology};
+use crate::alert::deliver_alerts;
+use crate::kafka::{Admin, Subscription};
+use crate::outage::{OutageLog, until_answered};
+use crate::relay::Pump;
+use crate::store::alerts::Audience;
+use crate::store::owners;
+use crate::store::pool::SharedConnector;
+use crate::store::transaction::{HandlerTransaction, Link, check_migrated};
+use crate::tasks::Tasks;
+use crate::{Registry, Result};
+
+pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl Future) -> Result<()> {
+    let stages = consumer.stages()?;
+    let Consumer { name, pool, settings, sources, extractor, sinks, .. } = consumer;
+    let reads_avro = sources.values().any(Source::reads_avro);
+    let schemas = reads_avro.then(|| Registry::new(&settings)).transpose()?.map(WriterSchemas::new);
+    let (connector, admin): (SharedConnector, _) = (pool.clone(), Admin::new(&settings)?);
+    let checks = async {
+        until_answered(|| check_migrated(&connector)).await?;
+        until_answered(|| topology::check(&admin, &stages)).await
+    };
+    let mut shutdown = pin!(shutdown);
+    tokio::select! {
+        checked = checks => checked?,
+        _ = &mut shutdown => return Ok(()),
+    }
+    drop(admin);
+
+    let own = &settings.0.consumer;
+    let pump = own.embedded_relay.then(|| Pump::new(&connector, &settings)).transpose()?;
+    let subscription = Subscription::new(&settings, &name, &stages.keys().map(|topic| &**topic).collect::<Vec<_>>())?;
+    let worker = Arc::new(Worker {
+        name: name.clone(),
+        instance: uuid::Uuid::now_v7().to_string(),
+        settings: own.clone(),
+        pool,
+        sources,
+        schemas,
+        handler_transaction: HandlerTransaction::new(own.handler_timeout),
+        health: Health::default(),
+        gate: RwLock::default(),
+        stop: CancellationToken::new(),
+        abort: CancellationToken::new(),
+        outages: OutageLog::default(),
+    });
+
+    let (mut tasks, last) = (Tasks::default(), CancellationToken::new());
+    let ((found_overdue, overdue), (revoked, to_unmark)) = (mpsc::channel(1), mpsc::unbounded_channel());
+    if let Some(pump) = pump {
+        tasks.spawn(pump.run(last.clone(), own.shutdown_timeout / 8));
+    }
+    let audience = Audience { consumer: Some(name.to_string()), relay: own.embedded_relay };
+    tasks.spawn(deliver_alerts(Link::new(&connector), audience, sinks, last.clone()));
+    tasks.spawn(keep_house(worker.clone(), connector, found_overdue, to_unmark, last.clone()));
+
+    let registrar = Registrar { consumer: name.clone(), hold_keys: own.hold_keys, extractor };
+    let assignments = Assignments::new(stages, registrar, worker.stop.clone());
+    let mut intake = Intake::new(worker.clone(), subscription, assignments, overdue, revoked);
+    tracing::info!(consumer = &*name, "consumer started");
+    let ran = tokio::select! {
+        failed = intake.run() => failed,
+        error = tasks.failure() => Err(error),
+        _ = shutdown => Ok(()),
+    };
+
+    // Handlers get most of the time. The rest is for their takes, the offsets and the relay.
+    let stopping = Instant::now();
+    let after_tenths = |tenths| stopping + own.shutdown_timeout * tenths / 10;
+    worker.stop.cancel();
+    let mut drained = timeout_at(after_tenths(6), intake.drain()).await;
+    worker.abort.cancel();
+    if drained.is_err() {
+        drained = timeout_at(after_tenths(7), intake.drain()).await;
+    }
+    let told = intake.tell_kafka();
+    last.cancel();
+    let closing = timeout_at(after_tenths(10), intake.into_subscription().close());
+    let (_, finished) = tokio::join!(closing, tasks.finish_within(after_tenths(10) - Instant::now()));
+    tracing::info!(consumer = &*name, "consumer stopped");
+    ran.and(drained.unwrap_or(Ok(()))).and(told).and(finished)
+}
+
+/// Watches the database, sweeps, and removes the markers of partitions that are no longer ours.
+async fn keep_house<C: Send + 'static>(
+    worker: Arc<Worker<C>>,
+    connector: SharedConnector,
+    overdue: mpsc::Sender<crate::store::queue::KeyId>,
+    mut revoked: mpsc::UnboundedReceiver<i64>,
+    stop: CancellationToken,
+) {
+    let (owner, mut link) = (worker.owner(), Link::new(&connector));
+    let unmark_revoked = async {
+        let mut assignments = Vec::new();
+        while revoked.recv_many(&mut assignments, usize::MAX).await > 0 {
+            // A marker that stays only makes the next owner careful.
+            link.transact(|db| Box::pin(owners::unmark(db, owner, Some(std::mem::take(&mut assignments))))).await.ok();
+        }
+    };
+    let chores = async {
+        tokio::join!(
+            worker.health.watch(Link::new(&connector)),
+            worker.sweep(Link::new(&connector), overdue),
+            unmark_revoked
+        )
+    };
+    stop.run_until_cancelled(chores).await;
+    Link::new(&connector).transact(|db| Box::pin(owners::unmark(db, owner, None))).await.ok();
+}

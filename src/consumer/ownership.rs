@@ -1,0 +1,62 @@
+//! Finds the message that kills the process.
+//!
+//! A crash during a first attempt leaves no trace of the message. So a partition's owner keeps a
+//! marker in the database. A new owner that finds one sends the records that may have been
+//! running through the queue, where a take outlives the process and counts the crash.
+
+use std::sync::atomic::{AtomicIsize, Ordering};
+
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
+
+use super::schedule::MAX_JOBS;
+use super::worker::Worker;
+use crate::Result;
+use crate::kafka::Partition;
+use crate::store::owners;
+use crate::store::transaction::Durability;
+
+/// One assignment of one partition, as its jobs see it.
+pub(super) struct Ownership {
+    pub partition: Partition,
+    /// Unique within this run of the consumer.
+    pub assignment: i64,
+    /// Cancelled when the partition is revoked or the consumer stops.
+    pub wanted: CancellationToken,
+    /// How many new records must still go through the queue. Set once our marker is stored.
+    suspects: OnceCell<AtomicIsize>,
+}
+
+impl Ownership {
+    pub(super) fn new(partition: Partition, assignment: i64, wanted: CancellationToken) -> Self {
+        Self { partition, assignment, wanted, suspects: OnceCell::new() }
+    }
+
+    /// Stores the marker, if that is still to do.
+    pub(super) async fn is_recovering<C: Send + 'static>(&self, worker: &Worker<C>) -> Result<bool> {
+        let suspects = self.suspects.get_or_try_init(|| self.mark(worker)).await?;
+        Ok(suspects.load(Ordering::Relaxed) > 0)
+    }
+
+    pub(super) fn count_recovered(&self) {
+        if let Some(suspects) = self.suspects.get() {
+            suspects.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+
+    async fn mark<C: Send + 'static>(&self, worker: &Worker<C>) -> Result<AtomicIsize> {
+        let (owner, Partition { topic, number }) = (worker.owner(), &self.partition);
+        let abandoned = worker.transact(Durability::Repeatable, |db| {
+            Box::pin(async {
+                let abandoned = owners::is_abandoned(db, owner, topic, *number).await?;
+                owners::mark(db, owner, topic, *number, self.assignment).await?;
+                Ok(abandoned)
+            })
+        });
+        if !abandoned.await? {
+            return Ok(AtomicIsize::new(0));
+        }
+        tracing::debug!(%topic, partition = number, "the last owner did not stop cleanly, so the next records go through the queue");
+        Ok(AtomicIsize::new(MAX_JOBS.cast_signed()))
+    }
+}

@@ -1,0 +1,190 @@
+//! Steps a key: runs the oldest of its queued messages, if that is due.
+//!
+//! The take commits before anything of the user's runs, so a crash leaves its token behind.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::attempt::{Mishap, Suspicion};
+use super::dispatch::Dispatch;
+use super::message::Envelope;
+use super::route::{Effect, Marking, Work};
+use super::worker::{Then, Worker};
+use crate::outage::Backoff;
+use crate::retry;
+use crate::retry::policy::{self, Next, Setback};
+use crate::settings::HoldKeys;
+use crate::store::Session;
+use crate::store::inbox::Identity;
+use crate::store::pool::Loan;
+use crate::store::queue::{self, Head, KeyId, Phase, Progress, Queued, Take};
+use crate::store::transaction::{Durability, begin, in_time, transact};
+use crate::{AlertKind, Cause, DeadLetter, Record, Result};
+
+/// How long a take outlasts the timeouts of what it runs.
+const TAKE_MARGIN: Duration = Duration::from_secs(5);
+
+/// A head that this process has the right to run.
+struct Taken<'a> {
+    take: Take<'a>,
+    identity: Identity<'a>,
+    record: &'a Arc<Record>,
+    redrive: bool,
+    progress: Progress,
+}
+
+impl<C: Send + 'static> Worker<C> {
+    pub(super) async fn step(&self, key: &KeyId) -> Then {
+        let (mut suspicion, mut backoff) = (Suspicion::default(), Backoff::default());
+        while !self.stop.is_cancelled() {
+            match self.step_once(key, &mut suspicion).await {
+                Ok(then) => return then,
+                Err(outage) => drop(self.wait_out(&outage, &mut backoff, &self.stop).await),
+            }
+        }
+        Then::Rest
+    }
+
+    async fn step_once(&self, key: &KeyId, suspicion: &mut Suspicion) -> Result<Then> {
+        let Queued { seq, has_crashed, redrive, message_id, record } =
+            match self.transact(Durability::Repeatable, |db| Box::pin(queue::head(db, key))).await? {
+                Head::Nothing => return Ok(Then::Rest),
+                Head::DueIn(wait) => return Ok(Then::StepIn(wait)),
+                Head::Due(queued) => *queued,
+            };
+        let (record, token) = (Arc::new(record), uuid::Uuid::now_v7().to_string());
+        let take = Take { seq, token: &token };
+        let dispatch = self.dispatch(&record).await?;
+        let timeouts = if dispatch.route.calls_out { 2 } else { 1 };
+        let expires_in = self.settings.handler_timeout * timeouts + TAKE_MARGIN;
+
+        let pass = self.pass_gate(has_crashed || suspicion.must_run_alone).await;
+        let mut loan = self.lend().await?;
+        let taking = transact(loan.driver(), Durability::Repeatable, |db| Box::pin(queue::take(db, take, expires_in)));
+        let progress = match taking.await {
+            Ok(Some(progress)) => progress,
+            // A rival has it, and goes on with the key.
+            Ok(None) => return Ok(Then::Rest),
+            Err(outage) => {
+                drop((loan, pass));
+                // The take may have committed with its answer lost.
+                self.release(take).await;
+                return Err(outage);
+            }
+        };
+        let taken = Taken { take, identity: self.identity(&record, &message_id), record: &record, redrive, progress };
+        let ran = self.run_taken(loan, &taken, &dispatch, suspicion).await;
+        drop(pass);
+        match ran {
+            Ok(()) => Ok(Then::Step),
+            Err(Mishap::Setback(setback)) => {
+                Ok(self.persist(&self.abort, || self.reschedule(&taken, &setback)).await.unwrap_or(Then::Rest))
+            }
+            Err(Mishap::Outage(outage)) => {
+                self.release(take).await;
+                Err(outage)
+            }
+        }
+    }
+
+    async fn release(&self, take: Take<'_>) {
+        let release = || self.transact(Durability::Repeatable, |db| Box::pin(queue::release(db, take)));
+        self.persist(&self.abort, release).await;
+    }
+
+    async fn run_taken(
+        &self,
+        loan: Box<dyn Loan<C>>,
+        taken: &Taken<'_>,
+        dispatch: &Dispatch<'_, C>,
+        suspicion: &mut Suspicion,
+    ) -> Result<(), Mishap> {
+        let Taken { take, identity, record, redrive, ref progress } = *taken;
+        let refuse = |cause, error| Err(Mishap::Setback(Setback::Final { cause, error }));
+        if progress.crashes >= self.settings.max_crashes {
+            return refuse(
+                Cause::Crashed,
+                format!("the process died or froze {} times while it ran this message", progress.crashes),
+            );
+        }
+        let (id, record) = (identity.message_id.to_owned(), record.clone());
+        if progress.phase == Phase::Run {
+            let envelope =
+                Envelope { consumer: self.name.clone(), id, record, attempt: progress.attempts + 1, redrive };
+            let effect = match self.bind(dispatch, envelope).map_err(Mishap::Setback)? {
+                Work::Direct(effect) => effect,
+                Work::AfterCall(call) => self.call(call).await?,
+            };
+            return self.conclude(loan, |db| Box::pin(queue::finish(db, identity, take)), effect, suspicion).await;
+        }
+        let Some(marking) = &dispatch.route.marking else {
+            return refuse(Cause::Other, "there is no DLT handler for this event type".to_owned());
+        };
+        let (cause, error) = progress.last_failure();
+        let letter =
+            DeadLetter { event: None, id, record, cause, error: error.to_owned(), attempts: progress.attempts };
+        let Marking { effect, is_readable } = marking(dispatch.writer.as_deref(), letter);
+        let mark_error = (!is_readable).then_some("the event cannot be read");
+        self.conclude(loan, |db| Box::pin(self.bury(db, taken, mark_error)), effect, suspicion).await
+    }
+
+    /// Commits our `books` and the user's `effect` together, unless `books` finds the take lost.
+    async fn conclude<'a>(
+        &self,
+        mut loan: Box<dyn Loan<C>>,
+        books: impl crate::store::transaction::Work<'a, bool>,
+        effect: Effect<C>,
+        suspicion: &mut Suspicion,
+    ) -> Result<(), Mishap> {
+        let db = loan.driver();
+        let still_ours = in_time(async {
+            begin(db, Durability::Durable).await?;
+            let still_ours = books(db).await?;
+            match still_ours {
+                true => self.handler_transaction.take_over(db).await?,
+                false => db.rollback_transaction().await?,
+            }
+            Ok(still_ours)
+        });
+        if still_ours.await? { self.apply(loan, effect, suspicion).await } else { Ok(()) }
+    }
+
+    /// Stores the dead letter and its alert. Returns `false` if the take is lost.
+    async fn bury(&self, db: &mut dyn Session, taken: &Taken<'_>, mark_error: Option<&str>) -> Result<bool> {
+        let Taken { take, identity, ref progress, .. } = *taken;
+        let keep_key_held = self.settings.hold_keys == HoldKeys::AfterDeadLetter;
+        if !queue::bury(db, identity, take, mark_error, keep_key_held).await? {
+            return Ok(false);
+        }
+        let (cause, error) = progress.last_failure();
+        let (kind, detail) = match mark_error {
+            None => (AlertKind::DeadLetter, cause.explain(error)),
+            Some(why) => (AlertKind::UnmarkedDeadLetter, format!("{} (not marked: {why})", cause.explain(error))),
+        };
+        kind.raise(db, Some(identity.consumer), identity.topic, identity.message_id, &detail).await?;
+        Ok(true)
+    }
+
+    async fn reschedule(&self, taken: &Taken<'_>, setback: &Setback) -> Result<Then> {
+        let Taken { take, identity, record, .. } = *taken;
+        let mut progress = taken.progress.clone();
+        let next = policy::after(setback, &mut progress, &self.settings.retry_delays);
+        let destination = self.source(record)?.retry_topics.destination(next);
+        let still_ours = self.transact(Durability::Durable, |db| {
+            Box::pin(async {
+                if next == Next::GiveUp {
+                    return self.bury(db, taken, Some(setback.error())).await;
+                }
+                let due_ms = queue::reschedule(db, take, &progress, next.wait()).await?;
+                if let Some((topic, due_ms)) = destination.zip(due_ms) {
+                    retry::forward(db, identity, record, &progress, topic, due_ms).await?;
+                }
+                Ok(due_ms.is_some())
+            })
+        });
+        if still_ours.await? {
+            self.announce(identity, setback, next);
+        }
+        Ok(if destination.is_some() { Then::Rest } else { Then::Step })
+    }
+}

@@ -1,0 +1,40 @@
+//! Finds the keys that no record will wake: after a crash, a long wait or a lost retry record.
+
+use tokio::sync::mpsc;
+
+use super::worker::Worker;
+use crate::Result;
+use crate::store::queue::{self, KeyId};
+use crate::store::transaction::Link;
+
+const PAGE: u32 = 1000;
+
+impl<C: Send + 'static> Worker<C> {
+    /// Every instance sweeps every key of its consumer. Takes keep them apart.
+    pub(super) async fn sweep(&self, mut link: Link, overdue: mpsc::Sender<KeyId>) {
+        loop {
+            if let Err(error) = self.sweep_once(&mut link, &overdue).await {
+                self.outages.report(&error);
+            }
+            tokio::time::sleep(self.settings.sweep_interval).await;
+        }
+    }
+
+    async fn sweep_once(&self, link: &mut Link, overdue: &mpsc::Sender<KeyId>) -> Result<()> {
+        // Until then a key's retry record may still come.
+        let grace = self.settings.sweep_interval / 2;
+        let mut after = Vec::new();
+        loop {
+            let page = link.transact(|db| Box::pin(queue::held_keys(db, &after, PAGE, grace))).await?;
+            for held in &page {
+                if held.overdue && held.consumer == *self.name && self.sources.contains_key(&held.topic) {
+                    overdue.send(held.key).await.ok();
+                }
+            }
+            match page.last() {
+                Some(last) if page.len() == PAGE as usize => after = last.key.to_vec(),
+                _ => return Ok(()),
+            }
+        }
+    }
+}

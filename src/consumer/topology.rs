@@ -1,0 +1,72 @@
+//! The topics that a consumer needs, and whether Kafka has them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::assignments::Stages;
+use super::dispatch::Source;
+use crate::kafka::Admin;
+use crate::names::check_topic_name;
+use crate::outage::Backoff;
+use crate::retry::topics::Stage;
+use crate::{Error, ErrorKind, Result};
+
+/// How long a new topic may take to show in every broker's metadata.
+const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) fn stages<C>(sources: &HashMap<String, Source<C>>, delays: &[Duration]) -> Result<Stages> {
+    let mut stages = Stages::new();
+    for (source, Source { retry_topics, .. }) in sources {
+        for (topic, stage) in [(source.as_str(), Stage::Source)].into_iter().chain(retry_topics.stages(delays)) {
+            check_topic_name("topic", topic)?;
+            if stages.insert(topic.into(), (source.clone(), stage)).is_some() {
+                return Err(Error::settings(format!(
+                    "the topic `{topic}` is named twice: each retry topic and DLT serves one topic"
+                )));
+            }
+        }
+    }
+    Ok(stages)
+}
+
+fn missing<'s>(stages: &'s Stages, existing: &HashMap<String, usize>) -> Vec<&'s str> {
+    let mut missing: Vec<&str> =
+        stages.keys().map(|topic| &**topic).filter(|topic| !existing.contains_key(*topic)).collect();
+    missing.sort_unstable();
+    missing
+}
+
+pub(super) async fn check(admin: &Admin, stages: &Stages) -> Result<()> {
+    match &missing(stages, &admin.topics().await?)[..] {
+        [] => Ok(()),
+        missing => Err(Error::new(
+            ErrorKind::Topic,
+            format!(
+                "these topics do not exist, or this client may not see them: {}; create them, for example with \
+                 `Consumer::create_topics`",
+                missing.join(", ")
+            ),
+        )),
+    }
+}
+
+/// Returns the names of the topics that were missing.
+pub(super) async fn create(admin: &Admin, stages: &Stages, partitions: u16) -> Result<Vec<String>> {
+    let existing = admin.topics().await?;
+    let missing = missing(stages, &existing);
+    let partitions_of = |topic| {
+        let of_source = stages.get(topic).and_then(|(source, _)| existing.get(source));
+        of_source.and_then(|&count| count.try_into().ok()).unwrap_or(partitions.into())
+    };
+    if !missing.is_empty() {
+        admin.create(&missing.iter().map(|&topic| (topic, partitions_of(topic))).collect::<Vec<_>>()).await?;
+        let (deadline, mut backoff) = (tokio::time::Instant::now() + PROPAGATION_TIMEOUT, Backoff::default());
+        while let Err(error) = check(admin, stages).await {
+            if tokio::time::Instant::now() > deadline {
+                return Err(error);
+            }
+            tokio::time::sleep(backoff.next_wait()).await;
+        }
+    }
+    Ok(missing.into_iter().map(str::to_owned).collect())
+}

@@ -1,0 +1,93 @@
+//! A handler's error, and what it says should happen to the message.
+
+use std::error::Error as StdError;
+use std::fmt;
+use std::time::Duration;
+
+use crate::BoxError;
+use crate::error::describe;
+
+/// What should happen to a message whose handler failed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Try again after the next of `consumer.retry-delays-ms`.
+    #[default]
+    Retry,
+    /// Try again after this time, of at most 30 days. It uses up an attempt too.
+    RetryAfter(Duration),
+    /// No attempt can succeed, so make it a dead letter now.
+    Permanent,
+    /// A service that the handler needs is away. Wait as in an outage: for as long as it takes,
+    /// at no cost in attempts, in one of the `consumer.concurrency` places.
+    Unavailable,
+}
+
+/// An error that a handler may return. For your own type, an empty `impl` retries every error.
+#[diagnostic::on_unimplemented(
+    note = "return `oncebox::Failure`, which `?` makes from any error, or write `impl oncebox::HandlerError for {Self} {{}}`"
+)]
+pub trait HandlerError: fmt::Display + Send + 'static {
+    /// What should happen to the message.
+    fn verdict(&self) -> Verdict {
+        Verdict::Retry
+    }
+}
+
+impl HandlerError for diesel::result::Error {}
+impl HandlerError for crate::Error {}
+impl HandlerError for BoxError {}
+impl HandlerError for std::convert::Infallible {}
+
+/// Any error with a [`Verdict`], for a handler with no error type of its own. `?` makes one that
+/// is retried.
+pub struct Failure {
+    verdict: Verdict,
+    error: BoxError,
+}
+
+impl Failure {
+    /// The message becomes a dead letter now, with `error` as its reason.
+    pub fn permanent(error: impl Into<BoxError>) -> Self {
+        Self { verdict: Verdict::Permanent, error: error.into() }
+    }
+
+    /// The message is tried again after `wait`, if it has attempts left.
+    pub fn retry_after(wait: Duration, error: impl Into<BoxError>) -> Self {
+        Self { verdict: Verdict::RetryAfter(wait), error: error.into() }
+    }
+
+    /// The message waits for a service that is away, and uses up no attempt.
+    pub fn unavailable(error: impl Into<BoxError>) -> Self {
+        Self { verdict: Verdict::Unavailable, error: error.into() }
+    }
+
+    /// The error inside.
+    pub fn error(&self) -> &(dyn StdError + Send + Sync + 'static) {
+        &*self.error
+    }
+}
+
+impl<E: Into<BoxError>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self { verdict: Verdict::Retry, error: error.into() }
+    }
+}
+
+impl HandlerError for Failure {
+    fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe(self.error()))
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.verdict)
+    }
+}

@@ -1,0 +1,137 @@
+//! What every job of a running consumer shares.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+
+use super::dispatch::{Dispatch, Source, WriterSchemas};
+use super::health::Health;
+use super::message::Envelope;
+use super::route::{Work, no_effect};
+use crate::outage::{Backoff, OutageLog};
+use crate::retry::policy::{Next, Setback};
+use crate::settings::{ConsumerSettings, UnknownEvents};
+use crate::store::inbox::Identity;
+use crate::store::owners::Owner;
+use crate::store::pool::{Lender, Loan};
+use crate::store::transaction::{self, Durability, HandlerTransaction, transact};
+use crate::{Cause, Error, ErrorKind, Record, Result};
+
+pub(super) struct Worker<C> {
+    pub name: Arc<str>,
+    /// Names this run of this process.
+    pub instance: String,
+    pub settings: ConsumerSettings,
+    pub pool: Arc<dyn Lender<C>>,
+    pub sources: HashMap<String, Source<C>>,
+    pub schemas: Option<WriterSchemas>,
+    pub handler_transaction: HandlerTransaction,
+    pub health: Health,
+    /// Handlers hold it shared. A suspect holds it alone, so that what happens is its own doing.
+    pub gate: RwLock<()>,
+    /// Start nothing new.
+    pub stop: CancellationToken,
+    /// Cancel the handlers that still run.
+    pub abort: CancellationToken,
+    pub outages: OutageLog,
+}
+
+/// What to do about a key once a job on it has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Then {
+    Rest,
+    Step,
+    StepIn(Duration),
+}
+
+pub(super) type Pass<'w> = Either<RwLockReadGuard<'w, ()>, RwLockWriteGuard<'w, ()>>;
+
+impl<C: Send + 'static> Worker<C> {
+    pub(super) fn identity<'a>(&'a self, record: &'a Record, message_id: &'a str) -> Identity<'a> {
+        Identity { consumer: &self.name, topic: &record.topic, message_id }
+    }
+
+    pub(super) fn owner(&self) -> Owner<'_> {
+        Owner { consumer: &self.name, instance: &self.instance }
+    }
+
+    pub(super) fn source(&self, record: &Record) -> Result<&Source<C>> {
+        let unknown =
+            || Error::new(ErrorKind::Topic, format!("this consumer has no handler for topic `{}`", record.topic));
+        self.sources.get(&record.topic).ok_or_else(unknown)
+    }
+
+    pub(super) async fn dispatch(&self, record: &Record) -> Result<Dispatch<'_, C>> {
+        self.source(record)?.dispatch(record, self.schemas.as_ref()).await
+    }
+
+    /// Decodes the message for its handler, or says why it can have none.
+    pub(super) fn bind(&self, dispatch: &Dispatch<'_, C>, envelope: Envelope) -> Result<Work<C>, Setback> {
+        match &dispatch.problem {
+            Some(Setback::Final { cause: Cause::UnknownType, .. })
+                if self.settings.unknown_events == UnknownEvents::Skip =>
+            {
+                Ok(Work::Direct(no_effect()))
+            }
+            Some(problem) => Err(problem.clone()),
+            None => (dispatch.route.work)(dispatch.writer.as_deref(), envelope)
+                .map_err(|error| Setback::Final { cause: Cause::Undecodable, error }),
+        }
+    }
+
+    /// Pass the gate before taking a connection, or those who wait could hold the whole pool.
+    pub(super) async fn pass_gate(&self, alone: bool) -> Pass<'_> {
+        if alone { Either::Right(self.gate.write().await) } else { Either::Left(self.gate.read().await) }
+    }
+
+    pub(super) async fn lend(&self) -> Result<Box<dyn Loan<C>>> {
+        self.pool.lend().await
+    }
+
+    pub(super) async fn transact<'a, T>(
+        &self,
+        durability: Durability,
+        work: impl transaction::Work<'a, T>,
+    ) -> Result<T> {
+        transact(self.lend().await?.driver(), durability, work).await
+    }
+
+    /// Waits before work is repeated. Returns `false` if it is no longer `wanted`.
+    pub(super) async fn wait_out(&self, outage: &Error, backoff: &mut Backoff, wanted: &CancellationToken) -> bool {
+        if !wanted.is_cancelled() {
+            self.outages.report(outage);
+        }
+        wanted.run_until_cancelled(tokio::time::sleep(backoff.next_wait())).await.is_some()
+    }
+
+    /// Repeats `work` through outages. `None` means that it is no longer `wanted`.
+    pub(super) async fn persist<T, F>(&self, wanted: &CancellationToken, mut work: impl FnMut() -> F) -> Option<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut backoff = Backoff::default();
+        loop {
+            match work().await {
+                Ok(value) => return Some(value),
+                Err(outage) if self.wait_out(&outage, &mut backoff, wanted).await => {}
+                Err(_) => return None,
+            }
+        }
+    }
+
+    /// Tells the log and the relay of a setback that is now stored.
+    pub(super) fn announce(&self, identity: Identity<'_>, setback: &Setback, next: Next) {
+        let outlook = match next {
+            Next::Retry { wait, .. } => format!("a message failed, and is tried again in {wait:?}"),
+            Next::DeadLetter => "a message failed, and goes to the DLT".to_owned(),
+            Next::MarkAgain { wait } => format!("the DLT handler failed, and is tried again in {wait:?}"),
+            Next::GiveUp => "the FAIL mark cannot be made".to_owned(),
+        };
+        tracing::warn!(topic = identity.topic, id = identity.message_id, "{outlook}: {}", setback.error());
+        crate::outbox::wake::signal();
+    }
+}

@@ -1,0 +1,99 @@
+//! A message that will not be tried again, as the DLT handler sees it.
+
+use std::sync::Arc;
+
+use crate::Record;
+
+/// What the DLT handler gets, so that it can mark the business record FAIL.
+#[derive(Debug, Clone)]
+pub struct DeadLetter<T> {
+    pub(crate) event: Option<T>,
+    pub(crate) id: String,
+    pub(crate) record: Arc<Record>,
+    pub(crate) cause: Cause,
+    pub(crate) error: String,
+    pub(crate) attempts: u32,
+}
+
+/// Why a message became a dead letter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The handler failed, panicked or timed out on every attempt.
+    RetriesExhausted,
+    /// The handler's verdict was [`Verdict::Permanent`](crate::Verdict::Permanent).
+    Permanent,
+    /// The bytes cannot be read as the event.
+    Undecodable,
+    /// The topic has no handler for this type of event.
+    UnknownType,
+    /// The process died while it handled the message, `consumer.max-crashes` times.
+    Crashed,
+    /// Another program wrote the record to the DLT.
+    Foreign,
+    /// A newer release stored a cause that this one does not know.
+    Other,
+}
+
+impl<T> DeadLetter<T> {
+    /// The event, unless its bytes cannot be read or it is a tombstone.
+    pub fn event(&self) -> Option<&T> {
+        self.event.as_ref()
+    }
+
+    /// The message id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The record's key, bytes and headers, and where it was first read.
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// The class of failure.
+    pub fn cause(&self) -> Cause {
+        self.cause
+    }
+
+    /// A text for the business record: "max retries exhausted" if that is why, else the error.
+    pub fn reason(&self) -> &str {
+        if self.cause == Cause::RetriesExhausted { RETRIES_EXHAUSTED } else { &self.error }
+    }
+
+    /// The last error, cut to 2 KiB and with control characters escaped.
+    pub fn error(&self) -> &str {
+        &self.error
+    }
+
+    /// How often the handler failed.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+}
+
+const RETRIES_EXHAUSTED: &str = "max retries exhausted";
+
+const STORED_NAMES: [(Cause, &str); 6] = [
+    (Cause::RetriesExhausted, "retries-exhausted"),
+    (Cause::Permanent, "permanent"),
+    (Cause::Undecodable, "undecodable"),
+    (Cause::UnknownType, "unknown-type"),
+    (Cause::Crashed, "crashed"),
+    (Cause::Foreign, "foreign"),
+];
+
+impl Cause {
+    pub(crate) fn stored_name(self) -> &'static str {
+        STORED_NAMES.iter().find(|(cause, _)| *cause == self).map_or("other", |(_, name)| name)
+    }
+
+    pub(crate) fn from_stored_name(stored: &str) -> Self {
+        STORED_NAMES.iter().find(|(_, name)| *name == stored).map_or(Self::Other, |(cause, _)| *cause)
+    }
+
+    /// The whole story in one line, for an alert.
+    pub(crate) fn explain(self, error: &str) -> String {
+        if self == Self::RetriesExhausted { format!("{RETRIES_EXHAUSTED}: {error}") } else { error.to_owned() }
+    }
+}

@@ -1,0 +1,106 @@
+use std::error::Error as StdError;
+use std::fmt;
+
+use diesel::result::Error as DieselError;
+
+/// Any error that can cross threads.
+pub type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// A result whose error is this crate's [`Error`] by default.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the cause and, where there is one, the remedy.
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    source: Option<BoxError>,
+}
+
+/// The class of an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting, a name or a builder call is wrong.
+    Settings,
+    /// An event, key, id or header cannot be encoded or is over its limit.
+    InvalidMessage,
+    /// A schema is invalid, incompatible or not registered.
+    Schema,
+    /// The database lacks oncebox's tables, or has an older version of them.
+    NotMigrated,
+    /// A topic does not exist, or cannot be read or created.
+    Topic,
+    /// The database, Kafka or the registry cannot be reached. Trying again may help.
+    Unavailable,
+    /// The database refused a statement, or a transaction was left unusable.
+    Database,
+    /// The Kafka client or one of oncebox's own tasks stopped for good.
+    Fatal,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), source: None }
+    }
+
+    pub(crate) fn settings(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Settings, message)
+    }
+
+    pub(crate) fn invalid_message(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidMessage, message)
+    }
+
+    pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = Some(source.into());
+        self
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether the same call may succeed later with nothing changed.
+    pub fn is_temporary(&self) -> bool {
+        self.kind == ErrorKind::Unavailable
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// `main` prints a returned error with `Debug`, so this stays one readable line.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({:?})", self.message, self.kind)
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+/// Lets `?` pass an oncebox error through a closure that returns diesel's `QueryResult`.
+impl From<Error> for DieselError {
+    fn from(error: Error) -> Self {
+        Self::QueryBuilderError(Box::new(error))
+    }
+}
+
+/// An error and its sources on one line, without the repeats of those that quote their source.
+pub(crate) fn describe(error: &(dyn StdError + 'static)) -> String {
+    let mut text = error.to_string();
+    for source in std::iter::successors(error.source(), |&error| error.source()) {
+        let part = source.to_string();
+        if !text.contains(&part) {
+            text = format!("{text}: {part}");
+        }
+    }
+    text
+}

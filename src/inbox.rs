@@ -1,0 +1,87 @@
+//! One effect for each message, in any consumer loop.
+
+use crate::names::{MAX_ID_BYTES, is_storable_id, stored_id};
+use crate::store::Session;
+use crate::store::inbox::{self, Identity};
+use crate::{Connection, Error, ErrorKind, Result};
+
+/// Makes a handler's database effect happen once for each message id, with any broker.
+#[derive(Debug, Clone)]
+pub struct Inbox {
+    consumer: String,
+    topic: String,
+}
+
+/// What [`Inbox::handle`] did. Either way, the message may now be acknowledged.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome<T> {
+    /// The handler ran, and its effect is committed.
+    Processed(T),
+    /// The id was recorded before, so the handler did not run.
+    Duplicate,
+}
+
+impl Inbox {
+    /// Ids are remembered for each consumer and topic, so both names must stay the same for good.
+    pub fn new(consumer: impl Into<String>, topic: impl Into<String>) -> Self {
+        Self { consumer: consumer.into(), topic: topic.into() }
+    }
+
+    /// Records `message_id` and runs `handler` in one new transaction, unless the id is known.
+    ///
+    /// A rival with the same id waits for this transaction's end. On any error the effect and the
+    /// id stand or fall together, so deliver the message again. Ids are compared as bytes.
+    ///
+    /// `conn` must not be inside a transaction, where a commit would only release a savepoint.
+    /// Drop the connection if this future is cancelled or the handler panics.
+    pub async fn handle<C, T, E>(
+        &self,
+        conn: &mut C,
+        message_id: impl AsRef<[u8]>,
+        handler: impl AsyncFnOnce(&mut C) -> Result<T, E>,
+    ) -> Result<Outcome<T>, E>
+    where
+        C: Connection,
+        E: From<Error>,
+    {
+        let outer_depth = self.check(conn, message_id.as_ref())?;
+        let message_id = stored_id(message_id.as_ref());
+        let identity = Identity { consumer: &self.consumer, topic: &self.topic, message_id: &message_id };
+
+        conn.begin_transaction().await.map_err(Error::from)?;
+        let outcome = async {
+            if !inbox::record_done(conn, identity).await? {
+                return Ok(Outcome::Duplicate);
+            }
+            let value = handler(conn).await?;
+            inbox::prove_alive(conn, Some(outer_depth + 1)).await?;
+            conn.commit_transaction().await.map_err(Error::from)?;
+            Ok(Outcome::Processed(value))
+        }
+        .await;
+        // The outcome stands if this fails, and diesel then marks the connection as broken.
+        inbox::roll_back_to(conn, outer_depth).await.ok();
+        outcome
+    }
+
+    /// Returns the transaction depth, which is not zero inside diesel's test transaction.
+    fn check(&self, db: &mut dyn Session, message_id: &[u8]) -> Result<u32> {
+        if !is_storable_id(&self.consumer) || !is_storable_id(&self.topic) {
+            return Err(Error::settings(format!(
+                "an inbox's consumer and topic must each have 1 to {MAX_ID_BYTES} bytes, and no NUL"
+            )));
+        }
+        if message_id.is_empty() {
+            return Err(Error::invalid_message(
+                "the message id is empty, so the inbox cannot tell this message from others",
+            ));
+        }
+        db.transaction_depth().filter(|_| !db.has_unfinished_transaction()).ok_or_else(|| {
+            Error::new(
+                ErrorKind::Database,
+                "`Inbox::handle` opens its own transaction, but the connection is already in one or is broken; \
+                 after a cancelled call, use a new connection",
+            )
+        })
+    }
+}

@@ -1,0 +1,59 @@
+#![doc = include_str!("../README.md")]
+// With no database there is no connection to use the store with.
+#![cfg_attr(not(feature = "postgres"), allow(dead_code))]
+
+mod avro;
+mod error;
+mod header;
+mod inbox;
+mod names;
+mod outbox;
+mod settings;
+mod store;
+mod text;
+
+#[cfg(feature = "kafka")]
+mod alert;
+#[cfg(feature = "kafka")]
+mod consumer;
+#[cfg(feature = "kafka")]
+mod dead_letter;
+#[cfg(feature = "kafka")]
+mod kafka;
+#[cfg(feature = "kafka")]
+mod outage;
+#[cfg(feature = "kafka")]
+mod record;
+#[cfg(feature = "kafka")]
+mod relay;
+#[cfg(feature = "kafka")]
+mod retry;
+#[cfg(feature = "kafka")]
+mod tasks;
+
+pub use avro::Registry;
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use inbox::{Inbox, Outcome};
+pub use outbox::{Entry, Outbox};
+pub use settings::{Settings, SettingsBuilder, SubjectStrategy};
+pub use store::Connection;
+pub use store::migrations::migrate;
+#[cfg(feature = "postgres")]
+pub use store::postgres;
+#[cfg(feature = "kafka")]
+pub use {
+    alert::{Alert, AlertKind, AlertSink, LogSink},
+    consumer::{Call, Consumer, Decoder, Failure, Handler, HandlerError, HandlerWith, Message, Verdict},
+    dead_letter::{Cause, DeadLetter},
+    header::Header,
+    record::Record,
+    relay::Relay,
+    store::pool::Pool,
+};
+
+/// Property tests run the same cases every time.
+#[cfg(all(test, feature = "kafka"))]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,74 @@
+use crate::header::{self, Header};
+use crate::names::{MAX_ID_BYTES, is_storable_id};
+
+const MAX_KEY_BYTES: usize = 4096;
+const MAX_HEADER_BYTES: usize = 16 * 1024;
+/// What Kafka may spend on a header's two lengths.
+const HEADER_OVERHEAD_BYTES: usize = 6;
+
+/// An event with its options, for [`Outbox::enqueue_entry`](crate::Outbox::enqueue_entry).
+///
+/// ```
+/// # let event = "shipped";
+/// oncebox::Entry::new(&event).key("order-7").id("request-42").header("tenant", "acme");
+/// ```
+#[derive(Debug)]
+pub struct Entry<'e, T> {
+    pub(super) event: Option<&'e T>,
+    pub(super) key: Option<Vec<u8>>,
+    pub(super) id: Option<String>,
+    pub(super) headers: Vec<Header>,
+}
+
+impl<'e, T> Entry<'e, T> {
+    /// An event with no key, and so in no order.
+    pub fn new(event: &'e T) -> Self {
+        Self { event: Some(event), key: None, id: None, headers: Vec::new() }
+    }
+
+    /// A record with a null value, which deletes its key from a compacted topic.
+    pub fn tombstone(key: impl AsRef<[u8]>) -> Self {
+        Self { event: None, key: None, id: None, headers: Vec::new() }.key(key)
+    }
+
+    /// Sets the key, of at most 4,096 bytes.
+    pub fn key(mut self, key: impl AsRef<[u8]>) -> Self {
+        self.key = Some(key.as_ref().to_vec());
+        self
+    }
+
+    /// Sets the message id, of 1 to 255 bytes, in place of a new UUID. Of the events on a topic
+    /// that share an id only the first takes effect, which makes a repeated request harmless.
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
+        self
+    }
+
+    /// Adds a header. All of them together may have 16 KiB.
+    pub fn header(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        self.headers.push(Header::new(name, value.as_ref()));
+        self
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        check_size("the key", self.key.as_ref().map_or(0, Vec::len), MAX_KEY_BYTES)?;
+        let header_bytes = self.headers.iter().map(|header| header.size() + HEADER_OVERHEAD_BYTES).sum();
+        check_size("the set of headers", header_bytes, MAX_HEADER_BYTES)?;
+        if self.id.as_deref().is_some_and(|id| !is_storable_id(id)) {
+            return Err(format!("a message id must have 1 to {MAX_ID_BYTES} bytes, and no NUL"));
+        }
+        for Header { name, .. } in &self.headers {
+            if [header::ID, header::EVENT_TYPE, header::ENQUEUED_AT].contains(&name.as_str()) {
+                return Err(format!("the relay sets the header `{name}`; choose another name"));
+            }
+            if name.contains('\0') {
+                return Err(format!("the header name `{name}` holds a NUL"));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn check_size(what: &str, size: usize, limit: usize) -> Result<(), String> {
+    if size > limit { Err(format!("{what} has {size} bytes, and the limit is {limit}")) } else { Ok(()) }
+}

@@ -1,0 +1,176 @@
+//! Enqueuing events in the caller's transaction.
+
+mod entry;
+pub(crate) mod wake;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use entry::Entry;
+use serde::Serialize;
+
+use crate::avro::{self, Schema};
+use crate::names::check_topic_name;
+use crate::store::outbox::{self, NewRow};
+use crate::store::{Session, migrations, schemas};
+use crate::text::tame;
+use crate::{BoxError, Connection, Error, Registry, Result};
+
+/// Leaves room for the key and all headers within the 1 MiB that a Kafka topic takes by default.
+const DEFAULT_MAX_PAYLOAD_BYTES: usize = 1_000_000;
+
+type Encode<T> = dyn Fn(&T) -> Result<Vec<u8>, BoxError> + Send + Sync;
+
+/// Enqueues events of one type for one topic. Make it once at start-up; clones are cheap.
+///
+/// An event is published if and only if the transaction that enqueued it commits.
+pub struct Outbox<T> {
+    topic: Arc<str>,
+    event_type: Option<Arc<str>>,
+    encode: Arc<Encode<T>>,
+    max_payload_bytes: usize,
+}
+
+impl<T: Serialize> Outbox<T> {
+    /// Encodes events as Avro in Confluent's framing.
+    ///
+    /// This settles the schema's id now, so an incompatible schema stops the deploy and `enqueue`
+    /// never calls the registry. The id is remembered through `conn`, and used when the registry
+    /// is away at a later start.
+    pub async fn avro(topic: &str, schema: &str, registry: &Registry, conn: &mut impl Connection) -> Result<Self> {
+        check_topic_name("topic", topic)?;
+        let schema = Schema::parse(schema)?;
+        let subject = registry.subject(topic, &schema)?;
+        let id = settle_schema_id(conn, registry, &subject, schema.text()).await?;
+        let event_type = schema.name().map(Arc::from);
+        let outbox = Self::custom(topic, move |event| avro::encode(id, &schema, event))?;
+        Ok(Self { event_type, ..outbox })
+    }
+
+    /// Encodes events as plain JSON.
+    pub fn json(topic: &str) -> Result<Self> {
+        Self::custom(topic, |event| serde_json::to_vec(event))
+    }
+}
+
+impl Outbox<Vec<u8>> {
+    /// Sends bytes as they are.
+    pub fn raw(topic: &str) -> Result<Self> {
+        Self::custom(topic, |bytes| Ok::<_, BoxError>(bytes.clone()))
+    }
+}
+
+impl<T> Outbox<T> {
+    /// Encodes events with your own function.
+    pub fn custom<E: Into<BoxError>>(
+        topic: &str,
+        encode: impl Fn(&T) -> Result<Vec<u8>, E> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        check_topic_name("topic", topic)?;
+        Ok(Self {
+            topic: topic.into(),
+            event_type: None,
+            encode: Arc::new(move |event| encode(event).map_err(Into::into)),
+            max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
+        })
+    }
+
+    /// Sets the `event-type` header of every event. For Avro it is the record's name already.
+    #[must_use]
+    pub fn event_type(mut self, name: &str) -> Self {
+        self.event_type = Some(name.into());
+        self
+    }
+
+    /// Changes the largest encoded event that `enqueue` takes, 1,000,000 bytes by default.
+    /// Above that, raise the topic's `max.message.bytes` too.
+    #[must_use]
+    pub fn max_payload_bytes(mut self, bytes: usize) -> Self {
+        self.max_payload_bytes = bytes;
+        self
+    }
+
+    /// Adds one event to the transaction that is open on `conn`, and returns its message id.
+    ///
+    /// Events with the same key take effect in order. An event that cannot be encoded or is over
+    /// a limit is refused before any SQL runs, so the transaction stays usable.
+    pub async fn enqueue(&self, conn: &mut impl Connection, key: impl AsRef<[u8]>, event: &T) -> Result<String> {
+        self.enqueue_entry(conn, Entry::new(event).key(key)).await
+    }
+
+    /// Like [`enqueue`](Self::enqueue), with a chosen id, headers, no key, or a tombstone.
+    pub async fn enqueue_entry(&self, conn: &mut impl Connection, entry: Entry<'_, T>) -> Result<String> {
+        let rows = [self.row(entry)?];
+        insert(conn, &rows).await?;
+        let [row] = rows;
+        Ok(row.message_id)
+    }
+
+    /// Adds all of the entries, in order, or none. Returns their message ids.
+    pub async fn enqueue_all<'e>(
+        &self,
+        conn: &mut impl Connection,
+        entries: impl IntoIterator<Item = Entry<'e, T>>,
+    ) -> Result<Vec<String>>
+    where
+        T: 'e,
+    {
+        let rows = entries.into_iter().map(|entry| self.row(entry)).collect::<Result<Vec<_>>>()?;
+        insert(conn, &rows).await?;
+        Ok(rows.into_iter().map(|row| row.message_id).collect())
+    }
+
+    fn row(&self, entry: Entry<'_, T>) -> Result<NewRow<'_>> {
+        let refuse =
+            |why: &str| Error::invalid_message(format!("cannot enqueue for topic `{}`: {}", self.topic, tame(why)));
+        entry.check().map_err(|why| refuse(&why))?;
+        let payload = entry.event.map(&*self.encode).transpose();
+        let payload =
+            payload.map_err(|error| refuse(&format!("the event cannot be encoded: {error}")).caused_by(error))?;
+        entry::check_size("the payload", payload.as_ref().map_or(0, Vec::len), self.max_payload_bytes)
+            .map_err(|why| refuse(&why))?;
+        Ok(NewRow {
+            topic: &self.topic,
+            key: entry.key,
+            payload,
+            // Version 7 ids rise with time, which keeps the inbox's index compact.
+            message_id: entry.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string()),
+            event_type: self.event_type.as_deref(),
+            headers: (!entry.headers.is_empty()).then(|| crate::header::to_json(&entry.headers)),
+        })
+    }
+}
+
+async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<()> {
+    outbox::insert(db, rows).await?;
+    wake::signal();
+    Ok(())
+}
+
+async fn settle_schema_id(db: &mut dyn Session, registry: &Registry, subject: &str, schema: &str) -> Result<u32> {
+    migrations::check(db).await?;
+    match (registry.schema_id(subject, schema).await, schemas::remembered_id(db, subject, schema).await?) {
+        (Ok(id), remembered) if remembered == Some(id) => Ok(id),
+        (Ok(id), _) => schemas::remember_id(db, subject, schema, id).await.map(|()| id),
+        (Err(error), Some(id)) if error.is_temporary() => {
+            tracing::warn!("using the remembered id {id} for subject `{subject}`: {error}");
+            Ok(id)
+        }
+        (Err(error), _) => Err(error),
+    }
+}
+
+impl<T> Clone for Outbox<T> {
+    fn clone(&self) -> Self {
+        Self { topic: self.topic.clone(), event_type: self.event_type.clone(), encode: self.encode.clone(), ..*self }
+    }
+}
+
+impl<T> fmt::Debug for Outbox<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outbox")
+            .field("topic", &self.topic)
+            .field("event_type", &self.event_type)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,63 @@
+use std::time::{Duration, SystemTime};
+
+use crate::Header;
+
+/// A Kafka record, byte for byte, and where it was first read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Record {
+    pub(crate) topic: String,
+    pub(crate) partition: i32,
+    pub(crate) offset: i64,
+    pub(crate) timestamp_ms: Option<i64>,
+    pub(crate) key: Option<Vec<u8>>,
+    pub(crate) payload: Option<Vec<u8>>,
+    pub(crate) headers: Vec<Header>,
+}
+
+impl Record {
+    /// The original topic, never a retry topic or the DLT.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// The partition in the original topic.
+    pub fn partition(&self) -> i32 {
+        self.partition
+    }
+
+    /// The offset in the original topic.
+    pub fn offset(&self) -> i64 {
+        self.offset
+    }
+
+    /// The record's Kafka timestamp.
+    pub fn timestamp(&self) -> Option<SystemTime> {
+        let since_epoch = Duration::from_millis(self.timestamp_ms?.try_into().ok()?);
+        SystemTime::UNIX_EPOCH.checked_add(since_epoch)
+    }
+
+    /// The key, unless it is null.
+    pub fn key(&self) -> Option<&[u8]> {
+        self.key.as_deref()
+    }
+
+    /// The undecoded value, unless the record is a tombstone.
+    pub fn payload(&self) -> Option<&[u8]> {
+        self.payload.as_deref()
+    }
+
+    /// All headers, in order.
+    pub fn headers(&self) -> &[Header] {
+        &self.headers
+    }
+
+    /// The value of the last header with this name.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers.iter().rfind(|header| header.name == name)?.value()
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        let headers: usize = self.headers.iter().map(|header| size_of::<Header>() + header.size()).sum();
+        headers + self.key().map_or(0, <[u8]>::len) + self.payload().map_or(0, <[u8]>::len)
+    }
+}

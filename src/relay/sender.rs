@@ -1,0 +1,154 @@
+//! The Kafka side of a relay: sends what the window allows, and tells it what came of each row.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::window::Window;
+use crate::header::{self, Header};
+use crate::kafka::{Delivery, Outgoing, Producer, SendError};
+use crate::names::check_topic_name;
+use crate::outage::{Backoff, OutageLog};
+use crate::store::pending::{PendingRow, Receipt};
+use crate::text::tame;
+use crate::{Result, Settings};
+
+pub(super) struct Sender {
+    pub window: Window,
+    producer: Producer,
+    settings: Settings,
+    deliveries: Vec<Delivery>,
+    /// When Kafka last gave a verdict, or the window was last empty.
+    last_progress: Instant,
+    resume_at: Option<Instant>,
+    backoff: Backoff,
+    log: OutageLog,
+}
+
+impl Sender {
+    pub(super) fn new(settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            window: Window::default(),
+            producer: Producer::new(settings)?,
+            settings: settings.clone(),
+            deliveries: Vec::new(),
+            last_progress: Instant::now(),
+            resume_at: None,
+            backoff: Backoff::default(),
+            log: OutageLog::default(),
+        })
+    }
+
+    pub(super) fn stalled_for(&self) -> Duration {
+        if self.window.len() == 0 { Duration::ZERO } else { self.last_progress.elapsed() }
+    }
+
+    pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
+        if self.window.len() == 0 {
+            self.last_progress = Instant::now();
+        }
+        self.window.load(rows);
+        self.send_ready();
+    }
+
+    /// Waits for news from Kafka, and acts on it. Safe to cancel.
+    pub(super) async fn advance(&mut self) {
+        tokio::select! {
+            () = self.producer.deliveries(&mut self.deliveries) => self.note_deliveries(),
+            () = sleep_until(self.resume_at.unwrap_or_else(Instant::now)), if self.resume_at.is_some() => self.resume(),
+        }
+        self.send_ready();
+    }
+
+    /// Keeps sending while `work` runs.
+    pub(super) async fn beside<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = std::pin::pin!(work);
+        loop {
+            tokio::select! {
+                biased;
+                done = &mut work => return done,
+                () = self.advance() => {}
+            }
+        }
+    }
+
+    fn note_deliveries(&mut self) {
+        let now = Instant::now();
+        for Delivery { tag: id, result } in self.deliveries.drain(..) {
+            match result {
+                Ok((partition, offset)) => self.window.acknowledged(Receipt { id, partition, offset }),
+                Err(SendError::Refused(error)) => self.window.refused(id, error),
+                Err(SendError::BatchRefused) => self.window.resend_alone(id),
+                Err(SendError::Unavailable(error)) => {
+                    self.window.defer(id);
+                    self.resume_at.get_or_insert_with(|| {
+                        self.log.report(&format_args!("Kafka has not taken some events: {error}"));
+                        now + self.backoff.next_wait()
+                    });
+                    continue;
+                }
+            }
+            self.last_progress = now;
+        }
+        if self.last_progress == now && !self.window.has_deferred() {
+            self.backoff.reset();
+        }
+    }
+
+    fn resume(&mut self) {
+        self.resume_at = None;
+        if let Some(reason) = self.producer.fatal_error() {
+            tracing::warn!("replacing the Kafka producer after a fatal error: {}", tame(&reason));
+            match Producer::new(&self.settings) {
+                Ok(producer) => {
+                    self.producer = producer;
+                    self.window.defer_all_in_flight();
+                }
+                // The old one fails the rows again, which leads back here.
+                Err(error) => self.log.report(&error),
+            }
+        }
+        self.window.resume();
+    }
+
+    fn send_ready(&mut self) {
+        while let Some(slot) = self.window.next_to_send() {
+            let row = &slot.row;
+            match headers_to_send(row, self.settings.0.outbox.batch_bytes) {
+                Ok(headers) => self.producer.send(&Outgoing {
+                    tag: row.id,
+                    topic: &row.topic,
+                    key: row.key.as_deref(),
+                    payload: row.payload.as_deref(),
+                    headers: &headers,
+                    alone: slot.suspect,
+                }),
+                Err(error) => {
+                    let id = row.id;
+                    self.window.refused(id, tame(&error));
+                }
+            }
+        }
+    }
+}
+
+/// Checks a row, which any program may have inserted, and returns its headers with ours.
+fn headers_to_send(row: &PendingRow, max_bytes: u32) -> Result<Vec<Header>, String> {
+    if row.size > max_bytes.into() {
+        return Err(format!("the row has {} bytes, more than `outbox.batch-bytes` ({max_bytes})", row.size));
+    }
+    check_topic_name("topic", &row.topic).map_err(|error| error.to_string())?;
+    let headers = row.headers.as_deref().map(header::from_json).transpose();
+    let mut headers = headers.map_err(|why| format!("the row's headers are corrupt: {why}"))?.unwrap_or_default();
+    // Any other `id` could make different events look like duplicates.
+    headers.retain(|header| header.name != header::ID);
+    headers.push(Header::new(header::ID, &*row.message_id));
+    if let Some(event_type) = &row.event_type {
+        headers.push(Header::new(header::EVENT_TYPE, &**event_type));
+    }
+    // A retry record brings the time of its original.
+    if !headers.iter().any(|header| header.name == header::ENQUEUED_AT) {
+        headers.push(Header::new(header::ENQUEUED_AT, row.enqueued_at_ms.to_string()));
+    }
+    Ok(headers)
+}

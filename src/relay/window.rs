@@ -1,0 +1,260 @@
+//! The rows that a relay has in memory, and which of them may be sent. No I/O.
+//!
+//! Invariant: a row is sent only when every earlier row of its key is acknowledged. An idempotent
+//! producer is not enough for that: after a batch fails for good, later ones are still written.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+
+use crate::store::lanes::Lane;
+use crate::store::pending::{PendingRow, Receipt};
+
+/// A hash of topic and key. Two keys that collide merely wait for each other.
+type Line = u64;
+
+pub(super) struct Slot {
+    pub row: PendingRow,
+    /// Its batch was refused, or it was refused before, so it travels alone.
+    pub suspect: bool,
+    line: Line,
+}
+
+pub(super) struct Refusal {
+    pub row: PendingRow,
+    pub error: String,
+}
+
+/// Verdicts that the database has yet to learn.
+#[derive(Default)]
+pub(super) struct Verdicts {
+    pub receipts: Vec<Receipt>,
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Default)]
+pub(super) struct Window {
+    slots: HashMap<i64, Slot>,
+    /// The rows that wait behind each line's head. A head is ready, in flight or deferred.
+    followers: HashMap<Line, VecDeque<i64>>,
+    ready: VecDeque<i64>,
+    in_flight: HashSet<i64>,
+    deferred: Vec<i64>,
+    bytes: i64,
+    verdicts: Verdicts,
+    /// Lines with a refusal that the read under way cannot know of.
+    blocked: HashSet<Line>,
+    hasher: RandomState,
+}
+
+impl Window {
+    pub(super) fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub(super) fn bytes(&self) -> i64 {
+        self.bytes
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight.len()
+    }
+
+    pub(super) fn has_deferred(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    pub(super) fn has_verdicts(&self) -> bool {
+        !self.verdicts.receipts.is_empty() || !self.verdicts.refusals.is_empty()
+    }
+
+    pub(super) fn busy_lanes(&self) -> Vec<Lane> {
+        self.slots.values().map(|slot| slot.row.lane).collect::<HashSet<_>>().into_iter().collect()
+    }
+
+    /// Moves the verdicts so far to `unsettled`, and returns the ids that a read must leave out.
+    /// The read must come after those verdicts are written, and its rows go to [`Self::load`].
+    pub(super) fn start_round(&mut self, unsettled: &mut Verdicts) -> Vec<i64> {
+        unsettled.receipts.append(&mut self.verdicts.receipts);
+        unsettled.refusals.append(&mut self.verdicts.refusals);
+        self.blocked.clear();
+        self.slots.keys().copied().collect()
+    }
+
+    pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
+        for row in rows {
+            let line = match &row.key {
+                Some(key) => self.hasher.hash_one((&row.topic, key)),
+                None => self.hasher.hash_one(row.id),
+            };
+            if self.blocked.contains(&line) {
+                continue;
+            }
+            match self.followers.entry(line) {
+                Entry::Occupied(mut followers) => followers.get_mut().push_back(row.id),
+                Entry::Vacant(vacant) => {
+                    vacant.insert(VecDeque::new());
+                    self.ready.push_back(row.id);
+                }
+            }
+            self.bytes += row.size;
+            self.slots.insert(row.id, Slot { suspect: row.attempts > 0, line, row });
+        }
+    }
+
+    /// Takes a row to send. Exactly one of the four outcomes below must follow.
+    pub(super) fn next_to_send(&mut self) -> Option<&Slot> {
+        let id = self.ready.pop_front()?;
+        self.in_flight.insert(id);
+        self.slots.get(&id)
+    }
+
+    pub(super) fn acknowledged(&mut self, receipt: Receipt) {
+        let Some(slot) = self.remove(receipt.id) else { return };
+        self.verdicts.receipts.push(receipt);
+        match self.followers.get_mut(&slot.line).and_then(VecDeque::pop_front) {
+            Some(next) => self.ready.push_back(next),
+            None => drop(self.followers.remove(&slot.line)),
+        }
+    }
+
+    /// The rest of the key is forgotten; a later read brings it back when the key may go on.
+    pub(super) fn refused(&mut self, id: i64, error: String) {
+        let Some(Slot { row, line, .. }) = self.remove(id) else { return };
+        self.drop_line(line);
+        self.blocked.insert(line);
+        self.verdicts.refusals.push(Refusal { row: PendingRow { payload: None, headers: None, ..row }, error });
+    }
+
+    pub(super) fn resend_alone(&mut self, id: i64) {
+        if let Some(slot) = self.slots.get_mut(&id) {
+            slot.suspect = true;
+            self.in_flight.remove(&id);
+            self.ready.push_back(id);
+        }
+    }
+
+    /// The row keeps its place, and is sent again after [`Self::resume`].
+    pub(super) fn defer(&mut self, id: i64) {
+        if self.in_flight.remove(&id) {
+            self.deferred.push(id);
+        }
+    }
+
+    /// For when the producer that had them will report no more.
+    pub(super) fn defer_all_in_flight(&mut self) {
+        self.deferred.extend(self.in_flight.drain());
+    }
+
+    /// Keeps trying even in lanes that are gone: that is how a stalled relay learns that Kafka is back.
+    pub(super) fn resume(&mut self) {
+        self.ready.extend(self.deferred.drain(..));
+    }
+
+    /// Forgets the waiting rows of other lanes. Call it between rounds only.
+    pub(super) fn keep_lanes(&mut self, lanes: &[Lane]) {
+        let elsewhere = |id: &i64| self.slots.get(id).is_some_and(|slot| !lanes.contains(&slot.row.lane));
+        let lines = self.followers.values_mut().filter(|followers| followers.iter().any(elsewhere));
+        let forgotten: Vec<i64> = lines.flat_map(std::mem::take).collect();
+        for id in forgotten {
+            self.remove(id);
+        }
+    }
+
+    fn drop_line(&mut self, line: Line) {
+        for id in self.followers.remove(&line).unwrap_or_default() {
+            self.remove(id);
+        }
+    }
+
+    fn remove(&mut self, id: i64) -> Option<Slot> {
+        self.in_flight.remove(&id);
+        self.slots.remove(&id).inspect(|slot| self.bytes -= slot.row.size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// The outbox table and the topic, around one window.
+    #[derive(Default)]
+    struct World {
+        window: Window,
+        table: BTreeMap<i64, u8>,
+        backed_off: HashSet<u8>,
+        reading: Option<Vec<PendingRow>>,
+        sent: Vec<i64>,
+        topic: Vec<i64>,
+    }
+
+    impl World {
+        fn step(&mut self, action: u8, pick: usize) {
+            match action {
+                0 | 1 => match self.reading.take() {
+                    Some(rows) => self.window.load(rows),
+                    None => self.reading = Some(self.settle_and_read(1 + pick % 5)),
+                },
+                2 => self.backed_off.clear(),
+                3 => self.window.resume(),
+                4 if self.reading.is_none() => self.window.keep_lanes(&[pick as u8 % 3]),
+                _ if self.sent.is_empty() => {}
+                _ => {
+                    let id = self.sent.swap_remove(pick % self.sent.len());
+                    match action {
+                        5 => self.window.refused(id, String::new()),
+                        6 => self.window.defer(id),
+                        7 => self.window.resend_alone(id),
+                        _ => {
+                            self.topic.push(id);
+                            self.window.acknowledged(Receipt { id, partition: 0, offset: 0 });
+                        }
+                    }
+                }
+            }
+            while let Some(slot) = self.window.next_to_send() {
+                self.sent.push(slot.row.id);
+            }
+        }
+
+        fn settle_and_read(&mut self, limit: usize) -> Vec<PendingRow> {
+            let mut verdicts = Verdicts::default();
+            let loaded = self.window.start_round(&mut verdicts);
+            for receipt in verdicts.receipts {
+                self.table.remove(&receipt.id);
+            }
+            self.backed_off.extend(verdicts.refusals.iter().map(|refusal| refusal.row.lane));
+            let sendable = self.table.iter().filter(|(id, key)| !loaded.contains(id) && !self.backed_off.contains(key));
+            let row =
+                |(&id, &key)| PendingRow { id, lane: key, key: Some(vec![key]), size: 1, ..PendingRow::default() };
+            sendable.take(limit).map(row).collect()
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn every_row_is_published_once_and_in_key_order_whatever_interleaves(
+            keys in prop::collection::vec(0..3_u8, 1..30),
+            actions in prop::collection::vec((0..10_u8, 0..60_usize), 0..200),
+        ) {
+            let mut world = World { table: (0..).zip(keys.iter().copied()).collect(), ..World::default() };
+            let healing = [2, 3, 0, 9].into_iter().cycle().take(600).map(|action| (action, 0));
+            for (action, pick) in actions.into_iter().chain(healing) {
+                world.step(action, pick);
+            }
+            prop_assert!(world.table.is_empty());
+            prop_assert_eq!((world.window.len(), world.window.bytes()), (0, 0));
+            for key in 0..3 {
+                let of_key = |id: &i64| keys[*id as usize] == key;
+                let published: Vec<_> = world.topic.iter().copied().filter(of_key).collect();
+                prop_assert_eq!(published, (0..keys.len() as i64).filter(of_key).collect::<Vec<_>>());
+            }
+        }
+    }
+}

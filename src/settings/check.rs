@@ -1,0 +1,106 @@
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use super::Sections;
+use crate::{Error, Result};
+
+const HOUR_MS: u128 = 3_600_000;
+const DAY_MS: u128 = 24 * HOUR_MS;
+
+/// librdkafka properties that the promises rest on, with the values that keep them.
+const FIXED_PROPERTIES: &[(&str, &[&str], &str)] = &[
+    ("acks", &["all", "-1"], "an acknowledged event could be lost"),
+    ("request.required.acks", &["all", "-1"], "an acknowledged event could be lost"),
+    ("delivery.report.only.error", &["false"], "the relay needs every acknowledgement"),
+    (
+        "partitioner",
+        &["murmur2_random", "murmur2", "consistent_random", "consistent", "fnv1a_random", "fnv1a"],
+        "a key must stay in one partition",
+    ),
+    ("transactional.id", &[], "the relay does not use Kafka transactions"),
+    ("enable.auto.offset.store", &["false"], "an unfinished message could be skipped"),
+    ("enable.auto.commit", &["true"], "finished offsets would never be committed"),
+    (
+        "auto.offset.reset",
+        &["earliest", "smallest", "beginning"],
+        "records written before the first start would be skipped",
+    ),
+    ("group.id", &[], "the group is the consumer's name"),
+    ("bootstrap.servers", &[], "it comes from `kafka.brokers`"),
+    ("metadata.broker.list", &[], "it comes from `kafka.brokers`"),
+];
+
+pub(super) fn check(settings: &Sections) -> Result<()> {
+    let Sections { database, registry, outbox, consumer, .. } = settings;
+    let delays = consumer.retry_delays.iter().map(Duration::as_millis);
+    let ranges = [
+        ("database.pool-size", database.pool_size.unwrap_or(1).into(), 1..=10_000),
+        ("registry.timeout-ms", registry.timeout.as_millis(), 1..=HOUR_MS),
+        ("outbox.poll-interval-ms", outbox.poll_interval.as_millis(), 1..=HOUR_MS),
+        ("outbox.batch-size", outbox.batch_size.into(), 1..=50_000),
+        ("outbox.batch-bytes", outbox.batch_bytes.into(), 1024..=256 << 20),
+        ("outbox.max-retries", outbox.max_retries.into(), 0..=1_000_000),
+        ("outbox.retry-backoff-ms", outbox.retry_backoff.as_millis(), 1..=HOUR_MS),
+        ("outbox.lease-ms", outbox.lease.as_millis(), 500..=HOUR_MS),
+        ("outbox.shutdown-timeout-ms", outbox.shutdown_timeout.as_millis(), 100..=HOUR_MS),
+        ("outbox.cleanup-retention-days", outbox.cleanup_retention_days.into(), 0..=36_500),
+        ("consumer.concurrency", consumer.concurrency.into(), 1..=1000),
+        ("consumer.retry-delays-ms", delays.max().unwrap_or(0), 0..=30 * DAY_MS),
+        ("consumer.handler-timeout-ms", consumer.handler_timeout.as_millis(), 1..=DAY_MS),
+        ("consumer.max-crashes", consumer.max_crashes.into(), 2..=1000),
+        ("consumer.sweep-interval-ms", consumer.sweep_interval.as_millis(), 10..=HOUR_MS),
+        ("consumer.shutdown-timeout-ms", consumer.shutdown_timeout.as_millis(), 100..=HOUR_MS),
+    ];
+    ranges.into_iter().try_for_each(|(key, value, range)| check_range(key, value, range))?;
+    outbox.cleanup_cron.parse::<croner::Cron>().map_err(|error| {
+        Error::settings(format!(r#"`outbox.cleanup-cron` is not a cron expression like "0 0 3 * * *": {error}"#))
+    })?;
+    check_servers(settings)?;
+    check_properties(settings)
+}
+
+fn check_range(key: &str, value: u128, range: RangeInclusive<u128>) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    Err(Error::settings(format!("`{key}` is {value}, but must be from {} to {}", range.start(), range.end())))
+}
+
+fn check_servers(settings: &Sections) -> Result<()> {
+    if let Some(url) = &settings.registry.url
+        && !(url.has_scheme(&["http", "https"]) && url.without_secrets().is_some())
+    {
+        return Err(Error::settings(
+            "SCHEMA_REGISTRY_URL (`registry.url`) is not a URL like http://host:8081/path; \
+             percent-encode special characters in a password",
+        ));
+    }
+    let is_address = |broker: &str| {
+        let address = broker.split_once("://").map_or(broker, |(_protocol, address)| address);
+        let url = url::Url::parse(&format!("kafka://{address}"));
+        !address.contains(['@', '/']) && url.is_ok_and(|url| url.has_host())
+    };
+    if settings.kafka.brokers.as_ref().is_some_and(|brokers| !brokers.split(',').all(is_address)) {
+        return Err(Error::settings(
+            "KAFKA_BROKERS (`kafka.brokers`) is not a list like host1:9092,host2:9092; \
+             credentials go under `kafka.properties`",
+        ));
+    }
+    Ok(())
+}
+
+fn check_properties(settings: &Sections) -> Result<()> {
+    let kafka = &settings.kafka;
+    for (name, value) in
+        [&kafka.properties, &kafka.producer, &kafka.consumer].into_iter().flat_map(|properties| &properties.0)
+    {
+        // librdkafka also takes a topic property with this prefix.
+        let bare = name.strip_prefix("topic.").unwrap_or(name);
+        if let Some((_, allowed, why)) = FIXED_PROPERTIES.iter().find(|(fixed, ..)| *fixed == bare)
+            && !allowed.iter().any(|allowed| value.eq_ignore_ascii_case(allowed))
+        {
+            return Err(Error::settings(format!("remove the Kafka property `{name}={value}`: {why}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,220 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use config::{Config, ConfigError, File, FileFormat};
+
+use super::{Settings, check::check};
+use crate::text::tame;
+use crate::{Error, Result};
+
+const SERVER_VARIABLES: [(&str, &str); 3] =
+    [("DATABASE_URL", "database.url"), ("KAFKA_BROKERS", "kafka.brokers"), ("SCHEMA_REGISTRY_URL", "registry.url")];
+const SECTION_PREFIXES: [&str; 5] = ["DATABASE_", "KAFKA_", "REGISTRY_", "OUTBOX_", "CONSUMER_"];
+
+/// Gathers [`Settings`]. The environment wins over the file, and [`set`](Self::set) over both.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct SettingsBuilder {
+    file: Option<PathBuf>,
+    variables: Vec<(String, String)>,
+    overrides: Vec<(String, String)>,
+}
+
+impl SettingsBuilder {
+    /// Reads a `.yaml`, `.yml` or `.toml` file.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.file = Some(path.into());
+        self
+    }
+
+    /// Reads `DATABASE_URL`, `KAFKA_BROKERS`, `SCHEMA_REGISTRY_URL` and `ONCEBOX_<SECTION>__<KEY>`.
+    pub fn env(mut self) -> Self {
+        let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
+        self.variables = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+        self
+    }
+
+    /// Sets one key, such as `outbox.batch-size`. A list is written with commas.
+    pub fn set(mut self, key: &str, value: impl ToString) -> Self {
+        self.overrides.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Reads the sources and checks every value.
+    pub fn build(self) -> Result<Settings> {
+        let mut config = Config::builder();
+        if let Some(path) = &self.file {
+            config = config.add_source(file_source(path)?);
+        }
+        for (key, value) in keys_from_variables(&self.variables)?.into_iter().chain(self.overrides) {
+            config = config
+                .set_override(&key, value)
+                .map_err(|_| Error::settings(format!("`{}` is not a setting", tame(&key))))?;
+        }
+        let sections = config.build().and_then(Config::try_deserialize).map_err(explain)?;
+        check(&sections)?;
+        Ok(Settings(sections))
+    }
+}
+
+impl fmt::Debug for SettingsBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SettingsBuilder").field("file", &self.file).finish_non_exhaustive()
+    }
+}
+
+fn file_source(path: &Path) -> Result<impl config::Source + Send + Sync + 'static> {
+    let refuse =
+        |why: &dyn fmt::Display| Error::settings(format!("cannot read the settings file {}: {why}", path.display()));
+    let format = match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+        Some(extension) if extension == "yaml" || extension == "yml" => FileFormat::Yaml,
+        Some(extension) if extension == "toml" => FileFormat::Toml,
+        _ => return Err(refuse(&"its name must end in .yaml, .yml or .toml")),
+    };
+    let text = std::fs::read_to_string(path).map_err(|error| refuse(&error))?;
+    Ok(File::from_str(text.trim_start_matches('\u{feff}'), format))
+}
+
+fn keys_from_variables(variables: &[(String, String)]) -> Result<Vec<(String, String)>> {
+    let mut keys = Vec::new();
+    // An empty variable is how Compose and Helm spell "not set".
+    for (name, value) in variables.iter().filter(|(_, value)| !value.is_empty()) {
+        if let Some((_, key)) = SERVER_VARIABLES.iter().find(|(variable, _)| variable == name) {
+            keys.insert(0, ((*key).to_owned(), value.clone()));
+        } else if let Some(path) = name.strip_prefix("ONCEBOX_") {
+            if path.contains("__") {
+                keys.push((path.to_lowercase().replace("__", ".").replace('_', "-"), value.clone()));
+            } else if let Some(section) = SECTION_PREFIXES.iter().find(|section| path.starts_with(**section)) {
+                // Other names pass: Kubernetes sets ONCEBOX_PORT and the like for a service of this name.
+                let meant = name.replacen(section, &format!("{section}_"), 1);
+                return Err(Error::settings(format!(
+                    "{name} is not a setting: two underscores follow the section, as in {meant}"
+                )));
+            }
+        }
+    }
+    Ok(keys)
+}
+
+fn explain(error: ConfigError) -> Error {
+    let cause = match &error {
+        // A TOML error quotes the offending line, which may hold a password.
+        ConfigError::FileParse { cause, .. } => {
+            let is_quotation =
+                |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+            cause.to_string().lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": ")
+        }
+        // So may a URL that was put where a section belongs.
+        other => {
+            let text = other.to_string();
+            let hide = |word| if str::contains(word, "://") { "<a URL>" } else { word };
+            text.split('"').map(hide).collect::<Vec<_>>().join("\"")
+        }
+    };
+    Error::settings(format!("invalid settings: {}", tame(&cause)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn load(name: &str, text: &str, variables: &[(&str, &str)]) -> Result<Settings> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        SettingsBuilder { variables, ..Settings::builder().file(path) }.build()
+    }
+
+    fn refusal(name: &str, text: &str, variables: &[(&str, &str)]) -> String {
+        load(name, text, variables).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_empty_file_or_section_gives_the_defaults() {
+        for text in ["", "# nothing\n", "outbox:\n  # batch-size: 5\n"] {
+            let outbox = load("s.yaml", text, &[]).unwrap().0.outbox;
+            assert_eq!(outbox.poll_interval, Duration::from_millis(500));
+            assert_eq!((outbox.max_retries, outbox.cleanup_retention_days), (3, 30));
+            assert_eq!(outbox.cleanup_cron, "0 0 3 * * *");
+        }
+    }
+
+    #[test]
+    fn the_environment_overrides_yaml_and_toml() {
+        let variables = [
+            ("ONCEBOX_OUTBOX__CLEANUP_RETENTION_DAYS", "0"),
+            ("ONCEBOX_CONSUMER__RETRY_DELAYS_MS", "10, 20"),
+            ("ONCEBOX_KAFKA__PRODUCER__LINGER_MS", "9"),
+            ("KAFKA_BROKERS", "env:1"),
+            ("ONCEBOX_SERVICE_HOST", "10.0.0.1"),
+        ];
+        let yaml = "outbox: {batch-size: 7, cleanup-retention-days: 9}\nconsumer: {retry-delays-ms: [1, 2, 3]}\n\
+                    kafka: {brokers: [file:1], producer: {linger.ms: 1, compression.type: lz4}}";
+        let toml = "\u{feff}[outbox]\r\nbatch-size = 7\r\ncleanup-retention-days = 9\r\n\
+                    [kafka.producer]\r\nlinger.ms = 1\r\n\"compression.type\" = 'lz4'\r\n";
+        for (name, text) in [("s.yml", yaml), ("S.TOML", toml)] {
+            let settings = load(name, text, &variables).unwrap();
+            assert_eq!(settings.kafka_brokers().unwrap(), "env:1");
+            let settings = settings.0;
+            assert_eq!((settings.outbox.batch_size, settings.outbox.cleanup_retention_days), (7, 0));
+            assert_eq!(settings.consumer.retry_delays, [10, 20].map(Duration::from_millis));
+            assert_eq!(settings.kafka.producer.0["linger.ms"], "9");
+            assert_eq!(settings.kafka.producer.0["compression.type"], "lz4");
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_is_named() {
+        assert!(refusal("s.yaml", "outbox: {batch-sise: 1}", &[]).contains("`batch-sise`"));
+        assert!(refusal("s.toml", "[outbocks]\na = 1", &[]).contains("`outbocks`"));
+        assert!(refusal("s.yaml", "", &[("ONCEBOX_OUTBOX__MAX_RETRY", "1")]).contains("`max-retry`"));
+        assert!(refusal("s.yaml", "", &[("ONCEBOX_OUTBOX_BATCH_SIZE", "1")]).contains("ONCEBOX_OUTBOX__BATCH_SIZE"));
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_with_its_key() {
+        for (text, key) in [
+            ("outbox: {batch-size: 0}", "batch-size"),
+            ("outbox: {batch-size: -1}", "batch-size"),
+            ("outbox: {batch-size: 4294967297}", "batch-size"),
+            ("outbox: {poll-interval-ms: 5s}", "poll-interval-ms"),
+            ("outbox: {cleanup-cron: nightly}", "cleanup-cron"),
+            ("consumer: {retry-delays-ms: [1s]}", "retry-delays-ms"),
+            ("consumer: {hold-keys: sometimes}", "hold-keys"),
+            ("registry: {url: 'localhost:8081'}", "registry.url"),
+            ("kafka: {brokers: 'a:1 b:2'}", "kafka.brokers"),
+        ] {
+            let message = refusal("s.yaml", text, &[]);
+            assert!(message.contains(key), "{message}");
+        }
+    }
+
+    #[test]
+    fn kafka_properties_that_break_a_promise_are_refused() {
+        for property in [
+            "acks: 0",
+            "topic.acks: 1",
+            "enable.auto.offset.store: true",
+            "auto.offset.reset: latest",
+            "partitioner: random",
+        ] {
+            let message = refusal("s.yaml", &format!("kafka: {{properties: {{{property}}}}}"), &[]);
+            assert!(message.contains(&property.replace(": ", "=")), "{message}");
+        }
+    }
+
+    #[test]
+    fn secrets_reach_neither_errors_nor_debug_output() {
+        let syntax = refusal("s.toml", "[database]\nurl = postgres://app:s3cret@db/shop", &[]);
+        assert!(syntax.contains("line 2"), "{syntax}");
+        let misplaced = refusal("s.yaml", "database: postgres://app:s3cret@db/shop", &[]);
+        let text = "database: {url: 'postgres://app:s3cret@db/shop'}\nkafka: {properties: {sasl.password: s3cret}}";
+        let debug = format!("{:?}", load("s.yaml", text, &[]).unwrap());
+        for shown in [syntax, misplaced, debug] {
+            assert!(!shown.contains("s3cret"), "{shown}");
+        }
+    }
+}

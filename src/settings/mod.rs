@@ -1,0 +1,69 @@
+//! Settings: what they are (`sections`), where they come from (`load`) and what is allowed (`check`).
+
+mod check;
+mod load;
+mod sections;
+mod urls;
+
+use std::path::Path;
+
+pub use load::SettingsBuilder;
+pub use sections::SubjectStrategy;
+pub(crate) use sections::*;
+pub(crate) use urls::ServerUrl;
+
+use crate::{Error, Result};
+
+/// Checked settings for every part of oncebox. `docs/settings.md` lists the keys.
+///
+/// ```
+/// let settings = oncebox::Settings::builder()
+///     .set("kafka.brokers", "localhost:9092")
+///     .set("outbox.max-retries", 5)
+///     .build()?;
+/// assert_eq!(settings.kafka_brokers()?, "localhost:9092");
+///
+/// let typo = oncebox::Settings::builder().set("outbox.max-retry", 5).build();
+/// assert!(typo.unwrap_err().to_string().contains("max-retry"));
+/// # oncebox::Result::<()>::Ok(())
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Settings(pub(crate) Sections);
+
+impl Settings {
+    /// Reads a YAML or TOML file, if one is given, and then the environment.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let builder = Self::builder().env();
+        match file {
+            Some(file) => builder.file(file).build(),
+            None => builder.build(),
+        }
+    }
+
+    /// Starts from the defaults, and reads only the sources that you name.
+    pub fn builder() -> SettingsBuilder {
+        SettingsBuilder::default()
+    }
+
+    /// The database's URL, password included.
+    pub fn database_url(&self) -> Result<&str> {
+        self.database_server().map(ServerUrl::with_secrets)
+    }
+
+    /// Kafka's bootstrap servers.
+    pub fn kafka_brokers(&self) -> Result<&str> {
+        self.0.kafka.brokers.as_deref().ok_or_else(|| missing("KAFKA_BROKERS", "kafka.brokers"))
+    }
+
+    pub(crate) fn database_server(&self) -> Result<&ServerUrl> {
+        self.0.database.url.as_ref().ok_or_else(|| missing("DATABASE_URL", "database.url"))
+    }
+
+    pub(crate) fn registry_server(&self) -> Result<&ServerUrl> {
+        self.0.registry.url.as_ref().ok_or_else(|| missing("SCHEMA_REGISTRY_URL", "registry.url"))
+    }
+}
+
+fn missing(variable: &str, key: &str) -> Error {
+    Error::settings(format!("{variable} is not set: export it, or put `{key}` in the settings file"))
+}

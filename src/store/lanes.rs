@@ -1,0 +1,62 @@
+//! Relays and their leases on lanes, on the database's clock.
+
+use std::time::Duration;
+
+use super::{Row, Session, sql};
+use crate::Result;
+
+/// Fixed by the migration that derives a row's lane.
+pub(crate) const LANE_COUNT: usize = 64;
+
+pub(crate) type Lane = u8;
+
+pub(crate) struct Peer {
+    pub id: String,
+    pub stalled: bool,
+}
+
+pub(super) fn lane_list(lanes: &[Lane]) -> Vec<i64> {
+    lanes.iter().copied().map(i64::from).collect()
+}
+
+/// Announces this relay, and returns all live ones in the order that every relay sees.
+pub(crate) async fn heartbeat(db: &mut dyn Session, me: &Peer, in_flight: u32, lease: Duration) -> Result<Vec<Peer>> {
+    let announce = sql("WITH forgotten AS (
+             DELETE FROM oncebox_relay WHERE id IN (
+                 SELECT id FROM oncebox_relay WHERE expires_at < now() AND id <> ? FOR UPDATE SKIP LOCKED))
+         INSERT INTO oncebox_relay (id, expires_at, in_flight, stalled)
+         VALUES (?, now() + ? * interval '1 ms', ?, ?)
+         ON CONFLICT (id) DO UPDATE
+         SET expires_at = excluded.expires_at, in_flight = excluded.in_flight, stalled = excluded.stalled");
+    db.execute(announce.bind(&me.id).bind(&me.id).bind(lease).bind(in_flight).bind(me.stalled)).await?;
+    let live = sql("SELECT id, stalled FROM oncebox_relay WHERE expires_at > now() ORDER BY id");
+    db.rows(live, |row| Ok(Peer { id: row.next()?, stalled: row.next()? })).await
+}
+
+/// Extends the leases that nobody has taken over, and returns those lanes.
+pub(crate) async fn renew(db: &mut dyn Session, relay: &str, lease: Duration) -> Result<Vec<Lane>> {
+    let renew =
+        sql("UPDATE oncebox_lane SET expires_at = now() + ? * interval '1 ms' WHERE relay_id = ? RETURNING lane");
+    db.rows(renew.bind(lease).bind(relay), Row::next).await
+}
+
+/// Takes up to `count` free or expired lanes. Rivals skip each other's rows and never wait.
+pub(crate) async fn claim(db: &mut dyn Session, relay: &str, count: u32, lease: Duration) -> Result<Vec<Lane>> {
+    let claim = sql("WITH free AS MATERIALIZED (
+             SELECT lane FROM oncebox_lane WHERE relay_id IS NULL OR expires_at < now()
+             ORDER BY lane LIMIT ? FOR UPDATE SKIP LOCKED)
+         UPDATE oncebox_lane SET relay_id = ?, expires_at = now() + ? * interval '1 ms'
+         WHERE lane IN (SELECT lane FROM free) RETURNING lane");
+    db.rows(claim.bind(count).bind(relay).bind(lease), Row::next).await
+}
+
+pub(crate) async fn release(db: &mut dyn Session, relay: &str, lanes: &[Lane]) -> Result<()> {
+    let release = sql("UPDATE oncebox_lane SET relay_id = NULL WHERE relay_id = ? AND lane = ANY(?)");
+    db.execute(release.bind(relay).bind(lane_list(lanes))).await.map(drop)
+}
+
+/// Frees every lane of this relay and takes it off the list.
+pub(crate) async fn leave(db: &mut dyn Session, relay: &str) -> Result<()> {
+    db.execute(sql("DELETE FROM oncebox_relay WHERE id = ?").bind(relay)).await?;
+    db.execute(sql("UPDATE oncebox_lane SET relay_id = NULL WHERE relay_id = ?").bind(relay)).await.map(drop)
+}

@@ -1,0 +1,55 @@
+//! Writing to the outbox.
+
+use super::{Session, sql};
+use crate::Result;
+
+macro_rules! insert_one {
+    () => {
+        "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type, headers)
+         VALUES (?, ?, ?, ?, ?, ?::jsonb)"
+    };
+}
+
+const ONE_MORE: &str = ", (?, ?, ?, ?, ?, ?::jsonb)";
+/// Far below the 65,535 values that one statement can bind.
+const ROWS_PER_INSERT: usize = 500;
+
+/// An event in its final wire form.
+pub(crate) struct NewRow<'a> {
+    pub topic: &'a str,
+    pub key: Option<Vec<u8>>,
+    pub payload: Option<Vec<u8>>,
+    pub message_id: String,
+    pub event_type: Option<&'a str>,
+    pub headers: Option<String>,
+}
+
+/// Inserts all rows or none, with ids in the given order.
+pub(crate) async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<()> {
+    if rows.len() <= ROWS_PER_INSERT {
+        return insert_in_chunks(db, rows).await;
+    }
+    db.begin_transaction().await?;
+    let inserted = insert_in_chunks(db, rows).await;
+    db.end_transaction(inserted).await
+}
+
+async fn insert_in_chunks(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<()> {
+    for chunk in rows.chunks(ROWS_PER_INSERT) {
+        let mut statement = match chunk.len() - 1 {
+            0 => sql(insert_one!()),
+            more => sql(insert_one!().to_owned() + &ONE_MORE.repeat(more)),
+        };
+        for row in chunk {
+            statement = statement
+                .bind(row.topic)
+                .bind(row.key.as_deref())
+                .bind(row.payload.as_deref())
+                .bind(&row.message_id)
+                .bind(row.event_type)
+                .bind(row.headers.as_deref());
+        }
+        db.execute(statement).await?;
+    }
+    Ok(())
+}

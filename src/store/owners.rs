@@ -1,0 +1,50 @@
+//! Markers that tell a partition's next owner whether the last one died.
+
+use super::{Session, sql};
+use crate::Result;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Owner<'a> {
+    pub consumer: &'a str,
+    pub instance: &'a str,
+}
+
+/// Whether another process left its marker on the partition.
+pub(crate) async fn is_abandoned(db: &mut dyn Session, owner: Owner<'_>, topic: &str, partition: i32) -> Result<bool> {
+    let select = sql(
+        "SELECT instance <> ? FROM oncebox_partition_owner WHERE consumer = ? AND topic = ? AND kafka_partition = ?",
+    );
+    let select = select.bind(owner.instance).bind(owner.consumer).bind(topic).bind(partition);
+    Ok(db.value(select).await?.unwrap_or(false))
+}
+
+pub(crate) async fn mark(
+    db: &mut dyn Session,
+    owner: Owner<'_>,
+    topic: &str,
+    partition: i32,
+    assignment: i64,
+) -> Result<()> {
+    let upsert = sql("INSERT INTO oncebox_partition_owner (consumer, topic, kafka_partition, instance, assignment)
+         VALUES (?, ?, ?, ?, ?)
+         ON CONFLICT (consumer, topic, kafka_partition)
+         DO UPDATE SET instance = excluded.instance, assignment = excluded.assignment");
+    db.execute(upsert.bind(owner.consumer).bind(topic).bind(partition).bind(owner.instance).bind(assignment))
+        .await
+        .map(drop)
+}
+
+/// Removes the markers of these assignments, or with `None` all of this owner's.
+pub(crate) async fn unmark(db: &mut dyn Session, owner: Owner<'_>, assignments: Option<Vec<i64>>) -> Result<()> {
+    let delete =
+        sql("DELETE FROM oncebox_partition_owner WHERE consumer = ? AND instance = ? AND (? OR assignment = ANY(?))");
+    db.execute(
+        delete
+            .bind(owner.consumer)
+            .bind(owner.instance)
+            .bind(assignments.is_none())
+            .bind(assignments.unwrap_or_default()),
+    )
+    .await
+    .map(drop)
+}

@@ -1,0 +1,295 @@
+//! The consumer's queue of failed and waiting messages, and the dead letters that leave it.
+//!
+//! A change to a message locks its inbox row before its queue row. Every write after a take needs
+//! that take's token.
+
+use std::time::Duration;
+
+use super::inbox::{self, Identity};
+use super::{Row, Session, sql};
+use crate::{Cause, Error, ErrorKind, Record, Result, header};
+
+/// Names a line of messages that run one after another.
+pub(crate) type KeyId = [u8; 32];
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// Waits for the handler.
+    #[default]
+    Run,
+    /// Waits for the DLT handler.
+    Fail,
+}
+
+/// How far a queued message has come.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Progress {
+    pub phase: Phase,
+    /// Failed runs of the handler. Only a verdict counts one, so an outage has nothing to refund.
+    pub attempts: u32,
+    pub mark_attempts: u32,
+    /// Takes in this phase that ended with no verdict.
+    pub crashes: u32,
+    pub cause: Option<Cause>,
+    pub error: Option<String>,
+}
+
+impl Progress {
+    pub(crate) fn last_failure(&self) -> (Cause, &str) {
+        (self.cause.unwrap_or(Cause::Other), self.error.as_deref().unwrap_or_default())
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Admission {
+    Duplicate,
+    /// Earlier messages of the key are queued. The caller must roll back.
+    Held,
+    Free,
+}
+
+pub(crate) enum Head {
+    /// The key is free, or stays held behind a dead letter.
+    Nothing,
+    DueIn(Duration),
+    Due(Box<Queued>),
+}
+
+pub(crate) struct Queued {
+    pub seq: i64,
+    pub has_crashed: bool,
+    pub redrive: bool,
+    pub message_id: String,
+    pub record: Record,
+}
+
+/// The right to run one queue row.
+#[derive(Clone, Copy)]
+pub(crate) struct Take<'a> {
+    pub seq: i64,
+    pub token: &'a str,
+}
+
+/// Records the message as DONE, then looks at its key's queue with a fresh snapshot.
+pub(crate) async fn admit(db: &mut dyn Session, identity: Identity<'_>, key: &KeyId) -> Result<Admission> {
+    let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES (?, ?, ?, 'DONE')
+         ON CONFLICT DO NOTHING RETURNING oncebox_key_is_held(?)");
+    Ok(match db.value(insert.bind_identity(identity).bind(&key[..])).await? {
+        None => Admission::Duplicate,
+        Some(true) => Admission::Held,
+        Some(false) => Admission::Free,
+    })
+}
+
+/// Records the message as QUEUED at the end of its key's line, unless it is a duplicate.
+/// Returns its due time in epoch milliseconds.
+pub(crate) async fn append(
+    db: &mut dyn Session,
+    identity: Identity<'_>,
+    key: &KeyId,
+    record: &Record,
+    progress: &Progress,
+    wait: Duration,
+) -> Result<Option<i64>> {
+    if !inbox::insert(db, identity, "QUEUED").await? {
+        return Ok(None);
+    }
+    let headers = header::to_json(&record.headers);
+    let insert = sql("INSERT INTO oncebox_queue
+             (consumer, topic, message_id, key_id, kafka_partition, kafka_offset, kafka_timestamp,
+              message_key, payload, headers, phase, attempts, cause, last_error, due_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?::jsonb, ?, ?, ?, ?, now() + ? * interval '1 ms')
+         RETURNING ceil(date_part('epoch', due_at) * 1000)::bigint");
+    let insert = insert
+        .bind_identity(identity)
+        .bind(&key[..])
+        .bind(record.partition)
+        .bind(record.offset)
+        .bind(record.timestamp_ms)
+        .bind(record.key())
+        .bind(record.payload())
+        .bind(&headers)
+        .bind(phase_name(progress.phase))
+        .bind(progress.attempts)
+        .bind(progress.cause.map(Cause::stored_name))
+        .bind(progress.error.as_deref())
+        .bind(wait);
+    db.value(insert).await
+}
+
+/// Looks at a key's oldest row without locking it.
+pub(crate) async fn head(db: &mut dyn Session, key: &KeyId) -> Result<Head> {
+    let select = sql("SELECT phase = 'DEAD', ceil(date_part('epoch', due_at - now()) * 1000)::bigint,
+                seq, crashes > 0 OR token IS NOT NULL, redrive, message_id,
+                topic, kafka_partition, kafka_offset, kafka_timestamp, message_key,
+                CASE WHEN due_at <= now() THEN payload END, headers::text, due_at <= now()
+         FROM oncebox_queue WHERE key_id = ? ORDER BY seq LIMIT 1");
+    Ok(db.first(select.bind(&key[..]), head_row).await?.unwrap_or(Head::Nothing))
+}
+
+fn head_row(row: &mut Row) -> Result<Head> {
+    let (dead, due_in) = (row.next()?, row.next()?);
+    let queued = Queued {
+        seq: row.next()?,
+        has_crashed: row.next()?,
+        redrive: row.next()?,
+        message_id: row.next()?,
+        record: Record {
+            topic: row.next()?,
+            partition: row.next()?,
+            offset: row.next()?,
+            timestamp_ms: row.next()?,
+            key: row.next()?,
+            payload: row.next()?,
+            headers: header::from_json(&row.next::<String>()?).map_err(|why| {
+                Error::new(ErrorKind::Database, format!("a row of oncebox_queue has corrupt headers: {why}"))
+            })?,
+        },
+    };
+    Ok(match (dead, row.next()?) {
+        (true, _) => Head::Nothing,
+        (false, false) => Head::DueIn(due_in),
+        (false, true) => Head::Due(Box::new(queued)),
+    })
+}
+
+/// Takes a row that is due and that nobody is running. Finding an earlier token counts a crash.
+pub(crate) async fn take(db: &mut dyn Session, take: Take<'_>, expires_in: Duration) -> Result<Option<Progress>> {
+    let update = sql("UPDATE oncebox_queue
+         SET crashes = crashes + (token IS NOT NULL)::int, token = ?, due_at = now() + ? * interval '1 ms'
+         WHERE seq = (SELECT seq FROM oncebox_queue WHERE seq = ? AND due_at <= now() AND phase <> 'DEAD'
+                      FOR UPDATE SKIP LOCKED)
+         RETURNING phase = 'FAIL', attempts, mark_attempts, crashes, cause, last_error");
+    db.first(update.bind(take.token).bind(expires_in).bind(take.seq), |row| {
+        Ok(Progress {
+            phase: if row.next()? { Phase::Fail } else { Phase::Run },
+            attempts: row.next()?,
+            mark_attempts: row.next()?,
+            crashes: row.next()?,
+            cause: row.next::<Option<String>>()?.as_deref().map(Cause::from_stored_name),
+            error: row.next()?,
+        })
+    })
+    .await
+}
+
+/// Gives a take back at no cost to the message.
+pub(crate) async fn release(db: &mut dyn Session, take: Take<'_>) -> Result<()> {
+    let update = sql("UPDATE oncebox_queue SET token = NULL, due_at = now() WHERE seq = ? AND token = ?");
+    db.execute(update.bind(take.seq).bind(take.token)).await.map(drop)
+}
+
+/// Ends a take with a failure. Returns the new due time in epoch milliseconds, unless the take is lost.
+pub(crate) async fn reschedule(
+    db: &mut dyn Session,
+    take: Take<'_>,
+    progress: &Progress,
+    wait: Duration,
+) -> Result<Option<i64>> {
+    let update = sql("UPDATE oncebox_queue
+         SET token = NULL, phase = ?, attempts = ?, mark_attempts = ?, crashes = ?, cause = ?, last_error = ?,
+             due_at = now() + ? * interval '1 ms'
+         WHERE seq = ? AND token = ?
+         RETURNING ceil(date_part('epoch', due_at) * 1000)::bigint");
+    let update = update
+        .bind(phase_name(progress.phase))
+        .bind(progress.attempts)
+        .bind(progress.mark_attempts)
+        .bind(progress.crashes)
+        .bind(progress.cause.map(Cause::stored_name))
+        .bind(progress.error.as_deref())
+        .bind(wait)
+        .bind(take.seq)
+        .bind(take.token);
+    db.value(update).await
+}
+
+/// Locks the message's inbox row and queue row. Returns whether the take still holds.
+async fn lock(db: &mut dyn Session, identity: Identity<'_>, take: Take<'_>) -> Result<bool> {
+    let inbox = sql("SELECT 1 FROM oncebox_inbox WHERE consumer = ? AND topic = ? AND message_id = ? FOR UPDATE");
+    db.execute(inbox.bind_identity(identity)).await?;
+    let queue = sql("SELECT 1 FROM oncebox_queue WHERE seq = ? AND token = ? FOR UPDATE");
+    Ok(db.value::<i64>(queue.bind(take.seq).bind(take.token)).await?.is_some())
+}
+
+async fn set_state(db: &mut dyn Session, identity: Identity<'_>, state: &str) -> Result<()> {
+    let update = sql(
+        "UPDATE oncebox_inbox SET state = ?, updated_at = now() WHERE consumer = ? AND topic = ? AND message_id = ?",
+    );
+    db.execute(update.bind(state).bind_identity(identity)).await.map(drop)
+}
+
+async fn remove(db: &mut dyn Session, take: Take<'_>) -> Result<bool> {
+    let delete = sql("DELETE FROM oncebox_queue WHERE seq = ? AND token = ?");
+    Ok(db.execute(delete.bind(take.seq).bind(take.token)).await? == 1)
+}
+
+/// Sets DONE and removes the row. After `false` the take is lost, and the caller must roll back.
+pub(crate) async fn finish(db: &mut dyn Session, identity: Identity<'_>, take: Take<'_>) -> Result<bool> {
+    set_state(db, identity, "DONE").await?;
+    remove(db, take).await
+}
+
+/// Sets DEAD and stores the dead letter, as marked unless there is a `mark_error`.
+/// Returns `false`, with nothing changed, if the take is lost.
+pub(crate) async fn bury(
+    db: &mut dyn Session,
+    identity: Identity<'_>,
+    take: Take<'_>,
+    mark_error: Option<&str>,
+    keep_key_held: bool,
+) -> Result<bool> {
+    if !lock(db, identity, take).await? {
+        return Ok(false);
+    }
+    set_state(db, identity, "DEAD").await?;
+    let store = sql("INSERT INTO oncebox_dead_letter
+             (consumer, topic, message_id, kafka_partition, kafka_offset, kafka_timestamp, message_key,
+              payload, headers, cause, error, attempts, marked, mark_error)
+         SELECT consumer, topic, message_id, kafka_partition, kafka_offset, kafka_timestamp, message_key,
+                payload, headers, cause, last_error, attempts, ?, ?
+         FROM oncebox_queue WHERE seq = ?");
+    db.execute(store.bind(mark_error.is_none()).bind(mark_error).bind(take.seq)).await?;
+    if keep_key_held {
+        db.execute(sql("UPDATE oncebox_queue SET phase = 'DEAD', token = NULL WHERE seq = ?").bind(take.seq)).await?;
+        return Ok(true);
+    }
+    remove(db, take).await
+}
+
+/// One held key, as the sweeper sees it.
+pub(crate) struct HeldKey {
+    pub key: KeyId,
+    pub consumer: String,
+    pub topic: String,
+    pub overdue: bool,
+}
+
+/// Lists held keys after `after`, at one index probe a key however long its line is.
+pub(crate) async fn held_keys(
+    db: &mut dyn Session,
+    after: &[u8],
+    limit: u32,
+    overdue_by: Duration,
+) -> Result<Vec<HeldKey>> {
+    let select = sql("WITH RECURSIVE head AS (
+             (SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
+              WHERE key_id > ? ORDER BY key_id, seq LIMIT 1)
+             UNION ALL
+             SELECT next.* FROM head, LATERAL (
+                 SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
+                 WHERE key_id > head.key_id ORDER BY key_id, seq LIMIT 1) next)
+         SELECT key_id, consumer, topic, phase <> 'DEAD' AND due_at + ? * interval '1 ms' <= now()
+         FROM head LIMIT ?");
+    db.rows(select.bind(after).bind(overdue_by).bind(limit), |row| {
+        Ok(HeldKey { key: row.next()?, consumer: row.next()?, topic: row.next()?, overdue: row.next()? })
+    })
+    .await
+}
+
+fn phase_name(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Run => "RUN",
+        Phase::Fail => "FAIL",
+    }
+}

@@ -1,0 +1,64 @@
+//! What the suite needs to know about PostgreSQL.
+
+pub use diesel_async::AsyncPgConnection as Conn;
+pub use oncebox::postgres::pool;
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
+use url::Url;
+
+use crate::support::variable;
+
+pub const NAME: &str = "postgres";
+pub const DEFAULT_PORT: u16 = 5432;
+pub const SERIAL_KEY: &str = "bigserial PRIMARY KEY";
+pub const LOSE_TRANSACTION: &str = "SELECT no_such_column";
+pub const KILL_OWN_CONNECTION: &str = "SELECT pg_terminate_backend(pg_backend_pid())";
+
+/// A schema of a test's own.
+pub struct Sandbox {
+    pub url: Url,
+    client: Client,
+}
+
+impl Sandbox {
+    pub async fn create(name: &str) -> Self {
+        let mut url: Url = variable("DATABASE_URL").parse().unwrap();
+        url.query_pairs_mut().append_pair("options", &format!("-csearch_path={name}"));
+        url.query_pairs_mut().append_pair("application_name", name);
+        let client = connect(url.as_str()).await;
+        client.batch_execute(&format!("CREATE SCHEMA {name}")).await.unwrap();
+        Self { url, client }
+    }
+
+    pub async fn remove(name: &str) {
+        let client = connect(&variable("DATABASE_URL")).await;
+        let evict = format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{name}'");
+        client.batch_execute(&format!("{evict}; DROP SCHEMA {name} CASCADE")).await.ok();
+    }
+
+    /// Each row as text, with `|` between its columns.
+    pub async fn rows(&self, sql: &str) -> Vec<String> {
+        let messages = self.client.simple_query(sql).await.unwrap_or_else(|error| panic!("{sql}: {error:?}"));
+        let text = |message: &SimpleQueryMessage| {
+            let SimpleQueryMessage::Row(row) = message else { return None };
+            Some((0..row.len()).map(|column| row.get(column).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
+        };
+        messages.iter().filter_map(text).collect()
+    }
+
+    pub async fn bytes(&self, sql: &str) -> Vec<Vec<u8>> {
+        self.client.query(sql, &[]).await.unwrap().iter().map(|row| row.get(0)).collect()
+    }
+
+    /// How many of this test's connections wait for a lock.
+    pub async fn lock_waiters(&self) -> usize {
+        let waiting = "SELECT pid FROM pg_stat_activity
+                       WHERE wait_event_type = 'Lock' AND application_name = current_setting('application_name')";
+        self.rows(waiting).await.len()
+    }
+}
+
+async fn connect(url: &str) -> Client {
+    let (client, connection) = tokio_postgres::connect(url, NoTls).await.expect("PostgreSQL is not running");
+    tokio::spawn(connection);
+    client
+}

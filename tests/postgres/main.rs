@@ -1,0 +1,8 @@
+//! The suite on PostgreSQL, and the examples, which are written for it.
+
+mod database;
+mod examples;
+#[path = "../suite/mod.rs"]
+mod suite;
+#[path = "../support/mod.rs"]
+mod support;

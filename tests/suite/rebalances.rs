@@ -1,0 +1,97 @@
+//! Offsets never pass unfinished work, and nothing of an assignment outlives it.
+
+use std::time::Duration;
+
+use crate::support::kafka;
+use crate::support::world::{World, by_key, steps};
+
+#[tokio::test]
+async fn the_committed_offset_stays_before_unfinished_work_through_a_rebalance() {
+    let world = World::with_topic(1, &[]).await;
+    let _first = world.consume(world.settings()).await;
+    world.enqueue(steps(5, 1)).await;
+    world.until_committed(5).await;
+    world.enqueue(["slow/1 gated"]).await;
+    world.probe.until_runs("slow/1", 1).await;
+    world.enqueue(["quick/1"]).await;
+    world.until_effects(6).await;
+
+    let _second = world.consume(world.settings()).await;
+    kafka::until_members(&world.name, 2).await;
+    assert_eq!(kafka::committed(&world.name, &world.topic).await, 5);
+    world.probe.mend();
+    world.until_committed(7).await;
+    assert_eq!(world.effects().await[5..], ["slow/1", "quick/1"]);
+}
+
+#[tokio::test]
+async fn consumers_that_join_and_leave_keep_one_effect_and_key_order() {
+    let world = World::with_topic(6, &[]).await;
+    let all = steps(30, 60);
+    let mut consumer = world.consume(world.settings()).await;
+    for (round, some) in all.chunks(450).enumerate() {
+        let scripted =
+            some.iter().enumerate().map(|(n, name)| name.clone() + if n % 23 == 0 { " fails-once" } else { "" });
+        world.enqueue(scripted).await;
+        let joining = world.consume(world.settings()).await;
+        world.until_effects(round * 450 + 150).await;
+        std::mem::replace(&mut consumer, joining).stop().await;
+    }
+    world.until_effects(all.len()).await;
+    assert_eq!(by_key(world.effects().await), by_key(all));
+}
+
+#[tokio::test]
+async fn a_paused_retry_partition_is_read_when_due_after_it_has_changed_hands() {
+    let world = World::with_topic(1, &[]).await;
+    world.enqueue(["a/1 fails-once"]).await;
+    let settings =
+        || world.settings().set("consumer.retry-delays-ms", 6000).set("consumer.sweep-interval-ms", 3_600_000);
+    let _first = world.consume(settings()).await;
+    world.until_rows("SELECT count(*) FROM oncebox_outbox_archive", &["2"]).await;
+
+    let second = world.consume(settings()).await;
+    kafka::until_members(&world.name, 2).await;
+    second.stop().await;
+    assert_eq!(world.until_effects(1).await, ["a/1"]);
+    assert!(world.probe.first_wait("a/1") >= Duration::from_secs(6));
+}
+
+#[tokio::test]
+async fn neither_a_long_delay_nor_a_full_buffer_makes_the_group_drop_a_consumer() {
+    const ASSIGNMENTS: &str = "SELECT assignment FROM oncebox_partition_owner";
+    let world = World::with_topic(1, &[]).await;
+    let settings = world.settings().set("consumer.retry-delays-ms", "50,8000");
+    let settings = settings.set("kafka.consumer.session-timeout-ms", 4000);
+    let _consumer = world.consume(settings.set("kafka.consumer.max-poll-interval-ms", 4000)).await;
+    world.enqueue(["a/1 fails-twice"]).await;
+    world.probe.until_runs("a/1", 2).await;
+    let assignments = world.rows(ASSIGNMENTS).await;
+    world.enqueue(["b/1 fails-once"]).await;
+    assert_eq!(world.until_effects(1).await, ["b/1"]);
+
+    world.enqueue(["k0/gate gated".to_owned()].into_iter().chain(steps(1, 1500))).await;
+    world.probe.until_runs("a/1", 3).await;
+    world.probe.mend();
+    world.until_committed(1503).await;
+    assert_eq!(world.rows(ASSIGNMENTS).await, assignments);
+    assert_eq!(by_key(world.effects().await)[3..], steps(1, 1500));
+}
+
+#[tokio::test]
+async fn a_shutdown_in_the_last_attempt_rolls_back_and_costs_no_attempt() {
+    let world = World::with_topic(1, &[]).await;
+    world.enqueue(["a/1 gated-at-last"]).await;
+    let consumer = world.consume(world.settings().set("consumer.shutdown-timeout-ms", 3000)).await;
+    world.probe.until_runs("a/1", 4).await;
+    world.enqueue(["b/1 gated", "b/2"]).await;
+    world.probe.until_runs("b/1", 1).await;
+    consumer.stop().await;
+    assert_eq!((world.effects().await.len(), kafka::committed(&world.name, &world.topic).await), (0, 1));
+    assert_eq!(world.rows("SELECT attempts, crashes, token FROM oncebox_queue").await, ["3|0|NULL"]);
+
+    world.probe.mend();
+    let _consumer = world.consume(world.settings()).await;
+    assert_eq!(by_key(world.until_effects(3).await), ["a/1", "b/1", "b/2"]);
+    assert_eq!(world.probe.attempts("a/1"), [1, 2, 3, 4, 4]);
+}

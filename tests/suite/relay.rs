@@ -1,0 +1,133 @@
+//! Relays share the outbox and keep each key's order.
+
+use std::collections::HashSet;
+
+use nix::sys::signal::Signal;
+use rdkafka::Message;
+
+use crate::support::kafka::{self, ids};
+use crate::support::process::cli;
+use crate::support::proxy::Line;
+use crate::support::until;
+use crate::support::world::{World, by_key, steps};
+
+const SHARES: &str = "SELECT count(*) FROM oncebox_lane WHERE relay_id IS NOT NULL GROUP BY relay_id ORDER BY 1";
+
+/// A relay may repeat an event, but its first appearance must be in order.
+async fn first_appearances(world: &World) -> Vec<String> {
+    let mut seen = HashSet::new();
+    by_key(ids(&kafka::records(&world.topic).await).into_iter().filter(|id| seen.insert(id.clone())).collect())
+}
+
+#[tokio::test]
+async fn three_relays_keep_each_keys_order_while_they_come_and_go() {
+    let world = World::new().await;
+    let start = async || world.relay(world.settings().set("outbox.batch-size", 25).set("outbox.lease-ms", 1000)).await;
+    let mut relays = vec![start().await, start().await, start().await];
+    world.until_rows(SHARES, &["21", "21", "22"]).await;
+
+    let all = steps(60, 100);
+    for (round, some) in all.chunks(1000).enumerate() {
+        world.enqueue(some).await;
+        let leaving = relays.remove(0);
+        if round % 2 == 0 {
+            leaving.stop().await
+        } else {
+            drop(leaving)
+        }
+        relays.push(start().await);
+    }
+    world.until_outbox_is_empty().await;
+    assert_eq!(first_appearances(&world).await, by_key(all));
+    assert_eq!(world.rows("SELECT count(*), max(attempts) FROM oncebox_outbox_archive").await, ["6000|0"]);
+}
+
+#[tokio::test]
+async fn a_relay_that_shuts_down_frees_its_lanes_and_repeats_nothing() {
+    let world = World::new().await;
+    let settings = || world.settings().set("outbox.lease-ms", 3_600_000).set("outbox.batch-size", 50);
+    world.enqueue(steps(10, 300)).await;
+    let first = world.relay(settings()).await;
+    until(async || world.rows("SELECT id FROM oncebox_outbox_archive LIMIT 1").await, |sent| !sent.is_empty()).await;
+    first.stop().await;
+    assert_eq!(world.rows(SHARES).await, [""; 0]);
+
+    let _second = world.relay(settings()).await;
+    world.until_outbox_is_empty().await;
+    assert_eq!(by_key(ids(&kafka::records(&world.topic).await)), by_key(steps(10, 300)));
+}
+
+#[tokio::test]
+async fn a_key_waits_for_the_relay_that_is_stalled_on_it_while_other_keys_flow() {
+    let world = World::new().await;
+    let line = world.kafka_proxy().await;
+    let settings = || world.settings().set("outbox.batch-size", 1).set("outbox.lease-ms", 8000);
+    let _stalled = world.relay(settings().set("kafka.brokers", &line.address)).await;
+    let _well = world.relay(settings()).await;
+    world.until_rows(SHARES, &["32", "32"]).await;
+
+    line.set(Line::Stalled);
+    world.enqueue(steps(20, 2)).await;
+    let sent = until(async || first_appearances(&world).await, |sent| !sent.is_empty()).await;
+    assert!(sent.len() < 40, "the stalled relay's keys did not wait");
+    // After a lease with no answer from Kafka, it hands its lanes over.
+    world.until_outbox_is_empty().await;
+    line.set(Line::Open);
+    assert_eq!(first_appearances(&world).await, by_key(steps(20, 2)));
+}
+
+#[tokio::test]
+async fn the_lanes_of_a_frozen_relay_are_taken_over_when_its_lease_ends() {
+    let world = World::new().await;
+    let frozen = world.start(cli().arg("relay").env("ONCEBOX_OUTBOX__LEASE_MS", "1000"));
+    world.enqueue(steps(5, 400)).await;
+    until(async || world.rows("SELECT id FROM oncebox_outbox_archive LIMIT 1").await, |sent| !sent.is_empty()).await;
+    frozen.signal(Signal::SIGSTOP);
+    world.enqueue(&steps(5, 401)[2000..]).await;
+
+    let _relay = world.relay(world.settings()).await;
+    world.until_outbox_is_empty().await;
+    frozen.signal(Signal::SIGCONT);
+    frozen.terminate().await;
+    assert_eq!(first_appearances(&world).await, by_key(steps(5, 401)));
+}
+
+#[tokio::test]
+async fn keys_go_to_the_partitions_that_java_would_pick() {
+    let world = World::with_topic(12, &[]).await;
+    world.enqueue(steps(100, 1).into_iter().chain(["kafka/0".to_owned()])).await;
+    let _relay = world.relay(world.settings()).await;
+    world.until_outbox_is_empty().await;
+
+    assert_eq!(murmur2(b"kafka") & 0x7fff_ffff, 1_348_980_580);
+    let records = kafka::records(&world.topic).await;
+    assert_eq!(records.len(), 101);
+    for record in records {
+        assert_eq!(record.partition() as u32, (murmur2(record.key().unwrap()) & 0x7fff_ffff) % 12);
+    }
+}
+
+/// 32-bit MurmurHash2, with Kafka's seed.
+fn murmur2(key: &[u8]) -> u32 {
+    let scramble = |value: u32| value.wrapping_mul(0x5bd1_e995);
+    let (words, rest) = key.as_chunks::<4>();
+    let mut hash = words.iter().fold(0x9747_b28c ^ key.len() as u32, |hash, word| {
+        let word = scramble(u32::from_le_bytes(*word));
+        scramble(hash) ^ scramble(word ^ word >> 24)
+    });
+    if !rest.is_empty() {
+        hash = scramble(hash ^ rest.iter().rfold(0, |tail, &byte| tail << 8 | u32::from(byte)));
+    }
+    hash = scramble(hash ^ hash >> 13);
+    hash ^ hash >> 15
+}
+
+#[tokio::test]
+async fn with_no_retention_a_row_is_deleted_on_acknowledgement() {
+    let world = World::new().await;
+    world.enqueue(["a/1"]).await;
+    let _relay = world.relay(world.settings().set("outbox.cleanup-retention-days", 0)).await;
+    world.until_outbox_is_empty().await;
+    assert_eq!(world.rows("SELECT count(*) FROM oncebox_outbox_archive").await, ["0"]);
+    assert_eq!(ids(&kafka::records(&world.topic).await), ["a/1"]);
+}

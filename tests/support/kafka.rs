@@ -1,0 +1,139 @@
+//! Kafka as another program sees it.
+
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use tokio::task::spawn_blocking;
+
+use super::{until, variable};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+fn config() -> ClientConfig {
+    ClientConfig::new().set("bootstrap.servers", variable("KAFKA_BROKERS")).clone()
+}
+
+fn admin() -> AdminClient<DefaultClientContext> {
+    config().create().unwrap()
+}
+
+/// Runs blocking calls with a client of `group` that never joins it.
+async fn inspect<T: Send + 'static>(group: &str, look: impl FnOnce(&BaseConsumer) -> T + Send + 'static) -> T {
+    let mut config = config();
+    config.set("group.id", group).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+    spawn_blocking(move || look(&config.set("fetch.wait.max.ms", "10").create().unwrap())).await.unwrap()
+}
+
+fn partitions_of(client: &BaseConsumer, topic: &str, offset: Offset) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for partition in client.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions() {
+        list.add_partition_offset(topic, partition.id(), offset).unwrap();
+    }
+    list
+}
+
+pub async fn partition_count(topic: &str) -> usize {
+    let topic = topic.to_owned();
+    inspect("observer", move |client| partitions_of(client, &topic, Offset::Invalid).count()).await
+}
+
+/// The addresses that the brokers advertise.
+pub async fn brokers() -> Vec<(String, u16)> {
+    inspect("observer", |client| {
+        let metadata = client.fetch_metadata(Some("__consumer_offsets"), TIMEOUT).unwrap();
+        metadata.brokers().iter().map(|broker| (broker.host().to_owned(), broker.port() as u16)).collect()
+    })
+    .await
+}
+
+pub async fn create_topic(name: &str, partitions: usize, settings: &[(&str, &str)]) {
+    let topic = NewTopic::new(name, partitions as i32, TopicReplication::Fixed(-1));
+    let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
+    admin().create_topics([&topic], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+    until(async || partition_count(name).await, |&count| count == partitions).await;
+}
+
+/// Replaces all of a topic's own settings.
+pub async fn configure_topic(name: &str, key: &str, value: &str) {
+    let change = AlterConfig::new(ResourceSpecifier::Topic(name)).set(key, value);
+    admin().alter_configs([&change], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+}
+
+pub async fn delete_topics(prefix: &str) {
+    let admin = admin();
+    let Ok(metadata) = admin.inner().fetch_metadata(None, TIMEOUT) else { return };
+    let names: Vec<_> = metadata.topics().iter().map(|topic| topic.name()).filter(|n| n.starts_with(prefix)).collect();
+    if !names.is_empty() {
+        admin.delete_topics(&names, &AdminOptions::new()).await.ok();
+    }
+}
+
+/// Writes a record with Java's partitioner, and returns its partition.
+pub async fn produce(topic: &str, key: &str, payload: &[u8], headers: &[(&str, &[u8])]) -> i32 {
+    let producer: FutureProducer = config().set("partitioner", "murmur2_random").create().unwrap();
+    let headers =
+        headers.iter().fold(OwnedHeaders::new(), |all, &(key, value)| all.insert(Header { key, value: Some(value) }));
+    let record = FutureRecord::to(topic).key(key).payload(payload).headers(headers);
+    producer.send(record, TIMEOUT).await.unwrap().partition
+}
+
+/// Everything in the topic now, in order within each partition.
+pub async fn records(topic: &str) -> Vec<OwnedMessage> {
+    let topic = topic.to_owned();
+    inspect("observer", move |client| {
+        let partitions = partitions_of(client, &topic, Offset::Beginning);
+        client.assign(&partitions).unwrap();
+        let (mut records, mut unfinished) = (Vec::new(), vec![true; partitions.count()]);
+        while unfinished.contains(&true) {
+            match client.poll(TIMEOUT).expect("Kafka does not answer") {
+                Ok(record) => records.push(record.detach()),
+                Err(KafkaError::PartitionEOF(partition)) => unfinished[partition as usize] = false,
+                Err(error) => panic!("cannot read {topic}: {error}"),
+            }
+        }
+        records
+    })
+    .await
+}
+
+/// The sum of the group's committed offsets in the topic.
+pub async fn committed(group: &str, topic: &str) -> i64 {
+    let topic = topic.to_owned();
+    inspect(group, move |client| {
+        let offsets = client.committed_offsets(partitions_of(client, &topic, Offset::Invalid), TIMEOUT).unwrap();
+        offsets.elements().iter().filter_map(|partition| partition.offset().to_raw()).map(|at| at.max(0)).sum()
+    })
+    .await
+}
+
+/// Waits until the group has settled with this many members.
+pub async fn until_members(group: &str, count: usize) {
+    let describe = async || {
+        let name = group.to_owned();
+        inspect("observer", move |client| {
+            let list = client.fetch_group_list(Some(&name), TIMEOUT).ok()?;
+            list.groups().first().filter(|group| group.state() == "Stable").map(|group| group.members().len())
+        })
+        .await
+    };
+    until(describe, |&members| members == Some(count)).await;
+}
+
+/// The value of the record's last header of this name.
+pub fn header<'r>(record: &'r OwnedMessage, name: &str) -> Option<&'r [u8]> {
+    record.headers()?.iter().filter(|header| header.key == name).last()?.value
+}
+
+pub fn text(bytes: Option<&[u8]>) -> String {
+    bytes.map_or("NULL".into(), String::from_utf8_lossy).into_owned()
+}
+
+pub fn ids(records: &[OwnedMessage]) -> Vec<String> {
+    records.iter().map(|record| text(header(record, "id"))).collect()
+}

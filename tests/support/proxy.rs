@@ -1,0 +1,144 @@
+//! A loopback proxy in front of a real server, so that one test can lose it while others do not.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use url::Url;
+
+const LOOPBACK: &str = "127.0.0.1";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Line {
+    Open,
+    /// Connections are closed, and so is each new one.
+    Cut,
+    /// Connections stay open, and no byte passes.
+    Stalled,
+    /// Each HTTP request gets this status.
+    Answers(u16),
+}
+
+pub struct Proxy {
+    /// What a client is given in place of the server's URL or bootstrap list.
+    pub address: String,
+    shared: Arc<Shared>,
+    _listeners: JoinSet<()>,
+}
+
+struct Shared {
+    line: watch::Sender<Line>,
+    turned_away: AtomicUsize,
+    /// For Kafka: each broker's advertised address, and our port for it.
+    redirects: Vec<((String, u16), u16)>,
+}
+
+impl Proxy {
+    pub async fn to_url(url: &Url, default_port: u16) -> Self {
+        let (listener, port) = listen().await;
+        let server = (url.host_str().unwrap().to_owned(), url.port().unwrap_or(default_port));
+        let mut url = url.clone();
+        url.set_host(Some(LOOPBACK)).unwrap();
+        url.set_port(Some(port)).unwrap();
+        Self::start(url.into(), vec![(listener, server)], Vec::new())
+    }
+
+    pub async fn to_kafka(brokers: Vec<(String, u16)>) -> Self {
+        let (mut routes, mut redirects) = (Vec::new(), Vec::new());
+        for broker in brokers {
+            let (listener, port) = listen().await;
+            routes.push((listener, broker.clone()));
+            redirects.push((broker, port));
+        }
+        let bootstrap: Vec<_> = redirects.iter().map(|(_, port)| format!("{LOOPBACK}:{port}")).collect();
+        Self::start(bootstrap.join(","), routes, redirects)
+    }
+
+    fn start(address: String, routes: Vec<(TcpListener, (String, u16))>, redirects: Vec<((String, u16), u16)>) -> Self {
+        let shared = Arc::new(Shared { line: watch::Sender::new(Line::Open), turned_away: 0.into(), redirects });
+        let listeners = routes.into_iter().map(|(listener, server)| accept(listener, server, shared.clone())).collect();
+        Self { address, shared, _listeners: listeners }
+    }
+
+    pub fn set(&self, line: Line) {
+        self.shared.line.send_replace(line);
+    }
+
+    /// How many connections were refused so far: a measure of how long clients have kept trying.
+    pub fn turned_away(&self) -> usize {
+        self.shared.turned_away.load(Ordering::Relaxed)
+    }
+}
+
+async fn listen() -> (TcpListener, u16) {
+    let listener = TcpListener::bind((LOOPBACK, 0)).await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+async fn accept(listener: TcpListener, server: (String, u16), shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((client, _)) = listener.accept().await {
+        connections.spawn(serve(client, server.clone(), shared.clone()));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn serve(mut client: TcpStream, server: (String, u16), shared: Arc<Shared>) -> io::Result<()> {
+    let (mut line, is_closed) = (shared.line.subscribe(), |line: &Line| matches!(line, Line::Cut | Line::Answers(_)));
+    let now = *line.borrow();
+    if is_closed(&now) {
+        shared.turned_away.fetch_add(1, Ordering::Relaxed);
+        if let Line::Answers(status) = now
+            && client.read(&mut [0; 16384]).await? > 0
+        {
+            let answer = format!("HTTP/1.1 {status} Fault\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+            client.write_all(answer.as_bytes()).await?;
+        }
+        return Ok(());
+    }
+    let server = TcpStream::connect(server).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
+    tokio::select! {
+        ended = carry(from_client, to_server, &shared, false) => ended,
+        ended = carry(from_server, to_client, &shared, !shared.redirects.is_empty()) => ended,
+        _ = line.wait_for(is_closed) => Ok(()),
+    }
+}
+
+async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, shared: &Shared, redirect: bool) -> io::Result<()> {
+    let (mut line, mut bytes) = (shared.line.subscribe(), Vec::with_capacity(65536));
+    loop {
+        bytes.clear();
+        if redirect {
+            bytes = redirected_response(&mut from, &shared.redirects).await?;
+        } else if from.read_buf(&mut bytes).await? == 0 {
+            return Ok(());
+        }
+        line.wait_for(|line| *line == Line::Open).await.map(drop).ok();
+        to.write_all(&bytes).await?;
+    }
+}
+
+/// Kafka names its brokers in some responses, each as a length, a host and a 32-bit port.
+/// A client would go to them directly.
+async fn redirected_response(from: &mut OwnedReadHalf, redirects: &[((String, u16), u16)]) -> io::Result<Vec<u8>> {
+    let mut body = vec![0; from.read_u32().await? as usize];
+    from.read_exact(&mut body).await?;
+    let encode = |host: &str, port: u16| [host.as_bytes(), &u32::from(port).to_be_bytes()].concat();
+    for ((host, port), our_port) in redirects {
+        let theirs = encode(host, *port);
+        while let Some(at) = memchr::memmem::find(&body, &theirs) {
+            body[at - 1] = body[at - 1] - host.len() as u8 + LOOPBACK.len() as u8;
+            body.splice(at..at + theirs.len(), encode(LOOPBACK, *our_port));
+        }
+    }
+    Ok([&(body.len() as u32).to_be_bytes()[..], &body].concat())
+}

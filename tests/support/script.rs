@@ -1,0 +1,138 @@
+//! An event that tells its handler how to behave, and that handler.
+//!
+//! A step is written `key/n script`, as in `a/1 fails-twice`. The handler first writes `a/1` to
+//! the table `effect` and then follows the script, so every failure has something to roll back.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use diesel::prelude::*;
+use diesel_async::{RunQueryDsl, SimpleAsyncConnection};
+use oncebox::{Alert, AlertSink, BoxError, Consumer, DeadLetter, Failure, Message};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use super::until;
+use crate::database::{self, Conn};
+
+pub const SCHEMA: &str = r#"{"type": "record", "name": "Step", "namespace": "test", "fields": [
+    {"name": "name", "type": "string"}, {"name": "script", "type": "string"}]}"#;
+pub const LATER: Duration = Duration::from_millis(1500);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Step {
+    pub name: String,
+    pub script: String,
+}
+
+impl Step {
+    pub fn new(text: &str) -> Self {
+        let (name, script) = text.split_once(' ').unwrap_or((text, ""));
+        Self { name: name.to_owned(), script: script.to_owned() }
+    }
+
+    pub fn key(&self) -> &str {
+        self.name.split('/').next().unwrap()
+    }
+}
+
+diesel::table! {
+    effect (seq) { seq -> BigInt, what -> Text }
+}
+
+pub async fn write_effect(conn: &mut Conn, what: &str) -> QueryResult<()> {
+    diesel::insert_into(effect::table).values(effect::what.eq(what)).execute(conn).await.map(drop)
+}
+
+/// Sees what a rollback would hide, and lets a test mend what is broken.
+#[derive(Clone, Default)]
+pub struct Probe {
+    runs: Arc<Mutex<Vec<(String, u32, Instant)>>>,
+    alerts: Arc<Mutex<Vec<Alert>>>,
+    mended: Arc<watch::Sender<bool>>,
+}
+
+impl Probe {
+    pub fn attach(&self, consumer: Consumer<Conn>, topic: &str) -> Consumer<Conn> {
+        let probe = self.clone();
+        let handler = async move |conn: &mut Conn, message: Message<Step>| probe.handle(conn, message).await;
+        consumer.on(topic, SCHEMA, handler).on_dead_letter(mark_fail).alert(self.clone())
+    }
+
+    async fn handle(&self, conn: &mut Conn, message: Message<Step>) -> Result<(), Failure> {
+        let tombstone = Step::new("tombstone fails");
+        let (Step { name, script }, attempt) = (message.event().unwrap_or(&tombstone), message.attempt());
+        write_effect(conn, name).await?;
+        self.runs.lock().unwrap().push((name.clone(), attempt, Instant::now()));
+        let is_mended = *self.mended.borrow();
+        match script.split(' ').next().unwrap() {
+            "fails" => Err(format!("{name} failed"))?,
+            "fails-once" if attempt <= 1 => Err(format!("{name} failed"))?,
+            "fails-twice" if attempt <= 2 => Err(format!("{name} failed"))?,
+            "fails-at-length" => Err("long ".repeat(100_000))?,
+            "broken" if !is_mended => Err(format!("{name} is broken"))?,
+            "later" if attempt <= 1 => Err(Failure::retry_after(LATER, "not yet"))?,
+            "unavailable" if !is_mended => Err(Failure::unavailable("the bank is closed"))?,
+            "permanent" | "unmarkable" => Err(Failure::permanent(format!("{name} is invalid")))?,
+            "gated" => self.until_mended().await,
+            "gated-at-last" if attempt < 4 => Err(format!("{name} failed"))?,
+            "gated-at-last" => self.until_mended().await,
+            "panics" => panic!("{name} is too much"),
+            "hangs" => std::future::pending().await,
+            "swallows" => drop(conn.batch_execute(database::LOSE_TRANSACTION).await),
+            "disconnects" => conn.batch_execute(database::KILL_OWN_CONNECTION).await?,
+            "aborts" => std::process::abort(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn until_mended(&self) {
+        self.mended.subscribe().wait_for(|&mended| mended).await.unwrap();
+    }
+
+    pub fn mend(&self) {
+        self.mended.send_replace(true);
+    }
+
+    /// The attempt numbers with which the handler ran for this step.
+    pub fn attempts(&self, name: &str) -> Vec<u32> {
+        self.runs.lock().unwrap().iter().filter(|(run, ..)| run == name).map(|&(_, attempt, _)| attempt).collect()
+    }
+
+    /// The time between the step's first two runs.
+    pub fn first_wait(&self, name: &str) -> Duration {
+        let times: Vec<_> = self.runs.lock().unwrap().iter().filter(|run| run.0 == name).map(|run| run.2).collect();
+        times[1] - times[0]
+    }
+
+    /// Waits until no handler waits at the gate any more, though it is still shut.
+    pub async fn until_gated_runs_are_cancelled(&self) {
+        until(async || self.mended.receiver_count(), |&waiting| waiting == 0).await;
+    }
+
+    pub async fn until_runs(&self, name: &str, count: usize) {
+        until(async || self.attempts(name), |attempts| attempts.len() >= count).await;
+    }
+
+    pub async fn until_alerts(&self, count: usize) -> Vec<Alert> {
+        until(async || self.alerts.lock().unwrap().clone(), |alerts| alerts.len() >= count).await
+    }
+}
+
+impl AlertSink for Probe {
+    async fn send(&self, alerts: &[Alert]) -> Result<(), BoxError> {
+        self.alerts.lock().unwrap().extend_from_slice(alerts);
+        Ok(())
+    }
+}
+
+/// Writes `a/1 FAIL: reason`, with `?` for the name if there is no event.
+async fn mark_fail(conn: &mut Conn, letter: DeadLetter<Step>) -> Result<(), Failure> {
+    let name = letter.event().map_or("?", |step| &step.name);
+    write_effect(conn, &format!("{name} FAIL: {}", letter.reason())).await?;
+    match letter.event() {
+        Some(step) if step.script == "unmarkable" => Err("the record is locked".into()),
+        _ => Ok(()),
+    }
+}
