@@ -18,7 +18,7 @@ diesel::table! {
 }
 
 async fn count_visit(conn: &mut AsyncPgConnection, key: &[u8]) -> QueryResult<i64> {
-    use visit_count::dsl::*;
+    use crate::visit_count::dsl::*;
     let first_visit = diesel::insert_into(visit_count).values((page.eq(key), visits.eq(1)));
     first_visit.on_conflict(page).do_update().set(visits.eq(visits + 1)).returning(visits).get_result(conn).await
 }

@@ -45,7 +45,7 @@ async fn request(
     outbox: &Outbox<UserRegistrationRequested>,
     address: &str,
 ) -> anyhow::Result<i64> {
-    use registration_request::dsl::*;
+    use crate::registration_request::dsl::*;
     let event = UserRegistrationRequested {
         request_id: fastrand::i64(1..),
         email: address.to_owned(),
@@ -62,7 +62,7 @@ async fn request(
 
 /// The handler: its writes commit once. An error from `?` is retried.
 async fn create_user(conn: &mut AsyncPgConnection, message: Message<UserRegistrationRequested>) -> Result<(), Failure> {
-    use app_user::dsl::*;
+    use crate::app_user::dsl::*;
     let event = message.event().ok_or_else(|| Failure::permanent("a request cannot be a tombstone"))?;
     if !event.email.contains('@') {
         return Err(Failure::permanent(format!("`{}` is not an email address", event.email)));
@@ -79,7 +79,7 @@ async fn mark_fail(conn: &mut AsyncPgConnection, letter: DeadLetter<UserRegistra
 }
 
 async fn set_status(conn: &mut AsyncPgConnection, request: i64, to: &str, why: Option<&str>) -> QueryResult<()> {
-    use registration_request::dsl::*;
+    use crate::registration_request::dsl::*;
     diesel::update(registration_request.find(request)).set((status.eq(to), reason.eq(why))).execute(conn).await?;
     Ok(())
 }

@@ -21,6 +21,21 @@ pub enum Outcome<T> {
     Duplicate,
 }
 
+/// Names an async closure's future, in order to require `Send` of it.
+pub trait SendFuture<Argument, Output> {
+    type Future: Future<Output = Output> + Send;
+
+    fn start(self, argument: Argument) -> Self::Future;
+}
+
+impl<F: FnOnce(A) -> Fut, A, Fut: Future + Send> SendFuture<A, Fut::Output> for F {
+    type Future = Fut;
+
+    fn start(self, argument: A) -> Fut {
+        self(argument)
+    }
+}
+
 impl Inbox {
     /// Ids are remembered for each consumer and topic, so both names must stay the same for good.
     pub fn new(consumer: impl Into<String>, topic: impl Into<String>) -> Self {
@@ -34,18 +49,30 @@ impl Inbox {
     ///
     /// `conn` must not be inside a transaction, where a commit would only release a savepoint.
     /// Drop the connection if this future is cancelled or the handler panics.
-    pub async fn handle<C, T, E>(
+    // Not `async fn`: rustc cannot prove its future `Send` for a pool's guard, which has a lifetime.
+    pub fn handle<C, F, T, E>(
         &self,
         conn: &mut C,
         message_id: impl AsRef<[u8]>,
-        handler: impl AsyncFnOnce(&mut C) -> Result<T, E>,
-    ) -> Result<Outcome<T>, E>
+        handler: F,
+    ) -> impl Future<Output = Result<Outcome<T>, E>> + Send
     where
         C: Connection,
-        E: From<Error>,
+        F: AsyncFnOnce(&mut C) -> Result<T, E> + for<'c> SendFuture<&'c mut C, Result<T, E>> + Send,
+        T: Send,
+        E: From<Error> + Send,
     {
-        let outer_depth = self.check(conn, message_id.as_ref())?;
-        let message_id = stored_id(message_id.as_ref());
+        self.handle_owned(conn, message_id.as_ref().to_vec(), handler)
+    }
+
+    async fn handle_owned<C: Connection, T, E: From<Error>>(
+        &self,
+        conn: &mut C,
+        message_id: Vec<u8>,
+        handler: impl for<'c> SendFuture<&'c mut C, Result<T, E>>,
+    ) -> Result<Outcome<T>, E> {
+        let outer_depth = self.check(conn, &message_id)?;
+        let message_id = stored_id(&message_id);
         let identity = Identity { consumer: &self.consumer, topic: &self.topic, message_id: &message_id };
 
         conn.begin_transaction().await.map_err(Error::from)?;
@@ -53,7 +80,7 @@ impl Inbox {
             if !inbox::record_done(conn, identity).await? {
                 return Ok(Outcome::Duplicate);
             }
-            let value = handler(conn).await?;
+            let value = handler.start(conn).await?;
             inbox::prove_alive(conn, Some(outer_depth + 1)).await?;
             conn.commit_transaction().await.map_err(Error::from)?;
             Ok(Outcome::Processed(value))

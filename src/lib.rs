@@ -1,4 +1,5 @@
 #![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
 // With no database there is no connection to use the store with.
 #![cfg_attr(not(feature = "postgres"), allow(dead_code))]
 

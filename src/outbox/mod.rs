@@ -7,6 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use entry::Entry;
+use futures_util::TryFutureExt;
 use serde::Serialize;
 
 use crate::avro::{self, Schema};
@@ -94,30 +95,35 @@ impl<T> Outbox<T> {
     ///
     /// Events with the same key take effect in order. An event that cannot be encoded or is over
     /// a limit is refused before any SQL runs, so the transaction stays usable.
-    pub async fn enqueue(&self, conn: &mut impl Connection, key: impl AsRef<[u8]>, event: &T) -> Result<String> {
-        self.enqueue_entry(conn, Entry::new(event).key(key)).await
+    pub fn enqueue(
+        &self,
+        conn: &mut impl Connection,
+        key: impl AsRef<[u8]>,
+        event: &T,
+    ) -> impl Future<Output = Result<String>> + Send {
+        self.enqueue_entry(conn, Entry::new(event).key(key))
     }
 
     /// Like [`enqueue`](Self::enqueue), with a chosen id, headers, no key, or a tombstone.
-    pub async fn enqueue_entry(&self, conn: &mut impl Connection, entry: Entry<'_, T>) -> Result<String> {
-        let rows = [self.row(entry)?];
-        insert(conn, &rows).await?;
-        let [row] = rows;
-        Ok(row.message_id)
+    pub fn enqueue_entry(
+        &self,
+        conn: &mut impl Connection,
+        entry: Entry<'_, T>,
+    ) -> impl Future<Output = Result<String>> + Send {
+        self.enqueue_all(conn, [entry]).map_ok(|ids| ids.concat())
     }
 
     /// Adds all of the entries, in order, or none. Returns their message ids.
-    pub async fn enqueue_all<'e>(
+    // Not `async fn`: rustc cannot prove its future `Send` when the iterator holds a closure.
+    pub fn enqueue_all<'e>(
         &self,
         conn: &mut impl Connection,
         entries: impl IntoIterator<Item = Entry<'e, T>>,
-    ) -> Result<Vec<String>>
+    ) -> impl Future<Output = Result<Vec<String>>> + Send
     where
         T: 'e,
     {
-        let rows = entries.into_iter().map(|entry| self.row(entry)).collect::<Result<Vec<_>>>()?;
-        insert(conn, &rows).await?;
-        Ok(rows.into_iter().map(|row| row.message_id).collect())
+        insert(conn, entries.into_iter().map(|entry| self.row(entry)).collect())
     }
 
     fn row(&self, entry: Entry<'_, T>) -> Result<NewRow<'_>> {
@@ -141,10 +147,11 @@ impl<T> Outbox<T> {
     }
 }
 
-async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<()> {
-    outbox::insert(db, rows).await?;
+async fn insert(db: &mut dyn Session, rows: Result<Vec<NewRow<'_>>>) -> Result<Vec<String>> {
+    let rows = rows?;
+    outbox::insert(db, &rows).await?;
     wake::signal();
-    Ok(())
+    Ok(rows.into_iter().map(|row| row.message_id).collect())
 }
 
 async fn settle_schema_id(db: &mut dyn Session, registry: &Registry, subject: &str, schema: &str) -> Result<u32> {

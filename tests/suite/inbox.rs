@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use diesel::QueryResult;
 use diesel_async::{AsyncConnection, SimpleAsyncConnection};
-use oncebox::{BoxError, Inbox, Outbox, Outcome};
+use oncebox::{BoxError, Entry, Inbox, Outbox, Outcome};
 
 use crate::database::{self, Conn};
 use crate::support::script::write_effect;
@@ -63,17 +63,22 @@ async fn a_rival_waits_for_the_first_deliverys_verdict() {
     let (first, second, inbox) = (&mut world.connect().await, &mut world.connect().await, billing());
     for (id, first_commits) in [("1", true), ("2", false)] {
         let (started, has_started) = tokio::sync::oneshot::channel();
+        let (waiting, rival_waits) = tokio::sync::oneshot::channel();
         let slow = inbox.handle(first, id, async |conn| -> Result<(), BoxError> {
             write_effect(conn, "first").await?;
             started.send(()).unwrap();
-            until(async || world.database.lock_waiters().await, |&waiters| waiters == 1).await;
+            rival_waits.await.unwrap();
             if first_commits { Ok(()) } else { Err("failed".into()) }
         });
         let rival = async {
             has_started.await.unwrap();
             deliver(second, &inbox, id, "second").await
         };
-        let (_, rival) = tokio::join!(slow, rival);
+        let watch = async {
+            until(async || world.database.lock_waiters().await, |&waiters| waiters == 1).await;
+            waiting.send(()).unwrap();
+        };
+        let (_, rival, ()) = tokio::join!(slow, rival, watch);
         assert_eq!(rival == Outcome::Duplicate, first_commits);
     }
     assert_eq!(world.effects().await, ["first", "second"]);
@@ -114,7 +119,7 @@ async fn enqueue_and_handle_run_in_a_spawned_task_on_a_pooled_connection() {
         let (mut conn, inbox) = (pool.get().await.unwrap(), billing());
         let handling = inbox.handle(&mut conn, "1", async |conn| -> QueryResult<String> {
             write_effect(conn, &effect).await?;
-            Ok(outbox.enqueue(conn, &effect, &effect).await?)
+            Ok(outbox.enqueue_all(conn, [&effect].map(|event| Entry::new(event).key(event))).await?.concat())
         });
         handling.await
     });
@@ -144,7 +149,7 @@ async fn after_a_cancellation_at_any_point_the_pools_one_connection_still_commit
     let (outbox, inbox) = (Outbox::json(&world.topic).unwrap(), billing());
     let work = async |conn: &mut Conn, id: &str| -> QueryResult<()> {
         write_effect(conn, id).await?;
-        outbox.enqueue_entry(conn, oncebox::Entry::new(&0).id(id)).await?;
+        outbox.enqueue_entry(conn, Entry::new(&0).id(id)).await?;
         Ok(())
     };
     for through_inbox in [true, false] {

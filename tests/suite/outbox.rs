@@ -1,7 +1,7 @@
 //! An event is published if and only if its transaction committed.
 
 use diesel_async::{AsyncConnection, SimpleAsyncConnection};
-use oncebox::{BoxError, Entry, ErrorKind, Outbox};
+use oncebox::{Entry, ErrorKind, Outbox};
 use rdkafka::Message;
 
 use crate::support::kafka::{self, header, ids, text};
@@ -35,14 +35,12 @@ async fn a_rollback_publishes_nothing() {
     let world = World::new().await;
     let _relay = world.relay(world.settings()).await;
     let (outbox, mut conn) = (world.outbox().await, world.connect().await);
-    let rolled_back = conn.transaction(async |conn| -> Result<(), BoxError> {
-        outbox.enqueue(conn, "a", &Step::new("a/1")).await?;
-        // The relay has passed over the open transaction's row once this one is sent.
-        world.enqueue(["a/2"]).await;
-        world.until_outbox_is_empty().await;
-        Err("changed my mind".into())
-    });
-    assert_eq!(rolled_back.await.unwrap_err().to_string(), "changed my mind");
+    conn.batch_execute("BEGIN").await.unwrap();
+    outbox.enqueue(&mut conn, "a", &Step::new("a/1")).await.unwrap();
+    // The relay has passed over the open transaction's row once this one is sent.
+    world.enqueue(["a/2"]).await;
+    world.until_outbox_is_empty().await;
+    conn.batch_execute("ROLLBACK").await.unwrap();
     world.enqueue(["a/3"]).await;
     world.until_outbox_is_empty().await;
     assert_eq!(ids(&kafka::records(&world.topic).await), ["a/2", "a/3"]);
@@ -53,13 +51,11 @@ async fn an_event_that_commits_after_a_later_one_was_sent_is_published_too() {
     let world = World::with_topic(1, &[]).await;
     let _relay = world.relay(world.settings()).await;
     let (outbox, mut conn) = (world.outbox().await, world.connect().await);
-    let late = conn.transaction(async |conn| {
-        outbox.enqueue_entry(conn, Entry::new(&Step::new("a/1")).key("a").id("a/1")).await?;
-        world.enqueue(["b/1"]).await;
-        world.until_outbox_is_empty().await;
-        oncebox::Result::<()>::Ok(())
-    });
-    late.await.unwrap();
+    conn.batch_execute("BEGIN").await.unwrap();
+    outbox.enqueue_entry(&mut conn, Entry::new(&Step::new("a/1")).key("a").id("a/1")).await.unwrap();
+    world.enqueue(["b/1"]).await;
+    world.until_outbox_is_empty().await;
+    conn.batch_execute("COMMIT").await.unwrap();
     world.until_outbox_is_empty().await;
     assert_eq!(ids(&kafka::records(&world.topic).await), ["b/1", "a/1"]);
 }

@@ -6,7 +6,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceS
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
+use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use tokio::task::spawn_blocking;
@@ -15,7 +15,7 @@ use super::{until, variable};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-fn config() -> ClientConfig {
+pub fn config() -> ClientConfig {
     ClientConfig::new().set("bootstrap.servers", variable("KAFKA_BROKERS")).clone()
 }
 
@@ -27,10 +27,14 @@ fn admin() -> AdminClient<DefaultClientContext> {
 async fn inspect<T: Send + 'static>(group: &str, look: impl FnOnce(&BaseConsumer) -> T + Send + 'static) -> T {
     let mut config = config();
     config.set("group.id", group).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
-    spawn_blocking(move || look(&config.set("fetch.wait.max.ms", "10").create().unwrap())).await.unwrap()
+    spawn_blocking(move || {
+        look(&config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "10").create().unwrap())
+    })
+    .await
+    .unwrap()
 }
 
-fn partitions_of(client: &BaseConsumer, topic: &str, offset: Offset) -> TopicPartitionList {
+pub fn partitions_of(client: &BaseConsumer, topic: &str, offset: Offset) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     for partition in client.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions() {
         list.add_partition_offset(topic, partition.id(), offset).unwrap();
@@ -85,19 +89,24 @@ pub async fn produce(topic: &str, key: &str, payload: &[u8], headers: &[(&str, &
 
 /// Everything in the topic now, in order within each partition.
 pub async fn records(topic: &str) -> Vec<OwnedMessage> {
+    fold(topic, Vec::new(), |records, record| records.push(record.detach())).await
+}
+
+/// Like [`records`], for a topic too large to keep.
+pub async fn fold<T: Send + 'static>(topic: &str, mut state: T, visit: fn(&mut T, &BorrowedMessage<'_>)) -> T {
     let topic = topic.to_owned();
     inspect("observer", move |client| {
         let partitions = partitions_of(client, &topic, Offset::Beginning);
         client.assign(&partitions).unwrap();
-        let (mut records, mut unfinished) = (Vec::new(), vec![true; partitions.count()]);
+        let mut unfinished = vec![true; partitions.count()];
         while unfinished.contains(&true) {
             match client.poll(TIMEOUT).expect("Kafka does not answer") {
-                Ok(record) => records.push(record.detach()),
+                Ok(record) => visit(&mut state, &record),
                 Err(KafkaError::PartitionEOF(partition)) => unfinished[partition as usize] = false,
                 Err(error) => panic!("cannot read {topic}: {error}"),
             }
         }
-        records
+        state
     })
     .await
 }

@@ -1,6 +1,7 @@
 //! One test's own tables, topics and consumer group on the shared servers.
 
 use diesel_async::AsyncConnection;
+use futures_util::future::BoxFuture;
 use oncebox::{Consumer, Entry, Outbox, Registry, Relay, Settings, SettingsBuilder};
 use tokio::process::Command;
 use tokio::sync::oneshot;
@@ -72,10 +73,12 @@ impl World {
     }
 
     /// Commits the steps in order. Each has its name as its message id.
-    pub async fn enqueue<S: AsRef<str>>(&self, steps: impl IntoIterator<Item = S>) {
+    pub fn enqueue(&self, steps: impl IntoIterator<Item: AsRef<str>>) -> BoxFuture<'_, ()> {
         let steps: Vec<_> = steps.into_iter().map(|text| Step::new(text.as_ref())).collect();
-        let entries = steps.iter().map(|step| Entry::new(step).key(step.key()).id(&step.name));
-        self.outbox().await.enqueue_all(&mut self.connect().await, entries).await.unwrap();
+        Box::pin(async move {
+            let entries: Vec<_> = steps.iter().map(|step| Entry::new(step).key(step.key()).id(&step.name)).collect();
+            self.outbox().await.enqueue_all(&mut self.connect().await, entries).await.unwrap();
+        })
     }
 
     pub async fn relay(&self, settings: SettingsBuilder) -> Running {
