@@ -8,16 +8,23 @@ registry_fetch() {
 
 registry_start() {
   reserve_port registry
+  # One request at a time: registrations that overlap corrupt its in-memory store.
   spawn registry "$DEV/registry" "$JDK/bin/java" -Xmx512m -Djava.net.preferIPv4Stack=true \
     -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port="$(port registry)" \
-    -Dquarkus.oidc.tenant-enabled=false -jar target/quarkus-app/quarkus-run.jar
+    -Dquarkus.thread-pool.max-threads=1 -Dquarkus.oidc.tenant-enabled=false -jar target/quarkus-app/quarkus-run.jar
 }
 
 # Apicurio checks no compatibility until told to; Confluent's registry defaults to BACKWARD.
 registry_await() {
-  await_ready registry curl --disable --silent --fail --noproxy '*' --max-time 10 \
-    --request PUT --header 'Content-Type: application/vnd.schemaregistry.v1+json' \
-    --data '{"compatibility": "BACKWARD"}' "$(registry_address)/config"
+  await_ready registry registry_request PUT config '{"compatibility": "BACKWARD"}'
+  # Its first registration takes seconds, which would hold up those behind it.
+  await_ready registry registry_request POST subjects/warm-up/versions '{"schema": "\"string\""}'
+}
+
+# registry_request <method> <path> <body>
+registry_request() {
+  curl --disable --silent --fail --noproxy '*' --max-time 30 --request "$1" \
+    --header 'Content-Type: application/vnd.schemaregistry.v1+json' --data "$3" "$(registry_address)/$2"
 }
 
 registry_address() { echo "http://127.0.0.1:$(port registry)/apis/ccompat/v6"; }
