@@ -86,6 +86,7 @@ impl dyn Session + '_ {
         Ok(self.run_statement(statement).await?)
     }
 
+    #[cfg(feature = "kafka")]
     pub(super) async fn rows<T>(
         &mut self,
         statement: Statement<'_>,

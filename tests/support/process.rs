@@ -56,6 +56,7 @@ impl Process {
     }
 
     /// The most memory that it has had resident.
+    #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn peak_mib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
