@@ -9,10 +9,10 @@
 #   _stop     stops it
 #   _erase    deletes its data (only the servers in STORES)
 
-SERVERS=(postgres kafka registry)
+SERVERS=(postgres mysql kafka registry)
 # Those whose data holds schema ids.
-STORES=(postgres kafka)
-declare -A VARIABLE=([postgres]=DATABASE_URL [kafka]=KAFKA_BROKERS [registry]=SCHEMA_REGISTRY_URL)
+STORES=(postgres mysql kafka)
+declare -A VARIABLE=([postgres]=DATABASE_URL [mysql]=MYSQL_URL [kafka]=KAFKA_BROKERS [registry]=SCHEMA_REGISTRY_URL)
 
 # Exports every server's variable.
 servers_up() {

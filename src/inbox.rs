@@ -1,9 +1,10 @@
 //! One effect for each message, in any consumer loop.
 
 use crate::names::{MAX_ID_BYTES, is_storable_id, stored_id};
-use crate::store::Session;
+use crate::store::blocking::{Blocking, finish};
 use crate::store::inbox::{self, Identity};
-use crate::{Connection, Error, ErrorKind, Result};
+use crate::store::{Session, transaction};
+use crate::{BlockingConnection, Connection, Error, ErrorKind, Result};
 
 /// Makes a handler's database effect happen once for each message id, with any broker.
 #[derive(Debug, Clone)]
@@ -62,33 +63,44 @@ impl Inbox {
         T: Send,
         E: From<Error> + Send,
     {
-        self.handle_owned(conn, message_id.as_ref().to_vec(), handler)
+        let message_id = message_id.as_ref().to_vec();
+        async move {
+            let Some(depth) = self.open(conn, &message_id).await? else { return Ok(Outcome::Duplicate) };
+            let handled = handler.start(conn).await;
+            close(conn, depth, handled).await
+        }
     }
 
-    async fn handle_owned<C: Connection, T, E: From<Error>>(
+    /// [`handle`](Self::handle) on a plain diesel connection.
+    pub fn handle_blocking<C: BlockingConnection, T, E: From<Error>>(
         &self,
         conn: &mut C,
-        message_id: Vec<u8>,
-        handler: impl for<'c> SendFuture<&'c mut C, Result<T, E>>,
+        message_id: impl AsRef<[u8]>,
+        handler: impl FnOnce(&mut C) -> Result<T, E>,
     ) -> Result<Outcome<T>, E> {
-        let outer_depth = self.check(conn, &message_id)?;
-        let message_id = stored_id(&message_id);
-        let identity = Identity { consumer: &self.consumer, topic: &self.topic, message_id: &message_id };
+        let opened = finish(self.open(&mut Blocking(conn), message_id.as_ref()))?;
+        let Some(depth) = opened else { return Ok(Outcome::Duplicate) };
+        let handled = handler(conn);
+        finish(close(&mut Blocking(conn), depth, handled))
+    }
 
-        conn.begin_transaction().await.map_err(Error::from)?;
-        let outcome = async {
-            if !inbox::record_done(conn, identity).await? {
-                return Ok(Outcome::Duplicate);
+    /// Begins and records the id. Returns the depth outside, or `None` for a duplicate.
+    async fn open(&self, db: &mut dyn Session, message_id: &[u8]) -> Result<Option<u32>> {
+        let depth = self.check(db, message_id)?;
+        let message_id = stored_id(message_id);
+        let identity = Identity { consumer: &self.consumer, topic: &self.topic, message_id: &message_id };
+        let is_new = async {
+            match depth {
+                0 => transaction::begin_plainly(db).await?,
+                _ => db.begin_transaction().await?,
             }
-            let value = handler.start(conn).await?;
-            inbox::prove_alive(conn, Some(outer_depth + 1)).await?;
-            conn.commit_transaction().await.map_err(Error::from)?;
-            Ok(Outcome::Processed(value))
+            inbox::record_done(db, identity).await
+        };
+        let is_new = is_new.await;
+        if !matches!(is_new, Ok(true)) {
+            roll_back(db, depth).await;
         }
-        .await;
-        // The outcome stands if this fails, and diesel then marks the connection as broken.
-        inbox::roll_back_to(conn, outer_depth).await.ok();
-        outcome
+        Ok(is_new?.then_some(depth))
     }
 
     /// Returns the transaction depth, which is not zero inside diesel's test transaction.
@@ -110,5 +122,28 @@ impl Inbox {
                  after a cancelled call, use a new connection",
             )
         })
+    }
+}
+
+async fn close<T, E: From<Error>>(db: &mut dyn Session, depth: u32, handled: Result<T, E>) -> Result<Outcome<T>, E> {
+    let committed = match (handled.is_ok(), depth) {
+        (false, _) => Ok(()),
+        (true, 0) => transaction::commit_after_handler(db).await,
+        // Releasing a savepoint fails by itself if the transaction was lost.
+        (true, _) => db.commit_transaction().await.map_err(Error::from),
+    };
+    if handled.is_err() || committed.is_err() {
+        roll_back(db, depth).await;
+    }
+    committed?;
+    handled.map(Outcome::Processed)
+}
+
+/// The outcome stands if this fails, and the connection then counts as broken.
+async fn roll_back(db: &mut dyn Session, depth: u32) {
+    if depth == 0 {
+        transaction::roll_back(db).await.ok();
+    } else {
+        while db.transaction_depth() > Some(depth) && db.rollback_transaction().await.is_ok() {}
     }
 }

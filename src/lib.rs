@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 // With no database there is no connection to use the store with.
-#![cfg_attr(not(feature = "postgres"), allow(dead_code))]
+#![cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(dead_code))]
 
 mod avro;
 mod error;
@@ -38,7 +38,10 @@ pub use inbox::{Inbox, Outcome};
 pub use outbox::{Entry, Outbox};
 pub use settings::{Settings, SettingsBuilder, SubjectStrategy};
 pub use store::Connection;
-pub use store::migrations::migrate;
+pub use store::blocking::BlockingConnection;
+pub use store::migrations::{migrate, migrate_blocking};
+#[cfg(feature = "mysql")]
+pub use store::mysql;
 #[cfg(feature = "postgres")]
 pub use store::postgres;
 #[cfg(feature = "kafka")]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use oncebox::{BoxError, Relay, Settings};
+use oncebox::{BoxError, Connection, Pool, Relay, Settings};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -51,19 +51,31 @@ async fn main() -> ExitCode {
 
 async fn run(cli: Cli) -> Result<(), BoxError> {
     let settings = Settings::load(cli.config.as_deref())?;
-    match cli.command {
-        Command::Migrate => {
+    match settings.database_url()?.split_once("://") {
+        Some(("postgres" | "postgresql", _)) => {
             let pool = oncebox::postgres::pool(&settings).await?;
-            match oncebox::migrate(&mut pool.get().await?).await? {
-                0 => println!("oncebox's tables are up to date"),
-                applied => println!("applied {applied} migration(s)"),
-            }
+            execute(cli.command, &settings, pool.get_owned().await?, pool).await
         }
-        Command::Relay => {
-            let shutdown = termination()?;
-            let pool = oncebox::postgres::pool(&settings).await?;
-            Relay::new(pool, &settings).run(shutdown).await?;
+        Some(("mysql", _)) => {
+            let pool = oncebox::mysql::pool(&settings).await?;
+            execute(cli.command, &settings, pool.get_owned().await?, pool).await
         }
+        _ => Err("DATABASE_URL must start with postgres:// or mysql://".into()),
+    }
+}
+
+async fn execute(
+    command: Command,
+    settings: &Settings,
+    mut conn: impl Connection,
+    pool: impl Pool,
+) -> Result<(), BoxError> {
+    match command {
+        Command::Relay => Relay::new(pool, settings).run(termination()?).await?,
+        Command::Migrate => match oncebox::migrate(&mut conn).await? {
+            0 => println!("oncebox's tables are up to date"),
+            applied => println!("applied {applied} migration(s)"),
+        },
     }
     Ok(())
 }

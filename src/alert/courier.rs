@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Alert, AlertSink, LogSink};
 use crate::store::alerts::{self, Audience};
-use crate::store::transaction::Link;
+use crate::store::link::Link;
 use crate::text::tame;
 use crate::{BoxError, Result};
 

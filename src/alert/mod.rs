@@ -37,7 +37,7 @@ pub enum AlertKind {
 }
 
 impl AlertKind {
-    fn stored_name(self) -> &'static str {
+    pub(crate) fn stored_name(self) -> &'static str {
         match self {
             Self::DeadLetter => "dead-letter",
             Self::UnmarkedDeadLetter => "unmarked-dead-letter",
@@ -54,7 +54,7 @@ impl AlertKind {
         message_id: &str,
         detail: &str,
     ) -> Result<()> {
-        alerts::raise(db, self.stored_name(), consumer, &tame(topic), message_id, detail).await
+        alerts::raise(db, self.stored_name(), consumer, topic, message_id, detail).await
     }
 }
 
@@ -98,7 +98,7 @@ impl From<AlertRow> for Alert {
             id: row.id,
             kind,
             consumer: row.consumer,
-            topic: row.topic,
+            topic: tame(&row.topic),
             message_id: row.message_id,
             detail: row.detail,
         }

@@ -15,8 +15,10 @@ use crate::outage::Backoff;
 use crate::retry::policy::{self, Setback};
 use crate::retry::topics::Stage;
 use crate::retry::{self, headers};
+use crate::store::Session;
+use crate::store::link::in_time;
 use crate::store::queue::{self, Admission, Phase, Progress};
-use crate::store::transaction::{Durability, in_time};
+use crate::store::transaction::{Durability, begin_for_handler, roll_back};
 use crate::{Cause, Result};
 
 impl<C: Send + 'static> Worker<C> {
@@ -63,14 +65,14 @@ impl<C: Send + 'static> Worker<C> {
         };
         // An outside call needs the queue's lease: no transaction is open to keep rivals away.
         if let Work::Direct(effect) = self.bind(&self.dispatch(record).await?, envelope).map_err(Mishap::Setback)? {
-            let _pass = self.pass_gate(suspicion.must_run_alone).await;
+            let _pass = self.gate.pass(suspicion.must_run_alone).await;
             let mut loan = self.lend().await?;
-            let db = loan.driver();
+            let db = loan.session();
             let admission = in_time(async {
-                self.handler_transaction.begin(db).await?;
+                begin_for_handler(db, self.settings.handler_timeout).await?;
                 let admission = queue::admit(db, self.identity(record, id), key).await?;
                 if admission != Admission::Free {
-                    db.rollback_transaction().await?;
+                    roll_back(db).await?;
                 }
                 Ok(admission)
             });
@@ -85,11 +87,30 @@ impl<C: Send + 'static> Worker<C> {
         }
         // The key's head may just have left, so the key needs a step even if it was held.
         self.queue_waiting(arrival).await?;
-        Ok(Then::Step)
+        Ok(Then::StepHeld)
+    }
+
+    /// Queues records of one line together. Returns `false` if their partition is no longer ours.
+    pub(super) async fn queue_all(&self, arrivals: &[&Arrival], ownership: &Ownership) -> bool {
+        let append_all = || {
+            self.transact(Durability::Durable, |db| {
+                Box::pin(async {
+                    for arrival in arrivals {
+                        self.append(db, arrival).await?;
+                    }
+                    Ok(())
+                })
+            })
+        };
+        !ownership.wanted.is_cancelled() && self.persist(&ownership.wanted, append_all).await.is_some()
     }
 
     /// Queues a message that has not run here. Returns `false` for a duplicate.
     async fn queue_waiting(&self, arrival: &Arrival) -> Result<bool> {
+        self.transact(Durability::Durable, |db| Box::pin(self.append(db, arrival))).await
+    }
+
+    async fn append(&self, db: &mut dyn Session, arrival: &Arrival) -> Result<bool> {
         let Arrival { record, id, key, stage, .. } = arrival;
         let mut progress = Progress::default();
         if *stage == Stage::Dead {
@@ -97,11 +118,7 @@ impl<C: Send + 'static> Worker<C> {
                 .unwrap_or_else(|| "another program wrote this record to the DLT".to_owned());
             progress = Progress { phase: Phase::Fail, cause: Some(Cause::Foreign), error: Some(error), ..progress };
         }
-        let identity = self.identity(record, id);
-        let due = self.transact(Durability::Durable, |db| {
-            Box::pin(queue::append(db, identity, key, record, &progress, Duration::ZERO))
-        });
-        Ok(due.await?.is_some())
+        queue::append(db, self.identity(record, id), key, record, &progress, Duration::ZERO).await
     }
 
     async fn queue_failed(&self, arrival: &Arrival, setback: &Setback) -> Result<Then> {
@@ -111,11 +128,11 @@ impl<C: Send + 'static> Worker<C> {
         let destination = self.source(record)?.retry_topics.destination(next);
         let queued = self.transact(Durability::Durable, |db| {
             Box::pin(async {
-                let due_ms = queue::append(db, identity, key, record, &progress, next.wait()).await?;
-                if let Some((topic, due_ms)) = destination.zip(due_ms) {
-                    retry::forward(db, identity, record, &progress, topic, due_ms).await?;
+                let is_new = queue::append(db, identity, key, record, &progress, next.wait()).await?;
+                if let Some(topic) = destination.filter(|_| is_new) {
+                    retry::forward(db, identity, record, &progress, topic, next.wait()).await?;
                 }
-                Ok(due_ms.is_some())
+                Ok(is_new)
             })
         });
         if queued.await? {

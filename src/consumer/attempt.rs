@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
@@ -11,14 +12,17 @@ use super::health::Condition;
 use super::route::{Complaint, Effect};
 use super::worker::Worker;
 use crate::retry::policy::Setback;
-use crate::store::inbox::{prove_alive, roll_back_to};
+use crate::store::link::in_time;
 use crate::store::pool::Loan;
-use crate::store::transaction::in_time;
+use crate::store::transaction::{commit_after_handler, roll_back};
 use crate::text::tame;
 use crate::{Cause, Error, ErrorKind};
 
 /// A handler that blocks its thread also slows the witness, and must not be excused for ever.
 const MAX_SLOW_EXCUSES: u32 = 2;
+/// Each of these runs began on a working connection, so it may be only the witness that has none.
+const MAX_DOWN_EXCUSES: u32 = 10;
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a run did not commit.
 pub(super) enum Mishap {
@@ -40,6 +44,7 @@ pub(super) struct Suspicion {
     /// Its connection broke while the database was well. A neighbour may have done that.
     pub must_run_alone: bool,
     slow_excuses: u32,
+    down_excuses: u32,
 }
 
 enum Fault {
@@ -70,28 +75,26 @@ impl<C: Send> Worker<C> {
     ) -> Result<(), Mishap> {
         let began = Instant::now();
         let ran = self.guard(async { effect(loan.connection()).await }).await;
-        let db = loan.driver();
+        let db = loan.session();
         let fault = match ran {
-            Ok(()) => {
-                let commit = async {
-                    prove_alive(db, Some(1)).await?;
-                    Ok(db.commit_transaction().await?)
-                };
-                match in_time(commit).await {
-                    Ok(()) => return Ok(()),
-                    Err(error) if error.is_temporary() => Fault::Broken(error),
-                    Err(error) => Fault::Complaint(Complaint { verdict: Verdict::Retry, error: error.to_string() }),
-                }
-            }
+            Ok(()) => match in_time(commit_after_handler(db)).await {
+                Ok(()) => return Ok(()),
+                Err(error) if error.is_temporary() => Fault::Broken(error),
+                Err(error) => Fault::Complaint(Complaint { verdict: Verdict::Retry, error: error.to_string() }),
+            },
             Err(fault) => fault,
         };
         let fault = match fault {
             // Users' errors are opaque. Whether the connection still answers says what this one is.
-            Fault::Complaint(complaint) => match in_time(roll_back_to(db, 0)).await {
+            Fault::Complaint(complaint) => match in_time(roll_back(db)).await {
                 Ok(()) => Fault::Complaint(complaint),
                 Err(_) => Fault::Broken(Error::new(ErrorKind::Unavailable, complaint.error)),
             },
-            other => other,
+            Fault::Broken(error) => Fault::Broken(error),
+            cut_short => {
+                timeout(CANCEL_TIMEOUT, loan.cancel()).await.ok();
+                cut_short
+            }
         };
         drop(loan);
         Err(self.judge(fault, began, suspicion).await)
@@ -137,7 +140,11 @@ impl<C: Send> Worker<C> {
                 suspicion.slow_excuses += 1;
                 suspicion.slow_excuses <= MAX_SLOW_EXCUSES
             }
-            Some(Condition::Down) | None => true,
+            Some(Condition::Down) => {
+                suspicion.down_excuses += 1;
+                suspicion.down_excuses <= MAX_DOWN_EXCUSES
+            }
+            None => true,
         }
     }
 

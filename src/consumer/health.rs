@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
-use crate::store::transaction::{Link, ping};
+use crate::store::link::{Link, ping};
 
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// A longer gap between two answers means that the database, or this process, stood still.

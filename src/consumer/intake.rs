@@ -26,7 +26,8 @@ const PAUSE_AFTER: Duration = Duration::from_secs(1);
 const MAX_TIMERS: usize = 10_000;
 
 enum Ended {
-    Admission(Admission, Option<Then>),
+    /// Of one line and one assignment. `None` means that they were given up.
+    Admissions(Vec<Admission>, Option<Then>),
     Step(KeyId, Then),
 }
 
@@ -162,7 +163,12 @@ impl<C: Send + 'static> Intake<C> {
             match job {
                 Job::Admit(admission) => self.running.spawn(async move {
                     let then = worker.admit(&admission.arrival, &admission.ownership).await;
-                    Ended::Admission(admission, then)
+                    Ended::Admissions(vec![admission], then)
+                }),
+                Job::Queue(admissions) => self.running.spawn(async move {
+                    let arrivals: Vec<_> = admissions.iter().map(|admission| &admission.arrival).collect();
+                    let is_queued = worker.queue_all(&arrivals, &admissions[0].ownership).await;
+                    Ended::Admissions(admissions, is_queued.then_some(Then::Step))
                 }),
                 Job::Step(key) => self.running.spawn(async move { Ended::Step(key, worker.step(&key).await) }),
             };
@@ -171,11 +177,17 @@ impl<C: Send + 'static> Intake<C> {
 
     fn note_end(&mut self, ended: Ended) {
         let (key, then) = match ended {
-            Ended::Admission(admission, then) => {
-                self.schedule.admission_ended(admission.arrival.line, admission.arrival.record.size());
+            Ended::Admissions(admissions, then) => {
+                let Admission { arrival, ownership, .. } = &admissions[0];
+                let bytes = admissions.iter().map(|admission| admission.arrival.record.size()).sum();
+                self.schedule.admissions_ended(arrival.line, admissions.len(), bytes, |next| {
+                    then == Some(Then::StepHeld)
+                        && next.arrival.key == arrival.key
+                        && Arc::ptr_eq(&next.ownership, ownership)
+                });
                 let Some(then) = then else { return };
-                self.assignments.finish(&admission);
-                (admission.arrival.key, then)
+                admissions.iter().for_each(|admission| self.assignments.finish(admission));
+                (arrival.key, then)
             }
             Ended::Step(key, then) => {
                 self.schedule.step_ended(key);
@@ -183,7 +195,7 @@ impl<C: Send + 'static> Intake<C> {
             }
         };
         match then {
-            Then::Step => self.schedule.add_step(key),
+            Then::Step | Then::StepHeld => self.schedule.add_step(key),
             // A retry record comes early if the database's clock is behind ours.
             Then::StepIn(wait) if wait <= self.worker.settings.sweep_interval => {
                 if self.timed.len() < MAX_TIMERS && self.timed.insert(key) {

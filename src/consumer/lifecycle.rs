@@ -3,13 +3,14 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::sync::{RwLock, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::arrival::Registrar;
 use super::assignments::Assignments;
 use super::dispatch::{Source, WriterSchemas};
+use super::gate::Gate;
 use super::health::Health;
 use super::intake::Intake;
 use super::worker::Worker;
@@ -19,9 +20,9 @@ use crate::kafka::{Admin, Subscription};
 use crate::outage::{OutageLog, until_answered};
 use crate::relay::Pump;
 use crate::store::alerts::Audience;
+use crate::store::link::{Link, check_migrated};
 use crate::store::owners;
 use crate::store::pool::SharedConnector;
-use crate::store::transaction::{HandlerTransaction, Link, check_migrated};
 use crate::tasks::Tasks;
 use crate::{Registry, Result};
 
@@ -52,9 +53,8 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         pool,
         sources,
         schemas,
-        handler_transaction: HandlerTransaction::new(own.handler_timeout),
         health: Health::default(),
-        gate: RwLock::default(),
+        gate: Gate::default(),
         stop: CancellationToken::new(),
         abort: CancellationToken::new(),
         outages: OutageLog::default(),

@@ -9,6 +9,7 @@ mod assignments;
 mod attempt;
 mod decoder;
 mod dispatch;
+mod gate;
 mod handler;
 mod health;
 mod intake;

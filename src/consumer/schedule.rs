@@ -8,9 +8,13 @@ use crate::store::queue::KeyId;
 /// With this many jobs waiting or running, no more records are read.
 pub(super) const MAX_JOBS: usize = 1024;
 const MAX_BYTES: usize = 16 << 20;
+/// Few enough for one short transaction, even with a distant database.
+const MAX_QUEUED_TOGETHER: usize = 100;
 
 pub(super) enum Job<A> {
     Admit(A),
+    /// The next admissions of a line whose key was just found held.
+    Queue(Vec<A>),
     /// Needs no order with the key's admissions: the database's queue gives that.
     Step(KeyId),
 }
@@ -83,11 +87,17 @@ impl<A> Schedule<A> {
         Some(job)
     }
 
-    pub(super) fn admission_ended(&mut self, line: KeyId, bytes: usize) {
-        self.admissions -= 1;
+    /// Ends a line's job. The admissions at the front that `may_queue` accepts are its next.
+    pub(super) fn admissions_ended(&mut self, line: KeyId, count: usize, bytes: usize, may_queue: impl Fn(&A) -> bool) {
+        self.admissions -= count;
         self.bytes -= bytes;
-        match self.lines.get_mut(&line).and_then(VecDeque::pop_front) {
-            Some(admission) => self.ready.push_back(Job::Admit(admission)),
+        let Some(waiting) = self.lines.get_mut(&line) else { return };
+        let job = match waiting.iter().take(MAX_QUEUED_TOGETHER).take_while(|next| may_queue(next)).count() {
+            0 => waiting.pop_front().map(Job::Admit),
+            together => Some(Job::Queue(waiting.drain(..together).collect())),
+        };
+        match job {
+            Some(job) => self.ready.push_back(job),
             None => drop(self.lines.remove(&line)),
         }
     }
@@ -128,16 +138,23 @@ mod tests {
         ) {
             let mut schedule = Schedule::default();
             lines.iter().enumerate().for_each(|(index, &line)| schedule.add_admission([line; 32], index, 1));
-            let (mut running, mut ended) = (Vec::<usize>::new(), Vec::new());
-            for pick in picks.into_iter().take(lines.len()) {
-                while let Some(Job::Admit(admission)) = schedule.start_next() {
-                    let earlier = (0..admission).filter(|&index| lines[index] == lines[admission]);
-                    prop_assert!(earlier.into_iter().all(|index| ended.contains(&index)));
-                    running.push(admission);
+            let (mut running, mut ended) = (Vec::new(), Vec::new());
+            for pick in picks {
+                while let Some(job) = schedule.start_next() {
+                    let batch = match job {
+                        Job::Admit(admission) => vec![admission],
+                        Job::Queue(batch) => batch,
+                        Job::Step(_) => unreachable!(),
+                    };
+                    let of_line = (0..lines.len()).filter(|index| lines[*index] == lines[batch[0]] && !ended.contains(index));
+                    prop_assert_eq!(&of_line.take(batch.len()).collect::<Vec<_>>(), &batch);
+                    running.push(batch);
                 }
-                let index = running.swap_remove(pick % running.len());
-                schedule.admission_ended([lines[index]; 32], 1);
-                ended.push(index);
+                if !running.is_empty() {
+                    let batch = running.swap_remove(pick % running.len());
+                    schedule.admissions_ended([lines[batch[0]]; 32], batch.len(), batch.len(), |next| next < &(pick % 40));
+                    ended.extend(batch);
+                }
             }
             prop_assert_eq!((schedule.admissions, schedule.bytes, schedule.lines.len()), (0, 0, 0));
         }

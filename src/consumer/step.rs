@@ -16,12 +16,15 @@ use crate::retry::policy::{self, Next, Setback};
 use crate::settings::HoldKeys;
 use crate::store::Session;
 use crate::store::inbox::Identity;
+use crate::store::link::{self, in_time, transact};
 use crate::store::pool::Loan;
 use crate::store::queue::{self, Head, KeyId, Phase, Progress, Queued, Take};
-use crate::store::transaction::{Durability, begin, in_time, transact};
+use crate::store::transaction::{Durability, begin, hand_over, roll_back};
 use crate::{AlertKind, Cause, DeadLetter, Record, Result};
 
-/// How long a take outlasts the timeouts of what it runs.
+/// How long a take lasts beyond an outside call. While the handler runs, its transaction's lock on
+/// the row keeps rivals away, so a dead process holds up the key for no longer than this.
+const TAKE_LEASE: Duration = Duration::from_secs(15);
 const TAKE_MARGIN: Duration = Duration::from_secs(5);
 
 /// A head that this process has the right to run.
@@ -55,12 +58,12 @@ impl<C: Send + 'static> Worker<C> {
         let (record, token) = (Arc::new(record), uuid::Uuid::now_v7().to_string());
         let take = Take { seq, token: &token };
         let dispatch = self.dispatch(&record).await?;
-        let timeouts = if dispatch.route.calls_out { 2 } else { 1 };
-        let expires_in = self.settings.handler_timeout * timeouts + TAKE_MARGIN;
+        let timeout = self.settings.handler_timeout;
+        let expires_in = timeout * dispatch.route.calls_out.into() + TAKE_LEASE.min(timeout + TAKE_MARGIN);
 
-        let pass = self.pass_gate(has_crashed || suspicion.must_run_alone).await;
+        let pass = self.gate.pass(has_crashed || suspicion.must_run_alone).await;
         let mut loan = self.lend().await?;
-        let taking = transact(loan.driver(), Durability::Repeatable, |db| Box::pin(queue::take(db, take, expires_in)));
+        let taking = transact(loan.session(), Durability::Repeatable, |db| Box::pin(queue::take(db, take, expires_in)));
         let progress = match taking.await {
             Ok(Some(progress)) => progress,
             // A rival has it, and goes on with the key.
@@ -132,17 +135,17 @@ impl<C: Send + 'static> Worker<C> {
     async fn conclude<'a>(
         &self,
         mut loan: Box<dyn Loan<C>>,
-        books: impl crate::store::transaction::Work<'a, bool>,
+        books: impl link::Work<'a, bool>,
         effect: Effect<C>,
         suspicion: &mut Suspicion,
     ) -> Result<(), Mishap> {
-        let db = loan.driver();
+        let db = loan.session();
         let still_ours = in_time(async {
             begin(db, Durability::Durable).await?;
             let still_ours = books(db).await?;
             match still_ours {
-                true => self.handler_transaction.take_over(db).await?,
-                false => db.rollback_transaction().await?,
+                true => hand_over(db, self.settings.handler_timeout).await?,
+                false => roll_back(db).await?,
             }
             Ok(still_ours)
         });
@@ -175,11 +178,11 @@ impl<C: Send + 'static> Worker<C> {
                 if next == Next::GiveUp {
                     return self.bury(db, taken, Some(setback.error())).await;
                 }
-                let due_ms = queue::reschedule(db, take, &progress, next.wait()).await?;
-                if let Some((topic, due_ms)) = destination.zip(due_ms) {
-                    retry::forward(db, identity, record, &progress, topic, due_ms).await?;
+                let still_ours = queue::reschedule(db, take, &progress, next.wait()).await?;
+                if let Some(topic) = destination.filter(|_| still_ours) {
+                    retry::forward(db, identity, record, &progress, topic, next.wait()).await?;
                 }
-                Ok(due_ms.is_some())
+                Ok(still_ours)
             })
         });
         if still_ours.await? {

@@ -4,8 +4,8 @@ use tokio::sync::mpsc;
 
 use super::worker::Worker;
 use crate::Result;
+use crate::store::link::Link;
 use crate::store::queue::{self, KeyId};
-use crate::store::transaction::Link;
 
 const PAGE: u32 = 1000;
 

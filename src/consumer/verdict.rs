@@ -4,6 +4,8 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
+use diesel::result::Error as DieselError;
+
 use crate::BoxError;
 use crate::error::describe;
 
@@ -34,13 +36,40 @@ pub trait HandlerError: fmt::Display + Send + 'static {
     }
 }
 
-impl HandlerError for diesel::result::Error {}
-impl HandlerError for crate::Error {}
-impl HandlerError for BoxError {}
+impl HandlerError for DieselError {
+    fn verdict(&self) -> Verdict {
+        usual_verdict(self)
+    }
+}
+
+impl HandlerError for crate::Error {
+    fn verdict(&self) -> Verdict {
+        usual_verdict(self)
+    }
+}
+
+impl HandlerError for BoxError {
+    fn verdict(&self) -> Verdict {
+        usual_verdict(&**self)
+    }
+}
+
+/// A full disk, or a server with no connection to spare, is an outage that leaves the connection working.
+fn usual_verdict(error: &(dyn StdError + 'static)) -> Verdict {
+    let is_outage = |error: &(dyn StdError + 'static)| match error.downcast_ref() {
+        Some(DieselError::DatabaseError(_, details)) => {
+            details.sqlstate().is_some_and(|state| ["53100", "53300", "08004"].contains(&state.as_str()))
+        }
+        _ => false,
+    };
+    let mut causes = std::iter::successors(Some(error), |&error| error.source());
+    if causes.any(is_outage) { Verdict::Unavailable } else { Verdict::Retry }
+}
+
 impl HandlerError for std::convert::Infallible {}
 
 /// Any error with a [`Verdict`], for a handler with no error type of its own. `?` makes one that
-/// is retried.
+/// is retried, unless it is diesel's report of a full disk, which is an outage.
 pub struct Failure {
     verdict: Verdict,
     error: BoxError,
@@ -70,7 +99,8 @@ impl Failure {
 
 impl<E: Into<BoxError>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self { verdict: Verdict::Retry, error: error.into() }
+        let error = error.into();
+        Self { verdict: usual_verdict(&*error), error }
     }
 }
 

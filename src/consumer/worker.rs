@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
-use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
 use super::dispatch::{Dispatch, Source, WriterSchemas};
+use super::gate::Gate;
 use super::health::Health;
 use super::message::Envelope;
 use super::route::{Work, no_effect};
@@ -16,9 +15,10 @@ use crate::outage::{Backoff, OutageLog};
 use crate::retry::policy::{Next, Setback};
 use crate::settings::{ConsumerSettings, UnknownEvents};
 use crate::store::inbox::Identity;
+use crate::store::link::{self, transact};
 use crate::store::owners::Owner;
 use crate::store::pool::{Lender, Loan};
-use crate::store::transaction::{self, Durability, HandlerTransaction, transact};
+use crate::store::transaction::Durability;
 use crate::{Cause, Error, ErrorKind, Record, Result};
 
 pub(super) struct Worker<C> {
@@ -29,10 +29,8 @@ pub(super) struct Worker<C> {
     pub pool: Arc<dyn Lender<C>>,
     pub sources: HashMap<String, Source<C>>,
     pub schemas: Option<WriterSchemas>,
-    pub handler_transaction: HandlerTransaction,
     pub health: Health,
-    /// Handlers hold it shared. A suspect holds it alone, so that what happens is its own doing.
-    pub gate: RwLock<()>,
+    pub gate: Gate,
     /// Start nothing new.
     pub stop: CancellationToken,
     /// Cancel the handlers that still run.
@@ -45,10 +43,10 @@ pub(super) struct Worker<C> {
 pub(super) enum Then {
     Rest,
     Step,
+    /// Like `Step`. The key is held, so the records behind this one may be queued in bulk.
+    StepHeld,
     StepIn(Duration),
 }
-
-pub(super) type Pass<'w> = Either<RwLockReadGuard<'w, ()>, RwLockWriteGuard<'w, ()>>;
 
 impl<C: Send + 'static> Worker<C> {
     pub(super) fn identity<'a>(&'a self, record: &'a Record, message_id: &'a str) -> Identity<'a> {
@@ -83,21 +81,12 @@ impl<C: Send + 'static> Worker<C> {
         }
     }
 
-    /// Pass the gate before taking a connection, or those who wait could hold the whole pool.
-    pub(super) async fn pass_gate(&self, alone: bool) -> Pass<'_> {
-        if alone { Either::Right(self.gate.write().await) } else { Either::Left(self.gate.read().await) }
-    }
-
     pub(super) async fn lend(&self) -> Result<Box<dyn Loan<C>>> {
         self.pool.lend().await
     }
 
-    pub(super) async fn transact<'a, T>(
-        &self,
-        durability: Durability,
-        work: impl transaction::Work<'a, T>,
-    ) -> Result<T> {
-        transact(self.lend().await?.driver(), durability, work).await
+    pub(super) async fn transact<'a, T>(&self, durability: Durability, work: impl link::Work<'a, T>) -> Result<T> {
+        transact(self.lend().await?.session(), durability, work).await
     }
 
     /// Waits before work is repeated. Returns `false` if it is no longer `wanted`.

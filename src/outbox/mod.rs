@@ -1,5 +1,6 @@
 //! Enqueuing events in the caller's transaction.
 
+mod blocking;
 mod entry;
 pub(crate) mod wake;
 

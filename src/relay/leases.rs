@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::Result;
 use crate::store::lanes::{self, LANE_COUNT, Lane, Peer};
-use crate::store::transaction::Link;
+use crate::store::link::Link;
 
 const RENEWALS_PER_LEASE: u32 = 5;
 /// While lanes are changing hands, leases are looked at more often.

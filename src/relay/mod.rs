@@ -4,6 +4,7 @@ mod leases;
 mod pace;
 mod pump;
 mod sender;
+mod settle;
 mod window;
 
 use std::fmt;
@@ -15,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use crate::alert::{Sinks, deliver_alerts};
 use crate::outage::until_answered;
 use crate::store::alerts::Audience;
+use crate::store::link::{Link, check_migrated};
 use crate::store::pool::SharedConnector;
-use crate::store::transaction::{Link, check_migrated};
 use crate::tasks::Tasks;
 use crate::{AlertSink, Pool, Result, Settings};
 

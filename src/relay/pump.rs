@@ -1,5 +1,5 @@
-//! The relay's loop. Each round is one short transaction that settles and reads, while the rows
-//! of earlier rounds are on their way to Kafka.
+//! The relay's loop. Each round settles and reads in short transactions, while the rows of
+//! earlier rounds are on their way to Kafka.
 
 use std::time::Duration;
 
@@ -10,14 +10,14 @@ use tokio_util::sync::CancellationToken;
 use super::leases::{Leases, Load};
 use super::pace;
 use super::sender::Sender;
-use super::window::{Refusal, Verdicts};
+use super::settle::Unsettled;
 use crate::outage::{Backoff, OutageLog};
 use crate::outbox::wake;
 use crate::settings::OutboxSettings;
+use crate::store::link::Link;
 use crate::store::pool::SharedConnector;
-use crate::store::transaction::Link;
-use crate::store::{Session, lanes, pending};
-use crate::{AlertKind, Result, Settings};
+use crate::store::{lanes, pending};
+use crate::{Result, Settings};
 
 /// How long verdicts may gather while the window is too full for a read.
 const SETTLE_INTERVAL: Duration = Duration::from_millis(100);
@@ -27,8 +27,7 @@ pub(crate) struct Pump {
     link: Link,
     leases: Leases,
     sender: Sender,
-    /// Kept until a round commits; writing them twice is harmless.
-    unsettled: Verdicts,
+    unsettled: Unsettled,
     enqueued: watch::Receiver<()>,
     last_round: Instant,
     last_activity: Instant,
@@ -42,7 +41,7 @@ impl Pump {
             link: Link::new(connector),
             leases: Leases::new(settings.0.outbox.lease),
             sender: Sender::new(settings)?,
-            unsettled: Verdicts::default(),
+            unsettled: Unsettled::default(),
             enqueued: wake::subscribe(),
             last_round: Instant::now(),
             last_activity: Instant::now(),
@@ -73,10 +72,7 @@ impl Pump {
     }
 
     fn can_read(&self) -> bool {
-        let window = &self.sender.window;
-        let has_room =
-            window.len() <= self.settings.batch_size as usize && window.bytes() <= self.settings.batch_bytes.into();
-        has_room && !self.leases.lanes.is_empty()
+        self.sender.has_room() && !self.leases.lanes.is_empty()
     }
 
     fn round_is_due(&self) -> Instant {
@@ -106,24 +102,24 @@ impl Pump {
     async fn round(&mut self) -> Result<()> {
         let busy_lanes = (self.leases.due <= Instant::now()).then(|| self.sender.window.busy_lanes());
         let can_read = self.can_read();
-        let loaded = self.sender.window.start_round(&mut self.unsettled);
+        let (verdicts, loaded) = self.sender.window.start_round();
+        self.unsettled.add(verdicts);
         let Self { settings, link, leases, sender, unsettled, .. } = self;
         let read = pending::Read {
             lanes: &leases.lanes,
             loaded,
+            left_out_topics: sender.window.sidelined_topics(),
             max_rows: settings.batch_size,
             max_bytes: settings.batch_bytes,
             hold_key_behind_dead: settings.hold_key_behind_dead,
         };
-        let exchange = link.transact(|db| {
-            Box::pin(async {
-                settle(db, &leases.id, unsettled, settings).await?;
-                if can_read { pending::read(db, read).await } else { Ok(Vec::new()) }
-            })
-        });
+        let exchange = async {
+            // Apart, since a relay that froze while a large answer was on its way would keep its locks.
+            unsettled.write(link, &leases.id, settings).await?;
+            if can_read { link.transact(|db| Box::pin(pending::read(db, read))).await } else { Ok(Vec::new()) }
+        };
         let rows = sender.beside(exchange).await?;
 
-        self.unsettled = Verdicts::default();
         self.last_round = Instant::now();
         if can_read {
             let bytes: i64 = rows.iter().map(|row| row.size).sum();
@@ -166,36 +162,8 @@ impl Pump {
         };
         // Rows without an answer stay pending, for the next relay.
         timeout(grace, landing).await.ok();
-        self.sender.window.start_round(&mut self.unsettled);
-        let Self { settings, link, leases, unsettled, .. } = self;
-        link.transact(|db| {
-            Box::pin(async {
-                settle(db, &leases.id, unsettled, settings).await?;
-                lanes::leave(db, &leases.id).await
-            })
-        })
-        .await
+        self.unsettled.add(self.sender.window.start_round().0);
+        self.unsettled.write(&mut self.link, &self.leases.id, &self.settings).await?;
+        self.link.transact(|db| Box::pin(lanes::leave(db, &self.leases.id))).await
     }
-}
-
-/// A row counts as sent only here, after Kafka has acknowledged it.
-async fn settle(db: &mut dyn Session, relay: &str, verdicts: &Verdicts, settings: &OutboxSettings) -> Result<()> {
-    match (&verdicts.receipts[..], settings.cleanup_retention_days) {
-        ([], _) => {}
-        (receipts, 0) => pending::delete(db, receipts).await?,
-        (receipts, _) => pending::archive(db, receipts).await?,
-    }
-    for Refusal { row, error } in &verdicts.refusals {
-        let refusals = row.attempts + 1;
-        let retry_in = pace::retry_wait(refusals, settings);
-        if !pending::charge(db, relay, row, error, retry_in).await? {
-            continue;
-        }
-        tracing::warn!(row = row.id, topic = row.topic, refusals, "an outbox row was refused: {error}");
-        if retry_in.is_none() {
-            let detail = format!("row {} was refused {refusals} times: {error}", row.id);
-            AlertKind::DeadOutboxRow.raise(db, None, &row.topic, &row.message_id, &detail).await?;
-        }
-    }
-    Ok(())
 }

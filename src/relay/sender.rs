@@ -43,6 +43,11 @@ impl Sender {
         if self.window.len() == 0 { Duration::ZERO } else { self.last_progress.elapsed() }
     }
 
+    pub(super) fn has_room(&self) -> bool {
+        let settings = &self.settings.0.outbox;
+        self.window.len() <= settings.batch_size as usize && self.window.bytes() <= settings.batch_bytes.into()
+    }
+
     pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
         if self.window.len() == 0 {
             self.last_progress = Instant::now();
@@ -73,14 +78,14 @@ impl Sender {
     }
 
     fn note_deliveries(&mut self) {
-        let now = Instant::now();
+        let (now, is_full) = (Instant::now(), !self.has_room());
         for Delivery { tag: id, result } in self.deliveries.drain(..) {
             match result {
                 Ok((partition, offset)) => self.window.acknowledged(Receipt { id, partition, offset }),
                 Err(SendError::Refused(error)) => self.window.refused(id, error),
                 Err(SendError::BatchRefused) => self.window.resend_alone(id),
                 Err(SendError::Unavailable(error)) => {
-                    self.window.defer(id);
+                    self.window.defer(id, is_full);
                     self.resume_at.get_or_insert_with(|| {
                         self.log.report(&format_args!("Kafka has not taken some events: {error}"));
                         now + self.backoff.next_wait()

@@ -21,7 +21,8 @@ pub(super) struct Slot {
 }
 
 pub(super) struct Refusal {
-    pub row: PendingRow,
+    pub id: i64,
+    pub attempts: u32,
     pub error: String,
 }
 
@@ -42,8 +43,10 @@ pub(super) struct Window {
     deferred: Vec<i64>,
     bytes: i64,
     verdicts: Verdicts,
-    /// Lines with a refusal that the read under way cannot know of.
+    /// Lines that were dropped during the read under way, which would bring only their later rows.
     blocked: HashSet<Line>,
+    /// Topics that Kafka does not take now, each with the one row that keeps trying.
+    sidelined: HashMap<String, i64>,
     hasher: RandomState,
 }
 
@@ -72,13 +75,16 @@ impl Window {
         self.slots.values().map(|slot| slot.row.lane).collect::<HashSet<_>>().into_iter().collect()
     }
 
-    /// Moves the verdicts so far to `unsettled`, and returns the ids that a read must leave out.
+    /// Returns the verdicts so far, and the ids that a read must leave out.
     /// The read must come after those verdicts are written, and its rows go to [`Self::load`].
-    pub(super) fn start_round(&mut self, unsettled: &mut Verdicts) -> Vec<i64> {
-        unsettled.receipts.append(&mut self.verdicts.receipts);
-        unsettled.refusals.append(&mut self.verdicts.refusals);
+    pub(super) fn start_round(&mut self) -> (Verdicts, Vec<i64>) {
         self.blocked.clear();
-        self.slots.keys().copied().collect()
+        (std::mem::take(&mut self.verdicts), self.slots.keys().copied().collect())
+    }
+
+    /// The topics that a read must leave out.
+    pub(super) fn sidelined_topics(&self) -> Vec<String> {
+        self.sidelined.keys().cloned().collect()
     }
 
     pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
@@ -122,8 +128,7 @@ impl Window {
     pub(super) fn refused(&mut self, id: i64, error: String) {
         let Some(Slot { row, line, .. }) = self.remove(id) else { return };
         self.drop_line(line);
-        self.blocked.insert(line);
-        self.verdicts.refusals.push(Refusal { row: PendingRow { payload: None, headers: None, ..row }, error });
+        self.verdicts.refusals.push(Refusal { id, attempts: row.attempts, error });
     }
 
     pub(super) fn resend_alone(&mut self, id: i64) {
@@ -135,9 +140,26 @@ impl Window {
     }
 
     /// The row keeps its place, and is sent again after [`Self::resume`].
-    pub(super) fn defer(&mut self, id: i64) {
-        if self.in_flight.remove(&id) {
-            self.deferred.push(id);
+    ///
+    /// Such rows must not keep other topics out of a full window. So their topic is then sidelined:
+    /// one row stays to find out when it is well again, and the rest are left to a later read.
+    pub(super) fn defer(&mut self, id: i64, is_full: bool) {
+        let Some(slot) = self.slots.get(&id).filter(|_| self.in_flight.remove(&id)) else { return };
+        let line = slot.line;
+        if is_full {
+            self.sidelined.entry(slot.row.topic.clone()).or_insert(id);
+        }
+        match self.sidelined.get(&slot.row.topic) {
+            None => self.deferred.push(id),
+            Some(&scout) if scout == id => {
+                self.drop_line(line);
+                self.followers.insert(line, VecDeque::new());
+                self.deferred.push(id);
+            }
+            Some(_) => {
+                self.remove(id);
+                self.drop_line(line);
+            }
         }
     }
 
@@ -162,6 +184,7 @@ impl Window {
     }
 
     fn drop_line(&mut self, line: Line) {
+        self.blocked.insert(line);
         for id in self.followers.remove(&line).unwrap_or_default() {
             self.remove(id);
         }
@@ -169,6 +192,9 @@ impl Window {
 
     fn remove(&mut self, id: i64) -> Option<Slot> {
         self.in_flight.remove(&id);
+        if !self.sidelined.is_empty() {
+            self.sidelined.retain(|_, scout| *scout != id);
+        }
         self.slots.remove(&id).inspect(|slot| self.bytes -= slot.row.size)
     }
 }
@@ -207,7 +233,7 @@ mod tests {
                     let id = self.sent.swap_remove(pick % self.sent.len());
                     match action {
                         5 => self.window.refused(id, String::new()),
-                        6 => self.window.defer(id),
+                        6 => self.window.defer(id, pick % 2 == 0),
                         7 => self.window.resend_alone(id),
                         _ => {
                             self.topic.push(id);
@@ -222,12 +248,12 @@ mod tests {
         }
 
         fn settle_and_read(&mut self, limit: usize) -> Vec<PendingRow> {
-            let mut verdicts = Verdicts::default();
-            let loaded = self.window.start_round(&mut verdicts);
+            let (verdicts, loaded) = self.window.start_round();
+            let limit = if self.window.sidelined_topics().is_empty() { limit } else { 0 };
             for receipt in verdicts.receipts {
                 self.table.remove(&receipt.id);
             }
-            self.backed_off.extend(verdicts.refusals.iter().map(|refusal| refusal.row.lane));
+            self.backed_off.extend(verdicts.refusals.iter().map(|refusal| self.table[&refusal.id]));
             let sendable = self.table.iter().filter(|(id, key)| !loaded.contains(id) && !self.backed_off.contains(key));
             let row =
                 |(&id, &key)| PendingRow { id, lane: key, key: Some(vec![key]), size: 1, ..PendingRow::default() };

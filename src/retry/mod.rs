@@ -5,8 +5,10 @@ pub(crate) mod headers;
 pub(crate) mod policy;
 pub(crate) mod topics;
 
+use std::time::Duration;
+
 use crate::store::outbox::{self, NewRow};
-use crate::store::queue::Progress;
+use crate::store::queue::{self, Progress};
 use crate::store::{Session, inbox::Identity};
 use crate::{Record, Result, header};
 
@@ -17,8 +19,9 @@ pub(crate) async fn forward(
     record: &Record,
     progress: &Progress,
     topic: &str,
-    due_ms: i64,
+    wait: Duration,
 ) -> Result<()> {
+    let due_ms = queue::due_time(db, wait).await?;
     let row = NewRow {
         topic,
         key: record.key.clone(),

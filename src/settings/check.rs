@@ -94,6 +94,12 @@ fn check_properties(settings: &Sections) -> Result<()> {
     for (name, value) in
         [&kafka.properties, &kafka.producer, &kafka.consumer].into_iter().flat_map(|properties| &properties.0)
     {
+        if name.contains([':', '=']) {
+            let name = key_alone(name);
+            return Err(Error::settings(format!(
+                "the Kafka property `{name}` has run into its value: write `name: value`"
+            )));
+        }
         // librdkafka also takes a topic property with this prefix.
         let bare = name.strip_prefix("topic.").unwrap_or(name);
         if let Some((_, allowed, why)) = FIXED_PROPERTIES.iter().find(|(fixed, ..)| *fixed == bare)
@@ -103,4 +109,9 @@ fn check_properties(settings: &Sections) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A key that lacks the space after its colon has taken in its value, which may be a password.
+pub(super) fn key_alone(key: &str) -> String {
+    key.find([':', '=']).map_or_else(|| key.to_owned(), |at| format!("{}...", &key[..=at]))
 }

@@ -3,7 +3,8 @@ use std::path::{Path, PathBuf};
 
 use config::{Config, ConfigError, File, FileFormat};
 
-use super::{Settings, check::check};
+use super::Settings;
+use super::check::{check, key_alone};
 use crate::text::tame;
 use crate::{Error, Result};
 
@@ -104,11 +105,20 @@ fn explain(error: ConfigError) -> Error {
                 |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
             cause.to_string().lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": ")
         }
-        // So may a URL that was put where a section belongs.
+        // So may a text that was put where a section belongs, or that ran into its key.
         other => {
             let text = other.to_string();
-            let hide = |word| if str::contains(word, "://") { "<a URL>" } else { word };
-            text.split('"').map(hide).collect::<Vec<_>>().join("\"")
+            let text = match (text.split_once('"'), text.rsplit_once('"')) {
+                (Some((before, _)), Some((_, after))) if before.ends_with("string ") => {
+                    format!("{}{after}", before.trim_end())
+                }
+                _ => text,
+            };
+            let parts = text.split('`').enumerate();
+            parts
+                .map(|(at, part)| if at % 2 == 1 { key_alone(part) } else { part.into() })
+                .collect::<Vec<_>>()
+                .join("`")
         }
     };
     Error::settings(format!("invalid settings: {}", tame(&cause)))
@@ -130,6 +140,27 @@ mod tests {
 
     fn refusal(name: &str, text: &str, variables: &[(&str, &str)]) -> String {
         load(name, text, variables).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_count_is_never_guessed_from_a_word_or_a_fraction() {
+        for value in ["off", "false", "0.4", "-1", "30d"] {
+            let refusal = refusal("s.yaml", &format!("outbox:\n  cleanup-retention-days: {value}\n"), &[]);
+            assert!(refusal.contains("whole number") && refusal.contains("cleanup-retention-days"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_password_in_the_wrong_place_is_not_repeated() {
+        for (text, named) in [
+            ("database: host=db password=s3cret", "`database`"),
+            ("database: {url:postgres://app:s3cret@db/shop}", "`url:"),
+            ("kafka:\n  sasl.password:s3cret", "`kafka`"),
+            ("kafka:\n  properties: {sasl.password:s3cret, a: b}", "`sasl.password:"),
+        ] {
+            let refusal = refusal("s.yaml", text, &[]);
+            assert!(refusal.contains(named) && !refusal.contains("s3cret"), "{refusal}");
+        }
     }
 
     #[test]

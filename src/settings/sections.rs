@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
 
 use config::{Value, ValueKind};
@@ -27,6 +28,7 @@ pub(crate) struct Sections {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct DatabaseSettings {
     pub url: Option<ServerUrl>,
+    #[serde(deserialize_with = "some_whole")]
     pub pool_size: Option<u32>,
 }
 
@@ -79,8 +81,11 @@ pub enum SubjectStrategy {
 pub(crate) struct OutboxSettings {
     #[serde(rename = "poll-interval-ms", deserialize_with = "millis")]
     pub poll_interval: Duration,
+    #[serde(deserialize_with = "whole")]
     pub batch_size: u32,
+    #[serde(deserialize_with = "whole")]
     pub batch_bytes: u32,
+    #[serde(deserialize_with = "whole")]
     pub max_retries: u32,
     #[serde(rename = "retry-backoff-ms", deserialize_with = "millis")]
     pub retry_backoff: Duration,
@@ -89,6 +94,7 @@ pub(crate) struct OutboxSettings {
     pub lease: Duration,
     #[serde(rename = "shutdown-timeout-ms", deserialize_with = "millis")]
     pub shutdown_timeout: Duration,
+    #[serde(deserialize_with = "whole")]
     pub cleanup_retention_days: u32,
     pub cleanup_cron: String,
 }
@@ -113,11 +119,13 @@ impl Default for OutboxSettings {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct ConsumerSettings {
+    #[serde(deserialize_with = "whole")]
     pub concurrency: u32,
     #[serde(rename = "retry-delays-ms", deserialize_with = "millis_list")]
     pub retry_delays: Vec<Duration>,
     #[serde(rename = "handler-timeout-ms", deserialize_with = "millis")]
     pub handler_timeout: Duration,
+    #[serde(deserialize_with = "whole")]
     pub max_crashes: u32,
     pub hold_keys: HoldKeys,
     pub unknown_events: UnknownEvents,
@@ -219,8 +227,18 @@ fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserialize
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
+/// The `config` crate would read `off` as 0, which for a retention means the opposite.
+fn whole<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<T, D::Error> {
+    let digits = Value::deserialize(deserializer)?.to_string().trim().replace('_', "");
+    digits.parse().map_err(|_| D::Error::custom("expected a whole number within range, with no unit"))
+}
+
+fn some_whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+    whole(deserializer).map(Some)
+}
+
 fn millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    u64::deserialize(deserializer).map(Duration::from_millis)
+    whole(deserializer).map(Duration::from_millis)
 }
 
 fn millis_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Duration>, D::Error> {

@@ -33,6 +33,14 @@ pub(crate) async fn raise(
     db.execute(insert.bind(kind).bind(consumer).bind(topic).bind(message_id).bind(detail)).await.map(drop)
 }
 
+/// Raises one alert for each of these outbox rows, from its last error.
+pub(crate) async fn raise_for_outbox_rows(db: &mut dyn Session, kind: &str, ids: Vec<i64>) -> Result<()> {
+    let insert = sql("INSERT INTO oncebox_alert (kind, topic, message_id, detail)
+         SELECT ?, topic, message_id, concat('row ', id, ' was refused ', attempts, ' times: ', last_error)
+         FROM oncebox_outbox {by PRIMARY} WHERE id {in} ?");
+    db.execute(insert.bind(kind).bind(ids)).await.map(drop)
+}
+
 /// Takes the oldest undelivered alerts. They are due again after `lease` unless they are delivered.
 pub(crate) async fn claim(
     db: &mut dyn Session,
@@ -40,8 +48,9 @@ pub(crate) async fn claim(
     limit: u32,
     lease: Duration,
 ) -> Result<Vec<AlertRow>> {
-    let select = sql("SELECT id, kind, consumer, topic, message_id, detail FROM oncebox_alert
-         WHERE delivered_at IS NULL AND due_at <= now() AND (consumer = ? OR (consumer IS NULL AND ?))
+    let select =
+        sql("SELECT id, kind, consumer, topic, message_id, detail FROM oncebox_alert {by oncebox_alert_undelivered}
+         WHERE delivered_at IS NULL AND due_at <= {now} AND (consumer = ? OR (consumer IS NULL AND ?))
          ORDER BY id LIMIT ? FOR UPDATE SKIP LOCKED");
     let select = select.bind(audience.consumer.as_deref()).bind(audience.relay).bind(limit);
     let alerts = db
@@ -63,10 +72,12 @@ pub(crate) async fn claim(
 }
 
 pub(crate) async fn postpone(db: &mut dyn Session, ids: Vec<i64>, wait: Duration) -> Result<()> {
-    let update = sql("UPDATE oncebox_alert SET due_at = now() + ? * interval '1 ms' WHERE id = ANY(?)");
+    let update = sql("UPDATE oncebox_alert {by PRIMARY} SET due_at = {now} + ? WHERE id {in} ?");
     db.execute(update.bind(wait).bind(ids)).await.map(drop)
 }
 
 pub(crate) async fn mark_delivered(db: &mut dyn Session, ids: Vec<i64>) -> Result<()> {
-    db.execute(sql("UPDATE oncebox_alert SET delivered_at = now() WHERE id = ANY(?)").bind(ids)).await.map(drop)
+    db.execute(sql("UPDATE oncebox_alert {by PRIMARY} SET delivered_at = {now} WHERE id {in} ?").bind(ids))
+        .await
+        .map(drop)
 }

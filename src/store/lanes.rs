@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Row, Session, sql};
+use super::{Row, Session, Statement, sql};
 use crate::Result;
 
 /// Fixed by the migration that derives a row's lane.
@@ -20,43 +20,54 @@ pub(super) fn lane_list(lanes: &[Lane]) -> Vec<i64> {
 }
 
 /// Announces this relay, and returns all live ones in the order that every relay sees.
-pub(crate) async fn heartbeat(db: &mut dyn Session, me: &Peer, in_flight: u32, lease: Duration) -> Result<Vec<Peer>> {
-    let announce = sql("WITH forgotten AS (
-             DELETE FROM oncebox_relay WHERE id IN (
-                 SELECT id FROM oncebox_relay WHERE expires_at < now() AND id <> ? FOR UPDATE SKIP LOCKED))
-         INSERT INTO oncebox_relay (id, expires_at, in_flight, stalled)
-         VALUES (?, now() + ? * interval '1 ms', ?, ?)
-         ON CONFLICT (id) DO UPDATE
-         SET expires_at = excluded.expires_at, in_flight = excluded.in_flight, stalled = excluded.stalled");
-    db.execute(announce.bind(&me.id).bind(&me.id).bind(lease).bind(in_flight).bind(me.stalled)).await?;
-    let live = sql("SELECT id, stalled FROM oncebox_relay WHERE expires_at > now() ORDER BY id");
+pub(crate) async fn heartbeat<'a>(
+    db: &mut dyn Session,
+    me: &'a Peer,
+    in_flight: u32,
+    lease: Duration,
+) -> Result<Vec<Peer>> {
+    let announce = sql("INSERT INTO oncebox_relay (id, expires_at, in_flight, stalled) VALUES (?, {now} + ?, ?, ?)
+         {or-update id} expires_at = {now} + ?, in_flight = ?, stalled = ?");
+    let values = |statement: Statement<'a>| statement.bind(lease).bind(in_flight).bind(me.stalled);
+    db.execute(values(values(announce.bind(&me.id)))).await?;
+    let expired = sql("SELECT id FROM oncebox_relay WHERE expires_at < {now} FOR UPDATE SKIP LOCKED");
+    for relay in db.rows(expired, Row::next::<String>).await? {
+        forget(db, &relay).await?;
+    }
+    let live = sql("SELECT id, stalled FROM oncebox_relay WHERE expires_at > {now} ORDER BY id");
     db.rows(live, |row| Ok(Peer { id: row.next()?, stalled: row.next()? })).await
 }
 
 /// Extends the leases that nobody has taken over, and returns those lanes.
 pub(crate) async fn renew(db: &mut dyn Session, relay: &str, lease: Duration) -> Result<Vec<Lane>> {
-    let renew =
-        sql("UPDATE oncebox_lane SET expires_at = now() + ? * interval '1 ms' WHERE relay_id = ? RETURNING lane");
-    db.rows(renew.bind(lease).bind(relay), Row::next).await
+    db.execute(sql("UPDATE oncebox_lane SET expires_at = {now} + ? WHERE relay_id = ?").bind(lease).bind(relay))
+        .await?;
+    db.rows(sql("SELECT lane FROM oncebox_lane WHERE relay_id = ?").bind(relay), Row::next).await
 }
 
 /// Takes up to `count` free or expired lanes. Rivals skip each other's rows and never wait.
 pub(crate) async fn claim(db: &mut dyn Session, relay: &str, count: u32, lease: Duration) -> Result<Vec<Lane>> {
-    let claim = sql("WITH free AS MATERIALIZED (
-             SELECT lane FROM oncebox_lane WHERE relay_id IS NULL OR expires_at < now()
-             ORDER BY lane LIMIT ? FOR UPDATE SKIP LOCKED)
-         UPDATE oncebox_lane SET relay_id = ?, expires_at = now() + ? * interval '1 ms'
-         WHERE lane IN (SELECT lane FROM free) RETURNING lane");
-    db.rows(claim.bind(count).bind(relay).bind(lease), Row::next).await
+    let free = sql("SELECT lane FROM oncebox_lane WHERE relay_id IS NULL OR expires_at < {now}
+         ORDER BY lane LIMIT ? FOR UPDATE SKIP LOCKED");
+    let lanes = db.rows(free.bind(count), Row::next).await?;
+    if !lanes.is_empty() {
+        let take = sql("UPDATE oncebox_lane {by PRIMARY} SET relay_id = ?, expires_at = {now} + ? WHERE lane {in} ?");
+        db.execute(take.bind(relay).bind(lease).bind(lane_list(&lanes))).await?;
+    }
+    Ok(lanes)
 }
 
 pub(crate) async fn release(db: &mut dyn Session, relay: &str, lanes: &[Lane]) -> Result<()> {
-    let release = sql("UPDATE oncebox_lane SET relay_id = NULL WHERE relay_id = ? AND lane = ANY(?)");
+    let release = sql("UPDATE oncebox_lane SET relay_id = NULL WHERE relay_id = ? AND lane {in} ?");
     db.execute(release.bind(relay).bind(lane_list(lanes))).await.map(drop)
 }
 
 /// Frees every lane of this relay and takes it off the list.
 pub(crate) async fn leave(db: &mut dyn Session, relay: &str) -> Result<()> {
-    db.execute(sql("DELETE FROM oncebox_relay WHERE id = ?").bind(relay)).await?;
+    forget(db, relay).await?;
     db.execute(sql("UPDATE oncebox_lane SET relay_id = NULL WHERE relay_id = ?").bind(relay)).await.map(drop)
+}
+
+async fn forget(db: &mut dyn Session, relay: &str) -> Result<()> {
+    db.execute(sql("DELETE FROM oncebox_relay WHERE id = ?").bind(relay)).await.map(drop)
 }

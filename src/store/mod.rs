@@ -1,31 +1,35 @@
 //! All SQL. Functions here take a [`Session`], so the rest of the crate names no database or driver.
 
+mod driver;
 pub(crate) mod inbox;
 pub(crate) mod migrations;
 pub(crate) mod outbox;
-#[cfg(feature = "postgres")]
-pub mod postgres;
 pub(crate) mod schemas;
-mod session;
-mod statement;
+pub(crate) mod transaction;
 
 #[cfg(feature = "kafka")]
 pub(crate) mod alerts;
 #[cfg(feature = "kafka")]
 pub(crate) mod lanes;
 #[cfg(feature = "kafka")]
+pub(crate) mod link;
+#[cfg(feature = "kafka")]
 pub(crate) mod owners;
 #[cfg(feature = "kafka")]
 pub(crate) mod pending;
 #[cfg(feature = "kafka")]
-pub(crate) mod pool;
-#[cfg(feature = "kafka")]
 pub(crate) mod queue;
+
+pub(crate) use driver::blocking;
+use driver::dialect::Dialect;
+#[cfg(feature = "mysql")]
+pub use driver::mysql;
 #[cfg(feature = "kafka")]
-pub(crate) mod transaction;
-
-mod errors;
-
-pub use session::Connection;
-pub(crate) use session::Session;
-use statement::{Row, Statement, sql};
+pub(crate) use driver::pool;
+#[cfg(feature = "postgres")]
+pub use driver::postgres;
+pub use driver::session::Connection;
+pub(crate) use driver::session::Session;
+#[cfg(feature = "kafka")]
+use driver::statement::Row;
+use driver::statement::{Statement, sql};

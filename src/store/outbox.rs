@@ -6,13 +6,15 @@ use crate::Result;
 macro_rules! insert_one {
     () => {
         "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type, headers)
-         VALUES (?, ?, ?, ?, ?, ?::jsonb)"
+         VALUES (?, ?, ?, ?, ?, ?)"
     };
 }
 
-const ONE_MORE: &str = ", (?, ?, ?, ?, ?, ?::jsonb)";
+const ONE_MORE: &str = ", (?, ?, ?, ?, ?, ?)";
 /// Far below the 65,535 values that one statement can bind.
 const ROWS_PER_INSERT: usize = 500;
+/// Far below MySQL's `max_allowed_packet`.
+const BYTES_PER_INSERT: usize = 2 << 20;
 
 /// An event in its final wire form.
 pub(crate) struct NewRow<'a> {
@@ -26,7 +28,7 @@ pub(crate) struct NewRow<'a> {
 
 /// Inserts all rows or none, with ids in the given order.
 pub(crate) async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<()> {
-    if rows.len() <= ROWS_PER_INSERT {
+    if first_chunk(rows).len() == rows.len() {
         return insert_in_chunks(db, rows).await;
     }
     db.begin_transaction().await?;
@@ -34,8 +36,21 @@ pub(crate) async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<
     db.end_transaction(inserted).await
 }
 
-async fn insert_in_chunks(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<()> {
-    for chunk in rows.chunks(ROWS_PER_INSERT) {
+fn first_chunk<'r, 'a>(rows: &'r [NewRow<'a>]) -> &'r [NewRow<'a>] {
+    let mut bytes = 0;
+    let fits = |row: &&NewRow<'_>| {
+        let before = bytes;
+        bytes += [&row.key, &row.payload].into_iter().flatten().map(Vec::len).sum::<usize>();
+        bytes += row.headers.as_ref().map_or(0, String::len);
+        before < BYTES_PER_INSERT
+    };
+    &rows[..rows.iter().take(ROWS_PER_INSERT).take_while(fits).count()]
+}
+
+async fn insert_in_chunks(db: &mut dyn Session, mut rows: &[NewRow<'_>]) -> Result<()> {
+    while !rows.is_empty() {
+        let chunk = first_chunk(rows);
+        rows = &rows[chunk.len()..];
         let mut statement = match chunk.len() - 1 {
             0 => sql(insert_one!()),
             more => sql(insert_one!().to_owned() + &ONE_MORE.repeat(more)),
@@ -47,7 +62,7 @@ async fn insert_in_chunks(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<(
                 .bind(row.payload.as_deref())
                 .bind(&row.message_id)
                 .bind(row.event_type)
-                .bind(row.headers.as_deref());
+                .bind_json(row.headers.as_deref());
         }
         db.execute(statement).await?;
     }

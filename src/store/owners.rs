@@ -27,17 +27,15 @@ pub(crate) async fn mark(
 ) -> Result<()> {
     let upsert = sql("INSERT INTO oncebox_partition_owner (consumer, topic, kafka_partition, instance, assignment)
          VALUES (?, ?, ?, ?, ?)
-         ON CONFLICT (consumer, topic, kafka_partition)
-         DO UPDATE SET instance = excluded.instance, assignment = excluded.assignment");
-    db.execute(upsert.bind(owner.consumer).bind(topic).bind(partition).bind(owner.instance).bind(assignment))
-        .await
-        .map(drop)
+         {or-update consumer, topic, kafka_partition} instance = ?, assignment = ?");
+    let upsert = upsert.bind(owner.consumer).bind(topic).bind(partition).bind(owner.instance).bind(assignment);
+    db.execute(upsert.bind(owner.instance).bind(assignment)).await.map(drop)
 }
 
 /// Removes the markers of these assignments, or with `None` all of this owner's.
 pub(crate) async fn unmark(db: &mut dyn Session, owner: Owner<'_>, assignments: Option<Vec<i64>>) -> Result<()> {
     let delete =
-        sql("DELETE FROM oncebox_partition_owner WHERE consumer = ? AND instance = ? AND (? OR assignment = ANY(?))");
+        sql("DELETE FROM oncebox_partition_owner WHERE consumer = ? AND instance = ? AND (? OR assignment {in} ?)");
     db.execute(
         delete
             .bind(owner.consumer)

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use super::lanes::{Lane, lane_list};
-use super::{Row, Session, sql};
+use super::{Dialect, Row, Session, sql};
 use crate::Result;
+
+/// With a longer list MySQL's range optimiser runs out of its memory, and scans.
+pub(crate) const IDS_PER_STATEMENT: usize = 5000;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PendingRow {
@@ -26,6 +29,8 @@ pub(crate) struct Read<'a> {
     pub lanes: &'a [Lane],
     /// Rows that the relay has in memory already.
     pub loaded: Vec<i64>,
+    /// Valid topic names, which have no commas.
+    pub left_out_topics: Vec<String>,
     pub max_rows: u32,
     pub max_bytes: u32,
     pub hold_key_behind_dead: bool,
@@ -39,46 +44,73 @@ pub(crate) struct Receipt {
     pub offset: i64,
 }
 
+// Both take: the byte limit twice, the lane mask, the loaded ids, the topics to leave out, whether
+// DEAD rows hold their key, the row limit, and the byte limit again.
+// OFFSET 0 keeps the search for a blocking row an index probe, whatever the statistics say.
+const POSTGRES_READ: &str = "
+    SELECT id, lane, attempts, size, {millis enqueued_at}, topic, message_id, event_type, message_key,
+           CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
+    FROM (
+        SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+        FROM (
+            SELECT id, lane, attempts, enqueued_at, topic, message_id, event_type, message_key,
+                   payload, headers::text,
+                   coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
+                       + coalesce(octet_length(headers::text), 0) AS size
+            FROM oncebox_outbox o
+            WHERE (? >> lane) & 1 = 1
+              AND id NOT IN (SELECT unnest(?)) AND topic <> ALL (string_to_array(?, ','))
+              AND state = 'PENDING' AND (retry_at IS NULL OR retry_at <= {now})
+              AND NOT EXISTS (
+                  SELECT FROM oncebox_outbox refused
+                  WHERE refused.attempts > 0 AND refused.message_key = o.message_key AND refused.topic = o.topic
+                    AND CASE refused.state WHEN 'DEAD' THEN ? ELSE refused.retry_at > {now} END
+                  OFFSET 0)
+            ORDER BY id LIMIT ?
+        ) oldest
+    ) measured
+    WHERE bytes_before < ?";
+
+// The blobs are joined last, or MySQL would copy them into a temporary table.
+const MYSQL_READ: &str = "
+    SELECT o.id, lane, attempts, size, {millis enqueued_at}, topic, message_id, event_type, message_key,
+           CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
+    FROM (
+        SELECT id, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+        FROM (
+            SELECT id, size FROM oncebox_outbox o {by PRIMARY}
+            WHERE (? >> lane) & 1 = 1
+              AND id NOT IN ? AND NOT find_in_set(topic, ?)
+              AND state = 'PENDING' AND (retry_at IS NULL OR retry_at <= {now})
+              AND (SELECT 1 FROM oncebox_outbox refused {by oncebox_outbox_refused}
+                   WHERE refused.refused_key = crc32(o.message_key)
+                     AND refused.message_key = o.message_key AND refused.topic = o.topic
+                     AND CASE refused.state WHEN 'DEAD' THEN ? ELSE refused.retry_at > {now} END
+                   LIMIT 1) IS NULL
+            ORDER BY id LIMIT ?
+        ) oldest
+    ) measured STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = measured.id
+    WHERE bytes_before < ?";
+
 /// Returns the oldest sendable rows, in id order and from one snapshot.
 ///
 /// It always starts at the head: ids commit out of order, so a cursor would skip rows. Both limits
 /// cut a suffix, so no row comes without the earlier rows of its key.
 pub(crate) async fn read(db: &mut dyn Session, read: Read<'_>) -> Result<Vec<PendingRow>> {
-    // OFFSET 0 keeps the search for a blocking row an index probe, whatever the statistics say.
-    let select = sql("SELECT id, lane, attempts, size, (date_part('epoch', enqueued_at) * 1000)::bigint,
-                topic, message_id, event_type, message_key,
-                CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
-         FROM (
-             SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-             FROM (
-                 SELECT id, lane, attempts, enqueued_at, topic, message_id, event_type, message_key,
-                        payload, headers::text,
-                        coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
-                            + coalesce(octet_length(headers::text), 0) AS size
-                 FROM oncebox_outbox o
-                 WHERE (? >> lane) & 1 = 1
-                   AND id NOT IN (SELECT unnest(?))
-                   AND state = 'PENDING' AND (retry_at IS NULL OR retry_at <= now())
-                   AND NOT EXISTS (
-                       SELECT FROM oncebox_outbox refused
-                       WHERE refused.attempts > 0 AND refused.message_key = o.message_key
-                         AND refused.topic = o.topic
-                         AND CASE refused.state WHEN 'DEAD' THEN ? ELSE refused.retry_at > now() END
-                       OFFSET 0)
-                 ORDER BY id LIMIT ?
-             ) oldest
-         ) measured
-         WHERE bytes_before < ? ORDER BY id");
     let lane_mask = lane_list(read.lanes).into_iter().fold(0_i64, |mask, lane| mask | 1 << lane);
-    let select = select
+    let left_out_topics = read.left_out_topics.join(",");
+    let select = sql(db.dialect().pick(POSTGRES_READ, MYSQL_READ))
         .bind(read.max_bytes)
         .bind(read.max_bytes)
         .bind(lane_mask)
         .bind(read.loaded)
+        .bind(&left_out_topics)
         .bind(read.hold_key_behind_dead)
         .bind(read.max_rows)
         .bind(read.max_bytes);
-    db.rows(select, pending_row).await
+    let mut rows = db.rows(select, pending_row).await?;
+    rows.sort_unstable_by_key(|row| row.id);
+    Ok(rows)
 }
 
 fn pending_row(row: &mut Row) -> Result<PendingRow> {
@@ -103,52 +135,84 @@ fn column(receipts: &[Receipt], field: fn(&Receipt) -> i64) -> Vec<i64> {
 
 /// Removes acknowledged rows. It needs no lease: they are in Kafka, whoever sent them.
 pub(crate) async fn delete(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
-    let delete = sql("DELETE FROM oncebox_outbox WHERE id = ANY(?)");
-    db.execute(delete.bind(column(receipts, |receipt| receipt.id))).await.map(drop)
+    let text = db.dialect().pick(
+        "DELETE FROM oncebox_outbox WHERE id {in} ?",
+        "DELETE o FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ?",
+    );
+    for chunk in receipts.chunks(IDS_PER_STATEMENT) {
+        db.execute(sql(text).bind(column(chunk, |receipt| receipt.id))).await?;
+    }
+    Ok(())
 }
 
 /// Like [`delete`], but keeps the rows as SENT.
 pub(crate) async fn archive(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
     let mut receipts = receipts.to_vec();
     receipts.sort_unstable_by_key(|receipt| receipt.id);
-    let ids = column(&receipts, |receipt| receipt.id);
+    match db.dialect() {
+        Dialect::Postgres => archive_postgres(db, &receipts).await,
+        Dialect::Mysql => archive_mysql(db, &receipts).await,
+    }
+}
+
+async fn archive_mysql(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
+    let places: Vec<_> = receipts.iter().map(|receipt| (receipt.id, receipt.partition, receipt.offset)).collect();
+    let places = serde_json::json!(places).to_string();
+    // A relay that lost its lease may be archiving the same rows.
+    let copy = sql("INSERT INTO oncebox_outbox_archive
+             (id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
+              kafka_partition, kafka_offset)
+         SELECT o.id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
+                place.kafka_partition, place.kafka_offset
+         FROM json_table(?, '$[*]' COLUMNS (
+             id bigint PATH '$[0]', kafka_partition integer PATH '$[1]', kafka_offset bigint PATH '$[2]')) place
+         STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = place.id
+         ON DUPLICATE KEY UPDATE sent_at = sent_at");
+    db.execute(copy.bind_json(Some(&places))).await?;
+    delete(db, receipts).await
+}
+
+async fn archive_postgres(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
+    let ids = column(receipts, |receipt| receipt.id);
     // width_bucket is a binary search in the sorted ids. Unlike a join, it has no bad plan.
-    let archive =
-        sql("WITH sent AS (DELETE FROM oncebox_outbox WHERE id = ANY(?) RETURNING *, width_bucket(id, ?) AS n)
+    let archive = sql("WITH sent AS (DELETE FROM oncebox_outbox WHERE id {in} ? RETURNING *, width_bucket(id, ?) AS n)
          INSERT INTO oncebox_outbox_archive
              (id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
               kafka_partition, kafka_offset)
          SELECT id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-                (?)[n], (?)[n]
+                ?[n], ?[n]
          FROM sent");
     let archive = archive
         .bind(ids.clone())
         .bind(ids)
-        .bind(column(&receipts, |receipt| receipt.partition.into()))
-        .bind(column(&receipts, |receipt| receipt.offset));
+        .bind(column(receipts, |receipt| receipt.partition.into()))
+        .bind(column(receipts, |receipt| receipt.offset));
     db.execute(archive).await.map(drop)
 }
 
-/// Counts an attempt, and backs the row off or, with no `retry_in`, makes it DEAD.
+/// Rows that were refused with one error, after the same number of attempts.
+pub(crate) struct Charge {
+    pub ids: Vec<i64>,
+    pub attempts: u32,
+    pub error: String,
+}
+
+/// Counts an attempt, and backs the rows off or, with no `retry_in`, makes them DEAD.
 ///
-/// Returns `false`, with nothing changed, if the lease is gone or the attempt is counted already.
+/// Returns the rows that it changed: not those whose lease is gone or whose attempt is counted already.
 pub(crate) async fn charge(
     db: &mut dyn Session,
     relay: &str,
-    row: &PendingRow,
-    error: &str,
+    charge: &Charge,
     retry_in: Option<Duration>,
-) -> Result<bool> {
-    let charge = sql("UPDATE oncebox_outbox o
-         SET attempts = attempts + 1, last_error = ?, state = ?, retry_at = now() + ? * interval '1 ms'
-         WHERE id = ? AND attempts = ?
-           AND EXISTS (SELECT FROM oncebox_lane l WHERE l.lane = o.lane AND relay_id = ? AND expires_at > now())");
-    let charge = charge
-        .bind(error)
-        .bind(if retry_in.is_some() { "PENDING" } else { "DEAD" })
-        .bind(retry_in.unwrap_or_default())
-        .bind(row.id)
-        .bind(row.attempts)
-        .bind(relay);
-    Ok(db.execute(charge).await? == 1)
+) -> Result<Vec<i64>> {
+    let ours = sql("SELECT id FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ? AND attempts = ?
+           AND EXISTS (SELECT 1 FROM oncebox_lane l WHERE l.lane = o.lane AND relay_id = ? AND expires_at > {now})
+         FOR UPDATE");
+    let ids = db.rows(ours.bind(charge.ids.clone()).bind(charge.attempts).bind(relay), Row::next).await?;
+    let update = sql("UPDATE oncebox_outbox {by PRIMARY}
+         SET attempts = attempts + 1, last_error = ?, state = ?, retry_at = {now} + ? WHERE id {in} ?");
+    let state = if retry_in.is_some() { "PENDING" } else { "DEAD" };
+    db.execute(update.bind(&charge.error).bind(state).bind(retry_in.unwrap_or_default()).bind(ids.clone())).await?;
+    Ok(ids)
 }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::inbox::{self, Identity};
-use super::{Row, Session, sql};
+use super::{Dialect, Row, Session, sql};
 use crate::{Cause, Error, ErrorKind, Record, Result, header};
 
 /// Names a line of messages that run one after another.
@@ -57,6 +57,7 @@ pub(crate) enum Head {
 
 pub(crate) struct Queued {
     pub seq: i64,
+    /// Its last take ended with no verdict.
     pub has_crashed: bool,
     pub redrive: bool,
     pub message_id: String,
@@ -72,17 +73,23 @@ pub(crate) struct Take<'a> {
 
 /// Records the message as DONE, then looks at its key's queue with a fresh snapshot.
 pub(crate) async fn admit(db: &mut dyn Session, identity: Identity<'_>, key: &KeyId) -> Result<Admission> {
-    let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES (?, ?, ?, 'DONE')
-         ON CONFLICT DO NOTHING RETURNING oncebox_key_is_held(?)");
-    Ok(match db.value(insert.bind_identity(identity).bind(&key[..])).await? {
+    let is_held = if db.dialect() == Dialect::Postgres {
+        let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES (?, ?, ?, 'DONE')
+             ON CONFLICT DO NOTHING RETURNING oncebox_key_is_held(?)");
+        db.value(insert.bind_identity(identity).bind(&key[..])).await?
+    } else if inbox::record_done(db, identity).await? {
+        db.value(sql("SELECT EXISTS (SELECT 1 FROM oncebox_queue WHERE key_id = ?)").bind(&key[..])).await?
+    } else {
+        None
+    };
+    Ok(match is_held {
         None => Admission::Duplicate,
         Some(true) => Admission::Held,
         Some(false) => Admission::Free,
     })
 }
 
-/// Records the message as QUEUED at the end of its key's line, unless it is a duplicate.
-/// Returns its due time in epoch milliseconds.
+/// Records the message as QUEUED at the end of its key's line. Returns `false` for a duplicate.
 pub(crate) async fn append(
     db: &mut dyn Session,
     identity: Identity<'_>,
@@ -90,16 +97,15 @@ pub(crate) async fn append(
     record: &Record,
     progress: &Progress,
     wait: Duration,
-) -> Result<Option<i64>> {
+) -> Result<bool> {
     if !inbox::insert(db, identity, "QUEUED").await? {
-        return Ok(None);
+        return Ok(false);
     }
     let headers = header::to_json(&record.headers);
     let insert = sql("INSERT INTO oncebox_queue
              (consumer, topic, message_id, key_id, kafka_partition, kafka_offset, kafka_timestamp,
               message_key, payload, headers, phase, attempts, cause, last_error, due_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?::jsonb, ?, ?, ?, ?, now() + ? * interval '1 ms')
-         RETURNING ceil(date_part('epoch', due_at) * 1000)::bigint");
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {now} + ?)");
     let insert = insert
         .bind_identity(identity)
         .bind(&key[..])
@@ -108,22 +114,22 @@ pub(crate) async fn append(
         .bind(record.timestamp_ms)
         .bind(record.key())
         .bind(record.payload())
-        .bind(&headers)
+        .bind_json(Some(&headers))
         .bind(phase_name(progress.phase))
         .bind(progress.attempts)
         .bind(progress.cause.map(Cause::stored_name))
         .bind(progress.error.as_deref())
         .bind(wait);
-    db.value(insert).await
+    db.execute(insert).await.map(|_| true)
 }
 
 /// Looks at a key's oldest row without locking it.
 pub(crate) async fn head(db: &mut dyn Session, key: &KeyId) -> Result<Head> {
-    let select = sql("SELECT phase = 'DEAD', ceil(date_part('epoch', due_at - now()) * 1000)::bigint,
-                seq, crashes > 0 OR token IS NOT NULL, redrive, message_id,
+    let select = sql("SELECT phase = 'DEAD', {millis due_at} - {millis now} + 1,
+                seq, token IS NOT NULL, redrive, message_id,
                 topic, kafka_partition, kafka_offset, kafka_timestamp, message_key,
-                CASE WHEN due_at <= now() THEN payload END, headers::text, due_at <= now()
-         FROM oncebox_queue WHERE key_id = ? ORDER BY seq LIMIT 1");
+                CASE WHEN due_at <= {now} THEN payload END, headers, due_at <= {now}
+         FROM oncebox_queue {by oncebox_queue_heads} WHERE key_id = ? ORDER BY seq LIMIT 1");
     Ok(db.first(select.bind(&key[..]), head_row).await?.unwrap_or(Head::Nothing))
 }
 
@@ -155,42 +161,43 @@ fn head_row(row: &mut Row) -> Result<Head> {
 
 /// Takes a row that is due and that nobody is running. Finding an earlier token counts a crash.
 pub(crate) async fn take(db: &mut dyn Session, take: Take<'_>, expires_in: Duration) -> Result<Option<Progress>> {
-    let update = sql("UPDATE oncebox_queue
-         SET crashes = crashes + (token IS NOT NULL)::int, token = ?, due_at = now() + ? * interval '1 ms'
-         WHERE seq = (SELECT seq FROM oncebox_queue WHERE seq = ? AND due_at <= now() AND phase <> 'DEAD'
-                      FOR UPDATE SKIP LOCKED)
-         RETURNING phase = 'FAIL', attempts, mark_attempts, crashes, cause, last_error");
-    db.first(update.bind(take.token).bind(expires_in).bind(take.seq), |row| {
-        Ok(Progress {
-            phase: if row.next()? { Phase::Fail } else { Phase::Run },
-            attempts: row.next()?,
-            mark_attempts: row.next()?,
-            crashes: row.next()?,
-            cause: row.next::<Option<String>>()?.as_deref().map(Cause::from_stored_name),
-            error: row.next()?,
-        })
+    let due = sql("SELECT phase = 'FAIL', attempts, mark_attempts,
+                CASE WHEN token IS NULL THEN crashes ELSE crashes + 1 END, cause, last_error
+         FROM oncebox_queue WHERE seq = ? AND due_at <= {now} AND phase <> 'DEAD' FOR UPDATE SKIP LOCKED");
+    let Some(progress) = db.first(due.bind(take.seq), progress_row).await? else { return Ok(None) };
+    let update = sql("UPDATE oncebox_queue SET crashes = ?, token = ?, due_at = {now} + ? WHERE seq = ?");
+    db.execute(update.bind(progress.crashes).bind(take.token).bind(expires_in).bind(take.seq)).await?;
+    Ok(Some(progress))
+}
+
+fn progress_row(row: &mut Row) -> Result<Progress> {
+    Ok(Progress {
+        phase: if row.next()? { Phase::Fail } else { Phase::Run },
+        attempts: row.next()?,
+        mark_attempts: row.next()?,
+        crashes: row.next()?,
+        cause: row.next::<Option<String>>()?.as_deref().map(Cause::from_stored_name),
+        error: row.next()?,
     })
-    .await
 }
 
 /// Gives a take back at no cost to the message.
 pub(crate) async fn release(db: &mut dyn Session, take: Take<'_>) -> Result<()> {
-    let update = sql("UPDATE oncebox_queue SET token = NULL, due_at = now() WHERE seq = ? AND token = ?");
+    let update = sql("UPDATE oncebox_queue SET token = NULL, due_at = {now} WHERE seq = ? AND token = ?");
     db.execute(update.bind(take.seq).bind(take.token)).await.map(drop)
 }
 
-/// Ends a take with a failure. Returns the new due time in epoch milliseconds, unless the take is lost.
+/// Ends a take with a failure. Returns `false` if the take is lost.
 pub(crate) async fn reschedule(
     db: &mut dyn Session,
     take: Take<'_>,
     progress: &Progress,
     wait: Duration,
-) -> Result<Option<i64>> {
+) -> Result<bool> {
     let update = sql("UPDATE oncebox_queue
          SET token = NULL, phase = ?, attempts = ?, mark_attempts = ?, crashes = ?, cause = ?, last_error = ?,
-             due_at = now() + ? * interval '1 ms'
-         WHERE seq = ? AND token = ?
-         RETURNING ceil(date_part('epoch', due_at) * 1000)::bigint");
+             due_at = {now} + ?
+         WHERE seq = ? AND token = ?");
     let update = update
         .bind(phase_name(progress.phase))
         .bind(progress.attempts)
@@ -201,20 +208,20 @@ pub(crate) async fn reschedule(
         .bind(wait)
         .bind(take.seq)
         .bind(take.token);
-    db.value(update).await
+    Ok(db.execute(update).await? == 1)
 }
 
 /// Locks the message's inbox row and queue row. Returns whether the take still holds.
 async fn lock(db: &mut dyn Session, identity: Identity<'_>, take: Take<'_>) -> Result<bool> {
     let inbox = sql("SELECT 1 FROM oncebox_inbox WHERE consumer = ? AND topic = ? AND message_id = ? FOR UPDATE");
-    db.execute(inbox.bind_identity(identity)).await?;
+    db.value::<i64>(inbox.bind_identity(identity)).await?;
     let queue = sql("SELECT 1 FROM oncebox_queue WHERE seq = ? AND token = ? FOR UPDATE");
     Ok(db.value::<i64>(queue.bind(take.seq).bind(take.token)).await?.is_some())
 }
 
 async fn set_state(db: &mut dyn Session, identity: Identity<'_>, state: &str) -> Result<()> {
     let update = sql(
-        "UPDATE oncebox_inbox SET state = ?, updated_at = now() WHERE consumer = ? AND topic = ? AND message_id = ?",
+        "UPDATE oncebox_inbox SET state = ?, updated_at = {now} WHERE consumer = ? AND topic = ? AND message_id = ?",
     );
     db.execute(update.bind(state).bind_identity(identity)).await.map(drop)
 }
@@ -272,19 +279,34 @@ pub(crate) async fn held_keys(
     limit: u32,
     overdue_by: Duration,
 ) -> Result<Vec<HeldKey>> {
-    let select = sql("WITH RECURSIVE head AS (
-             (SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
-              WHERE key_id > ? ORDER BY key_id, seq LIMIT 1)
-             UNION ALL
-             SELECT next.* FROM head, LATERAL (
-                 SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
-                 WHERE key_id > head.key_id ORDER BY key_id, seq LIMIT 1) next)
-         SELECT key_id, consumer, topic, phase <> 'DEAD' AND due_at + ? * interval '1 ms' <= now()
-         FROM head LIMIT ?");
-    db.rows(select.bind(after).bind(overdue_by).bind(limit), |row| {
+    let select = match db.dialect() {
+        Dialect::Postgres => sql("WITH RECURSIVE head AS (
+                 (SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
+                  WHERE key_id > ? ORDER BY key_id, seq LIMIT 1)
+                 UNION ALL
+                 SELECT next.* FROM head, LATERAL (
+                     SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
+                     WHERE key_id > head.key_id ORDER BY key_id, seq LIMIT 1) next)
+             SELECT key_id, consumer, topic, phase <> 'DEAD' AND due_at + ? <= {now} FROM head LIMIT ?")
+        .bind(after)
+        .bind(overdue_by),
+        Dialect::Mysql => sql("SELECT key_id, consumer, topic, phase <> 'DEAD' AND due_at + ? <= {now}
+             FROM (SELECT min(seq) AS seq FROM oncebox_queue WHERE key_id > ?
+                   GROUP BY key_id ORDER BY key_id LIMIT ?) head
+             STRAIGHT_JOIN oncebox_queue q ON q.seq = head.seq ORDER BY key_id")
+        .bind(overdue_by)
+        .bind(after),
+    };
+    db.rows(select.bind(limit), |row| {
         Ok(HeldKey { key: row.next()?, consumer: row.next()?, topic: row.next()?, overdue: row.next()? })
     })
     .await
+}
+
+/// The time `wait` from now on the database's clock, in epoch milliseconds.
+pub(crate) async fn due_time(db: &mut dyn Session, wait: Duration) -> Result<i64> {
+    let now: i64 = db.value(sql("SELECT {millis now}")).await?.unwrap_or_default();
+    Ok(now.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)))
 }
 
 fn phase_name(phase: Phase) -> &'static str {

@@ -14,6 +14,6 @@ pub(crate) async fn remembered_id(db: &mut dyn Session, subject: &str, schema: &
 pub(crate) async fn remember_id(db: &mut dyn Session, subject: &str, schema: &str, id: u32) -> Result<()> {
     let fingerprint = Sha256::digest(schema);
     let upsert = sql("INSERT INTO oncebox_schema (subject, fingerprint, schema_id) VALUES (?, ?, ?)
-         ON CONFLICT (subject, fingerprint) DO UPDATE SET schema_id = excluded.schema_id");
-    db.execute(upsert.bind(subject).bind(&fingerprint[..]).bind(id)).await.map(drop)
+         {or-update subject, fingerprint} schema_id = ?");
+    db.execute(upsert.bind(subject).bind(&fingerprint[..]).bind(id).bind(id)).await.map(drop)
 }

@@ -1,128 +1,162 @@
-//! oncebox's own transactions: READ COMMITTED, bounded in time, and set up with `SET LOCAL` alone
-//! so that they work through a transaction-mode pooler.
+//! How oncebox's transactions begin and end. Each end is one round trip.
+//!
+//! Whatever they set ends with them, so they work through a transaction-mode pooler and leave a
+//! user's connection as it was. diesel counts one as open from before its first statement until
+//! its last has succeeded, so a pool closes the connection after a cancellation or an error.
 
-use std::time::Duration;
+use std::num::NonZeroU32;
 
-use futures_util::future::BoxFuture;
+use diesel::connection::{InstrumentationEvent, TransactionDepthChange};
+use diesel::result::Error as DieselError;
 
-use super::pool::{Driver, SharedConnector};
-use super::{Session, migrations, sql};
+use super::{Dialect, Session};
 use crate::{Error, ErrorKind, Result};
 
-/// How long the database may take over one of oncebox's transactions before it counts as away.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
-
-// These tables swing between empty and huge, and a plan cached while they were empty would scan
-// them. The timeouts free the locks of a process that froze or gave up.
-macro_rules! begin_bookkeeping {
+// MySQL has no SET LOCAL. With autocommit on, a handler that swallows a deadlock would go on to
+// commit its later statements one by one. A savepoint shows that the transaction is still the same.
+macro_rules! mysql_begin {
     () => {
-        "BEGIN ISOLATION LEVEL READ COMMITTED;
-         SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
-         SET LOCAL statement_timeout = '15s'; SET LOCAL idle_in_transaction_session_timeout = '5s'"
+        "BEGIN; SET @oncebox_autocommit = @@autocommit, @oncebox_wait = @@wait_timeout,
+         @oncebox_execution = @@max_execution_time, autocommit = 0"
     };
 }
 
-/// Whether COMMIT waits for the disk.
-#[derive(Clone, Copy)]
-pub(crate) enum Durability {
-    /// An offset commit may rest on this write.
-    Durable,
-    /// If a database crash loses this write, work is merely repeated.
-    Repeatable,
-}
-
-/// Treats silence as an outage. The connection must not be used again after that.
-pub(crate) async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(ANSWER_TIMEOUT, work).await.unwrap_or_else(|_| {
-        Err(Error::new(ErrorKind::Unavailable, format!("the database did not answer within {ANSWER_TIMEOUT:?}")))
-    })
-}
-
-pub(crate) async fn begin(db: &mut dyn Driver, durability: Durability) -> Result<()> {
-    let script = match durability {
-        Durability::Durable => begin_bookkeeping!(),
-        Durability::Repeatable => concat!(begin_bookkeeping!(), "; SET LOCAL synchronous_commit = off"),
+macro_rules! mysql_restore {
+    () => {
+        "SET autocommit = @oncebox_autocommit, wait_timeout = @oncebox_wait, max_execution_time = @oncebox_execution"
     };
-    Ok(db.begin_with(script).await?)
 }
 
-/// The statements of one transaction. rustc cannot prove an async closure that borrows to be `Send`.
-pub(crate) trait Work<'a, T>: for<'c> FnOnce(&'c mut (dyn Session + 'a)) -> BoxFuture<'c, Result<T>> {}
+pub(super) async fn open(db: &mut dyn Session, script: &str) -> Result<()> {
+    let state = db.transaction_status().transaction_state()?;
+    if state.transaction_depth().is_some() {
+        return Err(DieselError::AlreadyInTransaction.into());
+    }
+    state.change_transaction_depth(TransactionDepthChange::IncreaseDepth)?;
+    db.observer().on_connection_event(InstrumentationEvent::begin_transaction(NonZeroU32::MIN));
+    Ok(db.run_script(script).await?)
+}
 
-impl<'a, T, F: for<'c> FnOnce(&'c mut (dyn Session + 'a)) -> BoxFuture<'c, Result<T>>> Work<'a, T> for F {}
+/// After an error the transaction still counts as open.
+pub(super) async fn close(db: &mut dyn Session, script: &str) -> Result<(), DieselError> {
+    db.run_script(script).await?;
+    *db.transaction_status() = Default::default();
+    let ended = match script.starts_with("ROLLBACK") {
+        true => InstrumentationEvent::rollback_transaction,
+        false => InstrumentationEvent::commit_transaction,
+    };
+    db.observer().on_connection_event(ended(NonZeroU32::MIN));
+    Ok(())
+}
 
-/// Runs `work` in a transaction. After an error it stays open, so that the connection is closed.
-pub(crate) async fn transact<'a, T>(
-    db: &mut (dyn Driver + 'a),
-    durability: Durability,
-    work: impl Work<'a, T>,
-) -> Result<T> {
-    in_time(async {
-        begin(db, durability).await?;
-        let value = work(db).await?;
-        db.commit_transaction().await?;
-        Ok(value)
+/// Begins with the connection's own isolation level and timeouts, for [`commit_after_handler`].
+pub(crate) async fn begin_plainly(db: &mut dyn Session) -> Result<()> {
+    let script = db.dialect().pick("BEGIN", concat!(mysql_begin!(), "; SAVEPOINT oncebox"));
+    open(db, script).await
+}
+
+/// Commits only if the transaction that wrote the inbox row is still open and whole.
+///
+/// PostgreSQL answers a bare COMMIT in an aborted transaction with a rollback and no error.
+pub(crate) async fn commit_after_handler(db: &mut dyn Session) -> Result<()> {
+    const ENDED: &str = "its transaction had ended";
+    let refuse = |what: &str| Error::new(ErrorKind::Database, format!("the handler returned Ok, but {what}"));
+    match db.transaction_depth() {
+        Some(1) => {}
+        Some(2..) => return Err(refuse("left an inner transaction unfinished")),
+        Some(0) | None => return Err(refuse(ENDED)),
+    }
+    let script = db.dialect().pick(
+        "SELECT 1 / (pg_current_xact_id_if_assigned() IS NOT NULL)::int; COMMIT",
+        concat!("RELEASE SAVEPOINT oncebox; COMMIT; ", mysql_restore!()),
+    );
+    let Err(error) = close(db, script).await else { return Ok(()) };
+    let state = if let DieselError::DatabaseError(_, details) = &error { details.sqlstate() } else { None };
+    Err(match (db.dialect(), state.as_ref().map(|state| state.as_str())) {
+        (Dialect::Postgres, Some("25P02")) => refuse("ignored an SQL error that aborted its transaction"),
+        (Dialect::Postgres, Some("22012")) => refuse(ENDED),
+        (Dialect::Mysql, Some("42000")) => refuse(&format!("{ENDED}, as after a deadlock that it ignored")),
+        _ => error.into(),
     })
-    .await
 }
 
-pub(crate) async fn ping(db: &mut dyn Session) -> Result<()> {
-    db.execute(sql("SELECT 1")).await.map(drop)
+/// Also ends any inner transactions that a handler left open.
+pub(crate) async fn roll_back(db: &mut dyn Session) -> Result<()> {
+    let script = db.dialect().pick("ROLLBACK", concat!("ROLLBACK; ", mysql_restore!()));
+    Ok(close(db, script).await?)
 }
 
-/// The settings of a transaction in which a user's handler runs.
-pub(crate) struct HandlerTransaction {
-    begin: String,
-    resume: String,
-}
+#[cfg(feature = "kafka")]
+pub(crate) use bounded::*;
 
-impl HandlerTransaction {
-    /// The server ends the transaction of a handler that the client has given up on, or that froze.
-    pub(crate) fn new(handler_timeout: Duration) -> Self {
-        let millis = (handler_timeout + Duration::from_secs(1)).as_millis();
-        let timeouts =
-            format!("SET LOCAL statement_timeout = {millis}; SET LOCAL idle_in_transaction_session_timeout = {millis}");
-        Self {
-            begin: format!("BEGIN ISOLATION LEVEL READ COMMITTED; {timeouts}"),
-            resume: format!(
-                "SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_bitmapscan TO DEFAULT;
-                 SET LOCAL jit TO DEFAULT; {timeouts}"
+/// The relay's and the consumer's transactions: READ COMMITTED, and with timeouts that free the
+/// locks of a process that froze or gave up.
+#[cfg(feature = "kafka")]
+mod bounded {
+    use std::time::Duration;
+
+    use super::*;
+
+    const MYSQL_BEGIN: &str = concat!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; ", mysql_begin!());
+
+    /// Whether COMMIT waits for the disk. On MySQL it always does.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(crate) enum Durability {
+        /// An offset commit may rest on this write.
+        Durable,
+        /// If a database crash loses this write, work is merely repeated.
+        Repeatable,
+    }
+
+    /// Begins a transaction for oncebox's own statements.
+    pub(crate) async fn begin(db: &mut dyn Session, durability: Durability) -> Result<()> {
+        let script = match db.dialect() {
+            // These tables swing between empty and huge, and a plan cached while they were empty would scan them.
+            Dialect::Postgres => format!(
+                "BEGIN ISOLATION LEVEL READ COMMITTED;
+                 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
+                 SET LOCAL statement_timeout = '15s'; SET LOCAL idle_in_transaction_session_timeout = '5s'{}",
+                if durability == Durability::Repeatable { "; SET LOCAL synchronous_commit = off" } else { "" }
             ),
+            Dialect::Mysql => format!("{MYSQL_BEGIN}, max_execution_time = 15000, wait_timeout = 5"),
+        };
+        open(db, &script).await
+    }
+
+    pub(crate) async fn commit(db: &mut dyn Session) -> Result<()> {
+        let script = db.dialect().pick("COMMIT", concat!("COMMIT; ", mysql_restore!()));
+        Ok(close(db, script).await?)
+    }
+
+    pub(crate) async fn begin_for_handler(db: &mut dyn Session, timeout: Duration) -> Result<()> {
+        let begin = db.dialect().pick("BEGIN ISOLATION LEVEL READ COMMITTED", MYSQL_BEGIN);
+        let script = format!("{begin}; {}", handler_settings(db.dialect(), timeout));
+        open(db, &script).await
+    }
+
+    /// Hands a transaction from [`begin`] over to a handler.
+    pub(crate) async fn hand_over(db: &mut dyn Session, timeout: Duration) -> Result<()> {
+        let planner = "SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL enable_bitmapscan TO DEFAULT;
+                       SET LOCAL jit TO DEFAULT; ";
+        let script = db.dialect().pick(planner, "").to_owned() + &handler_settings(db.dialect(), timeout);
+        Ok(db.run_script(&script).await?)
+    }
+
+    /// The server's timeouts are a little longer than the client's.
+    fn handler_settings(dialect: Dialect, timeout: Duration) -> String {
+        let millis = (timeout + Duration::from_secs(1)).as_millis();
+        match dialect {
+            Dialect::Postgres => {
+                format!(
+                    "SET LOCAL statement_timeout = {millis}; SET LOCAL idle_in_transaction_session_timeout = {millis}"
+                )
+            }
+            Dialect::Mysql => {
+                format!(
+                    "SET max_execution_time = {millis}, wait_timeout = {}; SAVEPOINT oncebox",
+                    millis.div_ceil(1000)
+                )
+            }
         }
     }
-
-    pub(crate) async fn begin(&self, db: &mut dyn Driver) -> Result<()> {
-        Ok(db.begin_with(&self.begin).await?)
-    }
-
-    /// Hands a transaction from [`begin`] over to the handler.
-    pub(crate) async fn take_over(&self, db: &mut dyn Session) -> Result<()> {
-        Ok(db.run_script(&self.resume).await?)
-    }
-}
-
-/// A background task's own connection, reopened after any error or cancellation.
-pub(crate) struct Link {
-    connector: SharedConnector,
-    open: Option<Box<dyn Driver>>,
-}
-
-impl Link {
-    pub(crate) fn new(connector: &SharedConnector) -> Self {
-        Self { connector: connector.clone(), open: None }
-    }
-
-    pub(crate) async fn transact<'a, T>(&mut self, work: impl Work<'a, T>) -> Result<T> {
-        let mut db = match self.open.take() {
-            Some(db) => db,
-            None => in_time(self.connector.connect()).await?,
-        };
-        let value = transact(&mut *db, Durability::Repeatable, work).await?;
-        self.open = Some(db);
-        Ok(value)
-    }
-}
-
-pub(crate) async fn check_migrated(connector: &SharedConnector) -> Result<()> {
-    in_time(async { migrations::check(&mut *connector.connect().await?).await }).await
 }

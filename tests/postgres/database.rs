@@ -12,6 +12,8 @@ pub const DEFAULT_PORT: u16 = 5432;
 pub const SERIAL_KEY: &str = "bigserial PRIMARY KEY";
 pub const LOSE_TRANSACTION: &str = "SELECT no_such_column";
 pub const KILL_OWN_CONNECTION: &str = "SELECT pg_terminate_backend(pg_backend_pid())";
+pub const SLEEP: &str = "SELECT pg_sleep(1000)";
+pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
 
 /// A schema of a test's own.
 pub struct Sandbox {

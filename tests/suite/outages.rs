@@ -125,6 +125,37 @@ async fn a_database_outage_costs_the_relay_no_attempts() {
 }
 
 #[tokio::test]
+async fn a_commit_whose_answer_is_lost_takes_effect_once_and_costs_no_attempt() {
+    let world = World::new().await;
+    let database = world.database_proxy().await;
+    world.enqueue(["a/1 gated", "a/2"]).await;
+    let _consumer = world.consume(unforgiving(&world).set("database.url", &database.address)).await;
+    world.probe.until_runs("a/1", 1).await;
+    database.set(Line::LosesAnswerTo(b"; COMMIT"));
+    world.probe.mend();
+    world.until_committed(2).await;
+    assert!(database.answers_lost() >= 2);
+    assert_eq!(world.effects().await, ["a/1", "a/2"]);
+    assert_eq!(world.rows("SELECT DISTINCT state FROM oncebox_inbox").await, ["DONE"]);
+}
+
+#[tokio::test]
+async fn a_produce_whose_answer_is_lost_keeps_its_place_and_costs_no_attempt() {
+    let world = World::with_topic(1, &[]).await;
+    let broker = world.kafka_proxy().await;
+    broker.set(Line::LosesAnswerTo(b"oncebox-enqueued-at"));
+    world.enqueue(["a/1", "a/2"]).await;
+    let settings = unforgiving(&world).set("kafka.brokers", &broker.address);
+    let _relay = world.relay(settings.set("kafka.producer.message-timeout-ms", 500)).await;
+    until(async || broker.answers_lost(), |&lost| lost >= 4).await;
+    broker.set(Line::Open);
+    world.until_outbox_is_empty().await;
+    let mut published = ids(&kafka::records(&world.topic).await);
+    published.dedup();
+    assert_eq!(published, ["a/1", "a/2"]);
+}
+
+#[tokio::test]
 async fn a_registry_outage_is_neither_cached_nor_taken_for_a_bad_message() {
     let world = World::new().await;
     let registry = world.registry_proxy().await;
@@ -141,15 +172,34 @@ async fn a_registry_outage_is_neither_cached_nor_taken_for_a_bad_message() {
 }
 
 #[tokio::test]
-async fn a_handlers_unavailable_dependency_is_waited_for_like_an_outage() {
-    let world = World::with_topic(1, &[]).await;
-    world.enqueue(["a/1 unavailable", "a/2", "b/1"]).await;
-    let _consumer = world.consume(unforgiving(&world)).await;
-    world.probe.until_runs("a/1", 5).await;
-    assert_eq!(world.until_effects(1).await, ["b/1"]);
-    world.probe.mend();
-    assert_eq!(world.until_effects(3).await, ["b/1", "a/1", "a/2"]);
-    assert!(world.probe.attempts("a/1").iter().all(|&attempt| attempt == 1));
+async fn a_handlers_unavailable_dependency_or_a_full_disk_is_waited_for_like_an_outage() {
+    for script in ["a/1 unavailable", "a/1 disk-full"] {
+        let world = World::with_topic(1, &[]).await;
+        world.enqueue([script, "a/2", "b/1"]).await;
+        let _consumer = world.consume(unforgiving(&world)).await;
+        world.probe.until_runs("a/1", 5).await;
+        assert_eq!(world.until_effects(1).await, ["b/1"]);
+        world.probe.mend();
+        assert_eq!(world.until_effects(3).await, ["b/1", "a/1", "a/2"]);
+        assert!(world.probe.attempts("a/1").iter().all(|&attempt| attempt == 1));
+    }
+}
+
+#[tokio::test]
+async fn a_topic_that_takes_nothing_for_a_while_does_not_hold_up_the_others() {
+    // The broker refuses a record that is not from this very millisecond, and not for its own fault.
+    let world = World::with_topic(3, &[("message.timestamp.before.max.ms", "0")]).await;
+    let healthy = format!("{}-healthy", world.name);
+    kafka::create_topic(&healthy, 1, &[]).await;
+    world.enqueue(steps(50, 20)).await;
+    world.rows(&format!("INSERT INTO oncebox_outbox (topic) VALUES ('{healthy}')")).await;
+    let _relay =
+        world.relay(unforgiving(&world).set("outbox.batch-size", 20).set("kafka.producer.linger-ms", 20)).await;
+    world.until_rows("SELECT topic FROM oncebox_outbox_archive", &[&healthy]).await;
+
+    kafka::configure_topic(&world.topic, "message.timestamp.before.max.ms", "3600000").await;
+    world.until_outbox_is_empty().await;
+    assert_eq!(by_key(ids(&kafka::records(&world.topic).await)), by_key(steps(50, 20)));
 }
 
 #[tokio::test]

@@ -1,9 +1,12 @@
 //! A row that Kafka will not take costs `max-retries` attempts, alerts, and stops only its own key.
 
-use oncebox::AlertKind;
+use std::time::Duration;
+
+use oncebox::{AlertKind, Entry, Outbox};
 
 use crate::support::assert_mentions;
 use crate::support::kafka::{self, ids};
+use crate::support::proxy::Line;
 use crate::support::world::{World, by_key};
 
 const STUCK: &str = "SELECT message_id, state, attempts FROM oncebox_outbox ORDER BY id";
@@ -70,4 +73,19 @@ async fn rows_that_can_never_be_sent_are_parked_with_their_reasons_and_the_rest_
     }
     assert_eq!(by_key(ids(&kafka::records(topic).await)), ["a/1", "b/1"]);
     assert_eq!(world.probe.until_alerts(4).await.len(), 4);
+}
+
+#[tokio::test]
+async fn thousands_of_refused_rows_are_parked_through_a_distant_database() {
+    let world = World::new().await;
+    let nowhere = Outbox::json(&format!("{}-missing", world.name)).unwrap();
+    let entries = (0..5000).map(|key| Entry::new(&()).key(key.to_string()));
+    nowhere.enqueue_all(&mut world.connect().await, entries).await.unwrap();
+    world.enqueue(["a/1"]).await;
+    let database = world.database_proxy().await;
+    database.set(Line::Slow(Duration::from_millis(5)));
+    let _relay = world.relay(world.settings().set("database.url", &database.address)).await;
+    world.until_rows("SELECT state, count(*) FROM oncebox_outbox GROUP BY state", &["DEAD|5000"]).await;
+    assert_eq!(ids(&kafka::records(&world.topic).await), ["a/1"]);
+    assert_eq!(world.rows("SELECT count(*) FROM oncebox_alert").await, ["5000"]);
 }

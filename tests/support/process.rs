@@ -14,6 +14,7 @@ pub fn cli() -> Command {
     Command::new(env!("CARGO_BIN_EXE_oncebox"))
 }
 
+#[allow(dead_code, reason = "the examples are for PostgreSQL")]
 pub fn example(name: &str) -> Command {
     let path = Path::new(env!("CARGO_BIN_EXE_oncebox")).with_file_name("examples").join(name);
     assert!(path.exists(), "build the examples first: cargo build --all-features --examples");

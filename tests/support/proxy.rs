@@ -2,7 +2,8 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
@@ -22,6 +23,10 @@ pub enum Line {
     Stalled,
     /// Each HTTP request gets this status.
     Answers(u16),
+    /// Each piece of data takes this long, either way.
+    Slow(Duration),
+    /// A request with these bytes reaches the server, and its connection is closed in place of the answer.
+    LosesAnswerTo(&'static [u8]),
 }
 
 pub struct Proxy {
@@ -34,6 +39,7 @@ pub struct Proxy {
 struct Shared {
     line: watch::Sender<Line>,
     turned_away: AtomicUsize,
+    answers_lost: AtomicUsize,
     /// For Kafka: each broker's advertised address, and our port for it.
     redirects: Vec<((String, u16), u16)>,
 }
@@ -60,7 +66,12 @@ impl Proxy {
     }
 
     fn start(address: String, routes: Vec<(TcpListener, (String, u16))>, redirects: Vec<((String, u16), u16)>) -> Self {
-        let shared = Arc::new(Shared { line: watch::Sender::new(Line::Open), turned_away: 0.into(), redirects });
+        let shared = Arc::new(Shared {
+            line: watch::Sender::new(Line::Open),
+            turned_away: 0.into(),
+            answers_lost: 0.into(),
+            redirects,
+        });
         let listeners = routes.into_iter().map(|(listener, server)| accept(listener, server, shared.clone())).collect();
         Self { address, shared, _listeners: listeners }
     }
@@ -72,6 +83,10 @@ impl Proxy {
     /// How many connections were refused so far: a measure of how long clients have kept trying.
     pub fn turned_away(&self) -> usize {
         self.shared.turned_away.load(Ordering::Relaxed)
+    }
+
+    pub fn answers_lost(&self) -> usize {
+        self.shared.answers_lost.load(Ordering::Relaxed)
     }
 }
 
@@ -106,24 +121,68 @@ async fn serve(mut client: TcpStream, server: (String, u16), shared: Arc<Shared>
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
+    let is_doomed = AtomicBool::new(false);
     tokio::select! {
-        ended = carry(from_client, to_server, &shared, false) => ended,
-        ended = carry(from_server, to_client, &shared, !shared.redirects.is_empty()) => ended,
+        ended = carry_requests(from_client, to_server, &shared, &is_doomed) => ended,
+        ended = carry_answers(from_server, to_client, &shared, &is_doomed) => ended,
         _ = line.wait_for(is_closed) => Ok(()),
     }
 }
 
-async fn carry(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, shared: &Shared, redirect: bool) -> io::Result<()> {
-    let (mut line, mut bytes) = (shared.line.subscribe(), Vec::with_capacity(65536));
+async fn carry_requests(
+    mut from: OwnedReadHalf,
+    mut to: OwnedWriteHalf,
+    shared: &Shared,
+    is_doomed: &AtomicBool,
+) -> io::Result<()> {
+    let mut bytes = Vec::with_capacity(65536);
+    while from.read_buf(&mut bytes).await? > 0 {
+        if let Line::LosesAnswerTo(request) = shared.passage().await
+            && memchr::memmem::find(&bytes, request).is_some()
+        {
+            is_doomed.store(true, Ordering::Relaxed);
+        }
+        to.write_all(&bytes).await?;
+        bytes.clear();
+    }
+    // A stalled line does not pass on the end of a connection either.
+    shared.passage().await;
+    Ok(())
+}
+
+async fn carry_answers(
+    mut from: OwnedReadHalf,
+    mut to: OwnedWriteHalf,
+    shared: &Shared,
+    is_doomed: &AtomicBool,
+) -> io::Result<()> {
+    let mut bytes = Vec::with_capacity(65536);
     loop {
         bytes.clear();
-        if redirect {
+        if !shared.redirects.is_empty() {
             bytes = redirected_response(&mut from, &shared.redirects).await?;
         } else if from.read_buf(&mut bytes).await? == 0 {
+            shared.passage().await;
             return Ok(());
         }
-        line.wait_for(|line| *line == Line::Open).await.map(drop).ok();
+        if is_doomed.load(Ordering::Relaxed) {
+            shared.answers_lost.fetch_add(1, Ordering::Relaxed);
+            return Ok(());
+        }
+        shared.passage().await;
         to.write_all(&bytes).await?;
+    }
+}
+
+impl Shared {
+    /// Waits until the line lets data pass.
+    async fn passage(&self) -> Line {
+        let passes = |line: &Line| matches!(line, Line::Open | Line::Slow(_) | Line::LosesAnswerTo(_));
+        let line = *self.line.subscribe().wait_for(passes).await.unwrap();
+        if let Line::Slow(delay) = line {
+            tokio::time::sleep(delay).await;
+        }
+        line
     }
 }
 

@@ -1,19 +1,21 @@
 //! The seam between the store and a diesel connection.
 
 use diesel::QueryResult;
+use diesel::connection::{Instrumentation, LoadConnection, TransactionManagerStatus};
 use diesel_async::{AsyncConnection, TransactionManager};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::statement::FromCell;
-use super::{Row, Statement};
+use super::dialect::Dialect;
+use super::statement::{FromCell, Row, Statement};
 use crate::Result;
 
 /// A diesel-async connection to a supported database, or a pool's guard around one.
 ///
 /// This trait is sealed.
 #[diagnostic::on_unimplemented(
-    note = "oncebox needs a diesel-async connection, such as `AsyncPgConnection` with the `postgres` feature"
+    note = "oncebox needs a diesel-async connection, such as `AsyncPgConnection` with the `postgres` feature; \
+            for plain diesel, call the `_blocking` form"
 )]
 pub trait Connection: Session {}
 
@@ -21,20 +23,23 @@ impl<C: Session> Connection for C {}
 
 /// The few things that the store asks of a connection.
 pub trait Session: Send {
+    fn dialect(&self) -> Dialect;
     fn run_statement<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>>;
     fn load_rows<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>>;
     fn run_script<'a>(&'a mut self, script: &'a str) -> BoxFuture<'a, QueryResult<()>>;
     fn begin_transaction(&mut self) -> BoxFuture<'_, QueryResult<()>>;
     fn commit_transaction(&mut self) -> BoxFuture<'_, QueryResult<()>>;
     fn rollback_transaction(&mut self) -> BoxFuture<'_, QueryResult<()>>;
-    /// Open transactions and savepoints; `None` if diesel has lost count.
-    fn transaction_depth(&mut self) -> Option<u32>;
+    fn transaction_status(&mut self) -> &mut TransactionManagerStatus;
     /// Whether a transaction other than diesel's test transaction is open, or was cancelled.
     fn has_unfinished_transaction(&mut self) -> bool;
+    fn observer(&mut self) -> &mut dyn Instrumentation;
 }
 
 /// What differs between databases below the SQL: binding values and reading rows.
 pub trait Backend: diesel::backend::Backend {
+    const DIALECT: Dialect;
+
     fn run<'a, C: AsyncConnection<Backend = Self>>(
         conn: &'a mut C,
         statement: Statement<'a>,
@@ -43,9 +48,57 @@ pub trait Backend: diesel::backend::Backend {
         conn: &'a mut C,
         statement: Statement<'a>,
     ) -> BoxFuture<'a, QueryResult<Vec<Row>>>;
+    fn run_blocking(conn: &mut impl LoadConnection<Backend = Self>, statement: Statement<'_>) -> QueryResult<usize>;
+    fn load_blocking(conn: &mut impl LoadConnection<Backend = Self>, statement: Statement<'_>)
+    -> QueryResult<Vec<Row>>;
 }
 
+/// The bodies are the same for each database, but diesel's bounds hold only for a named one.
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+macro_rules! backend {
+    ($backend:ty, $dialect:expr) => {
+        impl super::session::Backend for $backend {
+            const DIALECT: Dialect = $dialect;
+
+            fn run<'a, C: diesel_async::AsyncConnection<Backend = Self>>(
+                conn: &'a mut C,
+                statement: Statement<'a>,
+            ) -> futures_util::future::BoxFuture<'a, QueryResult<usize>> {
+                Box::pin(diesel_async::methods::ExecuteDsl::execute(statement, conn))
+            }
+
+            fn load<'a, C: diesel_async::AsyncConnection<Backend = Self>>(
+                conn: &'a mut C,
+                statement: Statement<'a>,
+            ) -> futures_util::future::BoxFuture<'a, QueryResult<Vec<Row>>> {
+                let loading = diesel_async::methods::LoadQuery::<C, Row>::internal_load(statement, conn);
+                Box::pin(futures_util::TryFutureExt::and_then(loading, futures_util::TryStreamExt::try_collect))
+            }
+
+            fn run_blocking(
+                conn: &mut impl diesel::connection::LoadConnection<Backend = Self>,
+                statement: Statement<'_>,
+            ) -> QueryResult<usize> {
+                diesel::RunQueryDsl::execute(statement, conn)
+            }
+
+            fn load_blocking(
+                conn: &mut impl diesel::connection::LoadConnection<Backend = Self>,
+                statement: Statement<'_>,
+            ) -> QueryResult<Vec<Row>> {
+                diesel::RunQueryDsl::load(statement, conn)
+            }
+        }
+    };
+}
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+pub(super) use backend;
+
 impl<C: AsyncConnection<Backend: Backend>> Session for C {
+    fn dialect(&self) -> Dialect {
+        C::Backend::DIALECT
+    }
+
     fn run_statement<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>> {
         C::Backend::run(self, statement)
     }
@@ -70,24 +123,32 @@ impl<C: AsyncConnection<Backend: Backend>> Session for C {
         C::TransactionManager::rollback_transaction(self).boxed()
     }
 
-    fn transaction_depth(&mut self) -> Option<u32> {
-        let depth = C::TransactionManager::transaction_manager_status_mut(self).transaction_depth();
-        depth.ok().map(|depth| depth.map_or(0, u32::from))
+    fn transaction_status(&mut self) -> &mut TransactionManagerStatus {
+        C::TransactionManager::transaction_manager_status_mut(self)
     }
 
     fn has_unfinished_transaction(&mut self) -> bool {
         C::TransactionManager::is_broken_transaction_manager(self)
     }
+
+    fn observer(&mut self) -> &mut dyn Instrumentation {
+        self.instrumentation()
+    }
 }
 
 impl dyn Session + '_ {
+    /// Open transactions and savepoints; `None` if diesel has lost count.
+    pub(crate) fn transaction_depth(&mut self) -> Option<u32> {
+        self.transaction_status().transaction_depth().ok().map(|depth| depth.map_or(0, u32::from))
+    }
+
     /// Returns the number of rows changed.
-    pub(super) async fn execute(&mut self, statement: Statement<'_>) -> Result<usize> {
+    pub(in crate::store) async fn execute(&mut self, statement: Statement<'_>) -> Result<usize> {
         Ok(self.run_statement(statement).await?)
     }
 
     #[cfg(feature = "kafka")]
-    pub(super) async fn rows<T>(
+    pub(in crate::store) async fn rows<T>(
         &mut self,
         statement: Statement<'_>,
         read: fn(&mut Row) -> Result<T>,
@@ -95,7 +156,7 @@ impl dyn Session + '_ {
         self.load_rows(statement).await?.iter_mut().map(read).collect()
     }
 
-    pub(super) async fn first<T>(
+    pub(in crate::store) async fn first<T>(
         &mut self,
         statement: Statement<'_>,
         read: fn(&mut Row) -> Result<T>,
@@ -103,7 +164,7 @@ impl dyn Session + '_ {
         self.load_rows(statement).await?.first_mut().map(read).transpose()
     }
 
-    pub(super) async fn value<T: FromCell>(&mut self, statement: Statement<'_>) -> Result<Option<T>> {
+    pub(in crate::store) async fn value<T: FromCell>(&mut self, statement: Statement<'_>) -> Result<Option<T>> {
         self.first(statement, Row::next).await
     }
 

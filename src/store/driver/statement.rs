@@ -3,29 +3,74 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use diesel::backend::Backend;
+use diesel::query_builder::{AstPass, Query, QueryId};
+use diesel::row::{Field, NamedRow};
+use diesel::{QueryResult, deserialize};
+
+use super::dialect::{Dialect, Part};
 use crate::{Error, ErrorKind, Result};
 
-/// SQL with a `?` for each bound value. A literal text is prepared once per connection.
+/// SQL with a `?` for each bound value, and [`Dialect`]'s words in braces.
+/// A literal text is prepared once per connection.
 pub struct Statement<'a> {
-    pub(super) sql: Cow<'static, str>,
-    pub(super) binds: Vec<Bind<'a>>,
+    sql: Cow<'static, str>,
+    binds: Vec<Bind<'a>>,
 }
 
-pub(super) fn sql<'a>(text: impl Into<Cow<'static, str>>) -> Statement<'a> {
+pub(in crate::store) fn sql<'a>(text: impl Into<Cow<'static, str>>) -> Statement<'a> {
     Statement { sql: text.into(), binds: Vec::new() }
 }
 
 impl<'a> Statement<'a> {
-    pub(super) fn bind(mut self, value: impl Into<Bind<'a>>) -> Self {
+    pub(in crate::store) fn bind(mut self, value: impl Into<Bind<'a>>) -> Self {
         self.binds.push(value.into());
         self
     }
+
+    pub(in crate::store) fn bind_json(self, text: Option<&'a str>) -> Self {
+        self.bind(Bind::Json(text))
+    }
+
+    pub(super) fn write<'b, DB: Backend>(
+        &'b self,
+        dialect: Dialect,
+        mut out: AstPass<'_, 'b, DB>,
+        write_value: fn(&'b Bind<'a>, &mut AstPass<'_, 'b, DB>) -> QueryResult<()>,
+    ) -> QueryResult<()> {
+        if matches!(self.sql, Cow::Owned(_)) {
+            out.unsafe_to_cache_prepared();
+        }
+        let mut binds = self.binds.iter();
+        dialect.walk(&self.sql, &mut |part| match part {
+            Part::Sql(sql) => {
+                out.push_sql(sql);
+                Ok(())
+            }
+            Part::Value => binds.next().map_or(Ok(()), |bind| write_value(bind, &mut out)),
+        })
+    }
 }
 
-pub(super) enum Bind<'a> {
+impl QueryId for Statement<'_> {
+    type QueryId = ();
+    const HAS_STATIC_QUERY_ID: bool = false;
+}
+
+impl Query for Statement<'_> {
+    type SqlType = diesel::sql_types::Untyped;
+}
+
+impl<C> diesel::RunQueryDsl<C> for Statement<'_> {}
+
+pub(in crate::store) enum Bind<'a> {
     Bool(bool),
     Int(Option<i64>),
+    /// Written as an interval, to add to a time.
+    Millis(i64),
+    /// Written with its parentheses.
     Ints(Vec<i64>),
+    Json(Option<&'a str>),
     Text(Option<&'a str>),
     Bytes(Option<&'a [u8]>),
 }
@@ -46,7 +91,7 @@ bind_from! {
     u32 => |value| Self::Int(Some(i64::from(value))),
     i64 => |value| Self::Int(Some(value)),
     Option<i64> => Self::Int,
-    Duration => |value: Duration| Self::Int(Some(value.as_millis().try_into().unwrap_or(i64::MAX))),
+    Duration => |value: Duration| Self::Millis(value.as_millis().try_into().unwrap_or(i64::MAX)),
     Vec<i64> => Self::Ints,
     &'a str => |value| Self::Text(Some(value)),
     &'a String => |value: &'a String| Self::Text(Some(value)),
@@ -55,17 +100,26 @@ bind_from! {
     Option<&'a [u8]> => Self::Bytes,
 }
 
-pub(super) enum Cell {
+pub(in crate::store) enum Cell {
     Null,
     Int(i64),
     Bytes(Vec<u8>),
 }
 
 /// One result row, read from left to right.
-pub struct Row(pub(super) std::vec::IntoIter<Cell>);
+pub struct Row(std::vec::IntoIter<Cell>);
 
 impl Row {
-    pub(super) fn next<T: FromCell>(&mut self) -> Result<T> {
+    pub(super) fn read<'a, DB: Backend>(
+        row: &impl NamedRow<'a, DB>,
+        cell: fn(DB::RawValue<'_>) -> deserialize::Result<Cell>,
+    ) -> deserialize::Result<Self> {
+        let fields = (0..row.field_count()).filter_map(|index| diesel::row::Row::get(row, index));
+        let cells = fields.map(|field| field.value().map_or(Ok(Cell::Null), cell));
+        Ok(Self(cells.collect::<Result<Vec<_>, _>>()?.into_iter()))
+    }
+
+    pub(in crate::store) fn next<T: FromCell>(&mut self) -> Result<T> {
         self.0.next().and_then(T::from_cell).ok_or_else(|| {
             let expected = std::any::type_name::<T>();
             Error::new(
@@ -76,7 +130,7 @@ impl Row {
     }
 }
 
-pub(super) trait FromCell: Sized {
+pub(in crate::store) trait FromCell: Sized {
     fn from_cell(cell: Cell) -> Option<Self>;
 }
 

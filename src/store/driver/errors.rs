@@ -3,6 +3,9 @@ use diesel::result::{DatabaseErrorKind, Error as DieselError};
 use crate::text::tame;
 use crate::{Error, ErrorKind};
 
+/// diesel keeps no MySQL error number, so errors 2006, 2013 and 4031 are known by their text.
+const LOST_CONNECTION: [&str; 3] = ["has gone away", "Lost connection", "disconnected by the server"];
+
 impl From<DieselError> for Error {
     fn from(error: DieselError) -> Self {
         let error = match error {
@@ -30,10 +33,13 @@ fn classify(error: &DieselError) -> ErrorKind {
     let state = details.sqlstate();
     match (kind, state.as_ref().map_or("", |state| state.as_str())) {
         (DatabaseErrorKind::ClosedConnection | DatabaseErrorKind::UnableToSendCommand, _) => ErrorKind::Unavailable,
+        // An error that no server sent: the MySQL drivers report a lost connection in these ways.
+        (DatabaseErrorKind::Unknown, "") => ErrorKind::Unavailable,
+        (_, "HY000") if LOST_CONNECTION.iter().any(|text| details.message().contains(text)) => ErrorKind::Unavailable,
         // Connection exception, insufficient resources, shutdown.
         (_, state) if ["08", "53", "57P"].iter().any(|class| state.starts_with(class)) => ErrorKind::Unavailable,
         // Undefined table or function.
-        (_, "42P01" | "42883") if details.message().contains("oncebox_") => ErrorKind::NotMigrated,
+        (_, "42P01" | "42883" | "42S02") if details.message().contains("oncebox_") => ErrorKind::NotMigrated,
         _ => ErrorKind::Database,
     }
 }

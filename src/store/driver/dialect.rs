@@ -1,0 +1,63 @@
+//! The words that differ between databases, so that most statements are written once.
+
+/// Which SQL a connection speaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Postgres,
+    Mysql,
+}
+
+/// A piece of a statement's text.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Part<'s> {
+    Sql(&'s str),
+    Value,
+}
+
+impl Dialect {
+    pub(in crate::store) fn pick<T>(self, postgres: T, mysql: T) -> T {
+        match self {
+            Self::Postgres => postgres,
+            Self::Mysql => mysql,
+        }
+    }
+
+    /// Splits `text` at each `?`, and spells out each `{word}` or `{word argument}`.
+    pub(super) fn walk<E>(self, mut text: &str, visit: &mut impl FnMut(Part<'_>) -> Result<(), E>) -> Result<(), E> {
+        while let Some(at) = text.bytes().position(|byte| matches!(byte, b'?' | b'{')) {
+            visit(Part::Sql(&text[..at]))?;
+            let (mark, rest) = text[at..].split_at(1);
+            if mark == "?" {
+                visit(Part::Value)?;
+                text = rest;
+            } else {
+                let (word, rest) = rest.split_once('}').unwrap_or((rest, ""));
+                self.spell(word).into_iter().try_for_each(|sql| visit(Part::Sql(sql)))?;
+                text = rest;
+            }
+        }
+        visit(Part::Sql(text))
+    }
+
+    fn spell(self, word: &str) -> [&str; 3] {
+        let now = self.pick("now()", "utc_timestamp(6)");
+        match word.split_once(' ').unwrap_or((word, "")) {
+            ("now", _) => [now, "", ""],
+            // Before a bound list.
+            ("in", _) => [self.pick("= ANY", "IN"), "", ""],
+            // A column's time, or `now`, in epoch milliseconds, rounded up.
+            ("millis", time) => [
+                self.pick("ceil(date_part('epoch', ", "((timestampdiff(MICROSECOND, '1970-01-01', "),
+                if time == "now" { now } else { time },
+                self.pick(") * 1000)::bigint", ") + 999) DIV 1000)"),
+            ],
+            // After an INSERT with this key, before the assignments.
+            ("or-update", key) => {
+                self.pick(["ON CONFLICT (", key, ") DO UPDATE SET"], ["ON DUPLICATE KEY UPDATE", "", ""])
+            }
+            // After a table's name. Without it MySQL may scan a small table, and lock on the way.
+            ("by", index) => self.pick(["", "", ""], ["FORCE INDEX (", index, ")"]),
+            _ => [word, "", ""],
+        }
+    }
+}

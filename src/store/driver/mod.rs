@@ -1,0 +1,15 @@
+//! What lies under the SQL: connections, pools, and the binding of values, for each database.
+
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+mod bb8;
+pub(crate) mod blocking;
+pub(super) mod dialect;
+mod errors;
+#[cfg(feature = "mysql")]
+pub mod mysql;
+#[cfg(feature = "kafka")]
+pub(crate) mod pool;
+#[cfg(feature = "postgres")]
+pub mod postgres;
+pub(super) mod session;
+pub(super) mod statement;

@@ -1,0 +1,105 @@
+//! PostgreSQL, through diesel-async.
+
+use diesel::QueryResult;
+use diesel::deserialize::{self, FromSql, QueryableByName};
+use diesel::pg::{Pg, PgValue};
+use diesel::query_builder::{AstPass, QueryFragment};
+use diesel::row::NamedRow;
+use diesel::sql_types::{Array, BigInt, Binary, Bool, Integer, Nullable, SmallInt, Text};
+use diesel_async::AsyncPgConnection;
+use diesel_async::pooled_connection::{ManagerConfig, PoolableConnection, RecyclingMethod};
+use futures_util::FutureExt;
+use futures_util::future::ready;
+use tokio_postgres::types::Type;
+
+use super::bb8;
+use super::dialect::Dialect;
+use super::session::backend;
+use super::statement::{Bind, Cell, Row, Statement};
+use crate::error::describe;
+use crate::settings::ServerUrl;
+use crate::{Error, Result, Settings};
+
+/// diesel-async's bb8 pool of PostgreSQL connections.
+pub type Pool = diesel_async::pooled_connection::bb8::Pool<AsyncPgConnection>;
+
+/// Builds a pool for `DATABASE_URL`, sized for `consumer.concurrency`, and proves that it connects.
+///
+/// A bb8 pool that you built yourself works just as well wherever oncebox takes one.
+pub async fn pool(settings: &Settings) -> Result<Pool> {
+    let config = parse(settings.database_server()?)?;
+    let timeout = config.get_connect_timeout().copied().unwrap_or(bb8::CONNECT_TIMEOUT);
+    let mut manager = ManagerConfig::default();
+    // The driver knows of a closed socket already, so a checkout needs no round trip.
+    manager.recycling_method = RecyclingMethod::CustomFunction(Box::new(|conn: &mut AsyncPgConnection| {
+        ready(if conn.is_broken() { Err(diesel::result::Error::BrokenTransactionManager) } else { Ok(()) }).boxed()
+    }));
+    bb8::build(settings, "PostgreSQL", manager, timeout, move || connect(config.clone()).boxed()).await
+}
+
+fn parse(url: &ServerUrl) -> Result<tokio_postgres::Config> {
+    const FORM: &str = "DATABASE_URL must look like postgres://user:password@host:5432/database, \
+                        with special characters in the password percent-encoded";
+    let text = url.with_secrets();
+    // The driver ends the password at the first `@`, and would show the rest as a host name.
+    let at_signs = text.split('?').next().unwrap_or(text).matches('@').count();
+    if !url.has_scheme(&["postgres", "postgresql"]) || at_signs > 1 {
+        return Err(Error::settings(FORM));
+    }
+    text.parse().map_err(|error| match url.without_secrets() {
+        Some(_) => Error::settings(format!("{}: {FORM}", describe(&error))),
+        None => Error::settings(FORM),
+    })
+}
+
+async fn connect(config: tokio_postgres::Config) -> Result<AsyncPgConnection, String> {
+    let (client, connection) = config.connect(tokio_postgres::NoTls).await.map_err(|error| describe(&error))?;
+    AsyncPgConnection::try_from_client_and_connection(client, connection).await.map_err(|error| describe(&error))
+}
+
+backend!(Pg, Dialect::Postgres);
+
+impl QueryFragment<Pg> for Statement<'_> {
+    fn walk_ast<'b>(&'b self, out: AstPass<'_, 'b, Pg>) -> QueryResult<()> {
+        self.write(Dialect::Postgres, out, |bind, out| {
+            match bind {
+                Bind::Bool(value) => out.push_bind_param::<Bool, _>(value)?,
+                Bind::Int(value) => out.push_bind_param::<Nullable<BigInt>, _>(value)?,
+                Bind::Text(value) => out.push_bind_param::<Nullable<Text>, _>(value)?,
+                Bind::Bytes(value) => out.push_bind_param::<Nullable<Binary>, _>(value)?,
+                Bind::Json(value) => {
+                    out.push_bind_param::<Nullable<Text>, _>(value)?;
+                    out.push_sql("::jsonb");
+                }
+                Bind::Millis(value) => {
+                    out.push_bind_param::<BigInt, _>(value)?;
+                    out.push_sql(" * interval '1 ms'");
+                }
+                Bind::Ints(values) => {
+                    out.push_sql("(");
+                    out.push_bind_param::<Array<BigInt>, _>(values)?;
+                    out.push_sql(")");
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl QueryableByName<Pg> for Row {
+    fn build<'a>(row: &impl NamedRow<'a, Pg>) -> deserialize::Result<Self> {
+        Self::read::<Pg>(row, cell)
+    }
+}
+
+fn cell(value: PgValue<'_>) -> deserialize::Result<Cell> {
+    Ok(match Type::from_oid(value.get_oid().get()) {
+        Some(Type::BOOL) => Cell::Int(<bool as FromSql<Bool, Pg>>::from_sql(value)?.into()),
+        Some(Type::INT2) => Cell::Int(<i16 as FromSql<SmallInt, Pg>>::from_sql(value)?.into()),
+        Some(Type::INT4) => Cell::Int(<i32 as FromSql<Integer, Pg>>::from_sql(value)?.into()),
+        Some(Type::INT8) => Cell::Int(<i64 as FromSql<BigInt, Pg>>::from_sql(value)?),
+        // A version byte, then the text.
+        Some(Type::JSONB) => Cell::Bytes(value.as_bytes().get(1..).unwrap_or_default().to_vec()),
+        _ => Cell::Bytes(value.as_bytes().to_vec()),
+    })
+}

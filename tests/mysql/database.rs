@@ -1,0 +1,65 @@
+//! What the suite needs to know about MySQL.
+
+pub use diesel_async::AsyncMysqlConnection as Conn;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Opts, Row};
+pub use oncebox::mysql::pool;
+use url::Url;
+
+use crate::support::variable;
+
+pub const NAME: &str = "mysql";
+pub const DEFAULT_PORT: u16 = 3306;
+pub const SERIAL_KEY: &str = "bigint AUTO_INCREMENT PRIMARY KEY";
+/// What a deadlock does to a transaction, and a write that must not commit after it.
+pub const LOSE_TRANSACTION: &str = "ROLLBACK; INSERT INTO effect (what) VALUES ('after the end')";
+pub const KILL_OWN_CONNECTION: &str = "KILL connection_id()";
+pub const SLEEP: &str = "DO sleep(1000)";
+pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
+
+/// A database of a test's own.
+pub struct Sandbox {
+    pub url: Url,
+    client: tokio::sync::Mutex<mysql_async::Conn>,
+}
+
+impl Sandbox {
+    pub async fn create(name: &str) -> Self {
+        let mut url: Url = variable("MYSQL_URL").parse().unwrap();
+        let mut client = connect(url.as_str()).await;
+        client.query_drop(format!("CREATE DATABASE {name}; USE {name}")).await.unwrap();
+        url.set_path(name);
+        Self { url, client: client.into() }
+    }
+
+    pub async fn remove(name: &str) {
+        let mut client = connect(&variable("MYSQL_URL")).await;
+        let sessions = format!("SELECT id FROM information_schema.processlist WHERE db = '{name}'");
+        for id in client.query::<u64, _>(sessions).await.unwrap_or_default() {
+            client.query_drop(format!("KILL {id}")).await.ok();
+        }
+        client.query_drop(format!("DROP DATABASE {name}")).await.ok();
+    }
+
+    /// Each row as text, with `|` between its columns.
+    pub async fn rows(&self, sql: &str) -> Vec<String> {
+        let rows = self.client.lock().await.query::<Row, _>(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let cell = |row: &Row, column| row.get::<Option<String>, _>(column).flatten().unwrap_or("NULL".to_owned());
+        rows.iter().map(|row| (0..row.len()).map(|column| cell(row, column)).collect::<Vec<_>>().join("|")).collect()
+    }
+
+    pub async fn bytes(&self, sql: &str) -> Vec<Vec<u8>> {
+        self.client.lock().await.query(sql).await.unwrap()
+    }
+
+    /// How many of this test's connections wait for a lock.
+    pub async fn lock_waiters(&self) -> usize {
+        let waiting = "SELECT 1 FROM performance_schema.data_locks
+                       WHERE lock_status = 'WAITING' AND object_schema = database()";
+        self.rows(waiting).await.len()
+    }
+}
+
+async fn connect(url: &str) -> mysql_async::Conn {
+    mysql_async::Conn::new(Opts::from_url(url).unwrap()).await.expect("MySQL is not running")
+}

@@ -1,0 +1,7 @@
+//! The suite on MySQL.
+
+mod database;
+#[path = "../suite/mod.rs"]
+mod suite;
+#[path = "../support/mod.rs"]
+mod support;
