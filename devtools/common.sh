@@ -2,9 +2,11 @@
 # Folders, messages, the lock and logged steps.
 
 DEV=$ROOT/.dev
-LOGS=$DEV/logs
+# The fault run kills its servers, so it has a set of its own.
+if [[ ${1:-} == chaos* ]]; then SERVER_SET=$DEV/chaos; else SERVER_SET=$DEV; fi
+LOGS=$SERVER_SET/logs
 # Ports, pids and data: what belongs to this checkout alone, unlike the downloads.
-STATE=$DEV/state
+STATE=$SERVER_SET/state
 
 say() { printf 'dev: %s\n' "$*" >&2; }
 

@@ -1,52 +1,75 @@
 # shellcheck shell=bash
-# Kafka: one process that is both broker and KRaft controller.
-
-KAFKA_DATA=$STATE/kafka
+# Kafka: each node is one process that is both broker and KRaft controller. The fault run may set
+# KAFKA_NODES=3, for the nodes kafka, kafka2 and kafka3.
 
 kafka_fetch() {
   maven_build kafka "fetching Kafka" dependency:copy-dependencies -DoutputDirectory=lib
 }
 
+kafka_nodes() {
+  if ((${KAFKA_NODES:-1} == 3)); then echo kafka kafka2 kafka3; else echo kafka; fi
+}
+
 kafka_start() {
+  local node
+  if [[ ! -f $STATE/kafka/.formatted ]]; then kafka_erase; fi
+  for node in $(kafka_nodes); do
+    reserve_port "$node"
+    reserve_port "$node-controller"
+  done
+  for node in $(kafka_nodes); do kafka_start_node "$node"; done
+}
+
+kafka_start_node() {
+  local node=$1 home=$STATE/$1
   local java=("$JDK/bin/java" -Xmx1g -Djava.net.preferIPv4Stack=true
     -Dorg.slf4j.simpleLogger.showDateTime=true
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd HH:mm:ss.SSS"
     -cp "$DEV/kafka/lib/*")
-  reserve_port kafka
-  reserve_port kafka-controller
-  if [[ ! -f $KAFKA_DATA/.formatted ]]; then kafka_erase; fi
-  mkdir -p "$KAFKA_DATA"
-  kafka_properties >"$KAFKA_DATA/server.properties"
-  if [[ ! -f $KAFKA_DATA/.formatted ]]; then
-    step init-kafka "creating the data of kafka" env --chdir "$KAFKA_DATA" \
+  mkdir -p "$home"
+  kafka_properties "$node" >"$home/server.properties"
+  if [[ ! -f $home/.formatted ]]; then
+    step "init-$node" "creating the data of $node" env --chdir "$home" \
       "${java[@]}" kafka.tools.StorageTool format --cluster-id "$(kafka_cluster_id)" --config server.properties
-    touch "$KAFKA_DATA/.formatted"
+    touch "$home/.formatted"
   fi
-  spawn kafka "$KAFKA_DATA" "${java[@]}" kafka.Kafka server.properties
+  spawn "$node" "$home" "${java[@]}" kafka.Kafka server.properties
 }
 
-kafka_await() { await_ready kafka kafka_is_ready; }
+kafka_await() {
+  local node
+  for node in $(kafka_nodes); do await_ready "$node" kafka_is_ready "$node"; done
+}
 
-kafka_address() { echo "127.0.0.1:$(port kafka)"; }
+kafka_address() {
+  local node
+  for node in $(kafka_nodes); do echo "127.0.0.1:$(port "$node")"; done | paste -sd,
+}
 
 kafka_stop() { stop_process kafka TERM; }
 
-kafka_erase() { rm -rf "$KAFKA_DATA"; }
+kafka_erase() { rm -rf "$STATE/kafka"; }
 
 # The port opens before the broker can serve, so the log has the last word.
 kafka_is_ready() {
-  is_listening "$(port kafka)" && grep -q 'Kafka Server started' "$LOGS/kafka.log"
+  is_listening "$(port "$1")" && grep -q 'Kafka Server started' "$LOGS/$1.log"
 }
 
 kafka_properties() {
-  local controller
-  controller=127.0.0.1:$(port kafka-controller)
+  local node id=0 voters=()
   cat devtools/kafka/server.properties
-  echo "listeners=PLAINTEXT://$(kafka_address),CONTROLLER://$controller"
-  echo "controller.quorum.voters=1@$controller"
+  for node in $(kafka_nodes); do
+    voters+=("$((++id))@127.0.0.1:$(port "$node-controller")")
+    if [[ $node == "$1" ]]; then echo "node.id=$id"; fi
+  done
+  echo "listeners=PLAINTEXT://127.0.0.1:$(port "$1"),CONTROLLER://127.0.0.1:$(port "$1-controller")"
+  echo "controller.quorum.voters=$(IFS=, && echo "${voters[*]}")"
+  printf '%s\n' {default,offsets.topic}".replication.factor=$id" "min.insync.replicas=$((id / 2 + 1))"
 }
 
 # 16 bytes in URL-safe base64. The fixed first byte keeps it from starting with a dash.
 kafka_cluster_id() {
-  { printf k && head -c 15 /dev/urandom; } | base64 | tr '+/' '-_' | tr -d =
+  local file=$STATE/kafka/cluster-id
+  if [[ ! -s $file ]]; then { printf k && head -c 15 /dev/urandom; } | base64 | tr '+/' '-_' | tr -d = >"$file"; fi
+  cat "$file"
 }

@@ -69,6 +69,21 @@ stop_process() {
   rm -f "$STATE/$1.pid"
 }
 
+# SIGKILL to a server and its children, as in a crash. PostgreSQL's children would outlive it.
+kill_process() {
+  local pid child children
+  if ! is_running "$1"; then return; fi
+  read -r pid _ <"$STATE/$1.pid"
+  send_signal "$1" STOP
+  children=$(grep -lsx "PPid:.$pid" /proc/[0-9]*/status | cut -d/ -f3 || true)
+  for child in $children; do kill -s KILL "$child" 2>/dev/null || true; done
+  send_signal "$1" KILL
+  await_exit "$1" 30 || die "could not kill $1"
+  for child in $children; do
+    while process_identity "$child" >/dev/null; do sleep 0.1; done
+  done
+}
+
 send_signal() {
   local pid
   read -r pid _ <"$STATE/$1.pid"

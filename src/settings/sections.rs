@@ -193,7 +193,8 @@ impl<'de> Deserialize<'de> for Properties {
 /// TOML reads an unquoted `linger.ms = 5` as a nested table.
 fn flatten(name: String, value: Value, entries: &mut Vec<(String, String)>) {
     match value.kind {
-        ValueKind::Nil => {}
+        // `{name:value}` is a key with no value, and is kept so that the check can refuse it.
+        ValueKind::Nil if !name.contains([':', '=']) => {}
         ValueKind::Table(table) => {
             for (part, value) in table {
                 flatten(if name.is_empty() { part } else { format!("{name}.{part}") }, value, entries);

@@ -10,6 +10,8 @@ pub(crate) mod transaction;
 #[cfg(feature = "kafka")]
 pub(crate) mod alerts;
 #[cfg(feature = "kafka")]
+mod by_id;
+#[cfg(feature = "kafka")]
 pub(crate) mod lanes;
 #[cfg(feature = "kafka")]
 pub(crate) mod link;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::by_id::by_id;
 use super::lanes::{Lane, lane_list};
 use super::{Dialect, Row, Session, sql};
 use crate::Result;
@@ -135,14 +136,7 @@ fn column(receipts: &[Receipt], field: fn(&Receipt) -> i64) -> Vec<i64> {
 
 /// Removes acknowledged rows. It needs no lease: they are in Kafka, whoever sent them.
 pub(crate) async fn delete(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
-    let text = db.dialect().pick(
-        "DELETE FROM oncebox_outbox WHERE id {in} ?",
-        "DELETE o FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ?",
-    );
-    for chunk in receipts.chunks(IDS_PER_STATEMENT) {
-        db.execute(sql(text).bind(column(chunk, |receipt| receipt.id))).await?;
-    }
-    Ok(())
+    db.delete_ids(by_id!("oncebox_outbox"), column(receipts, |receipt| receipt.id)).await.map(drop)
 }
 
 /// Like [`delete`], but keeps the rows as SENT.
@@ -208,7 +202,7 @@ pub(crate) async fn charge(
 ) -> Result<Vec<i64>> {
     let ours = sql("SELECT id FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ? AND attempts = ?
            AND EXISTS (SELECT 1 FROM oncebox_lane l WHERE l.lane = o.lane AND relay_id = ? AND expires_at > {now})
-         FOR UPDATE");
+         FOR UPDATE SKIP LOCKED");
     let ids = db.rows(ours.bind(charge.ids.clone()).bind(charge.attempts).bind(relay), Row::next).await?;
     let update = sql("UPDATE oncebox_outbox {by PRIMARY}
          SET attempts = attempts + 1, last_error = ?, state = ?, retry_at = {now} + ? WHERE id {in} ?");

@@ -1,7 +1,9 @@
 //! What the suite needs to know about MySQL.
 
+use std::sync::Mutex;
+
 pub use diesel_async::AsyncMysqlConnection as Conn;
-use mysql_async::prelude::Queryable;
+use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Opts, Row};
 pub use oncebox::mysql::pool;
 use url::Url;
@@ -20,7 +22,8 @@ pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
 /// A database of a test's own.
 pub struct Sandbox {
     pub url: Url,
-    client: tokio::sync::Mutex<mysql_async::Conn>,
+    /// Taken out for each query: one that is cancelled would leave its answer for the next.
+    idle: Mutex<Option<mysql_async::Conn>>,
 }
 
 impl Sandbox {
@@ -29,7 +32,7 @@ impl Sandbox {
         let mut client = connect(url.as_str()).await;
         client.query_drop(format!("CREATE DATABASE {name}; USE {name}")).await.unwrap();
         url.set_path(name);
-        Self { url, client: client.into() }
+        Self { url, idle: Some(client).into() }
     }
 
     pub async fn remove(name: &str) {
@@ -43,13 +46,24 @@ impl Sandbox {
 
     /// Each row as text, with `|` between its columns.
     pub async fn rows(&self, sql: &str) -> Vec<String> {
-        let rows = self.client.lock().await.query::<Row, _>(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let rows = self.query::<Row>(sql).await;
         let cell = |row: &Row, column| row.get::<Option<String>, _>(column).flatten().unwrap_or("NULL".to_owned());
         rows.iter().map(|row| (0..row.len()).map(|column| cell(row, column)).collect::<Vec<_>>().join("|")).collect()
     }
 
     pub async fn bytes(&self, sql: &str) -> Vec<Vec<u8>> {
-        self.client.lock().await.query(sql).await.unwrap()
+        self.query(sql).await
+    }
+
+    async fn query<T: FromRow + Send + 'static>(&self, sql: &str) -> Vec<T> {
+        let idle = self.idle.lock().unwrap().take();
+        let mut client = match idle {
+            Some(client) => client,
+            None => connect(self.url.as_str()).await,
+        };
+        let rows = client.query(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+        *self.idle.lock().unwrap() = Some(client);
+        rows
     }
 
     /// How many of this test's connections wait for a lock.

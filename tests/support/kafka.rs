@@ -146,3 +146,27 @@ pub fn text(bytes: Option<&[u8]>) -> String {
 pub fn ids(records: &[OwnedMessage]) -> Vec<String> {
     records.iter().map(|record| text(header(record, "id"))).collect()
 }
+
+/// The node that leads the partition, if a broker answers.
+#[allow(dead_code, reason = "the fault run uses it")]
+pub async fn leader(topic: &str, partition: usize) -> Option<i32> {
+    let topic = topic.to_owned();
+    inspect("observer", move |client| {
+        let metadata = client.fetch_metadata(Some(&topic), TIMEOUT).ok()?;
+        Some(metadata.topics().first()?.partitions().get(partition)?.leader())
+    })
+    .await
+}
+
+/// How many of the topic's records the group has not committed, or -1 while Kafka cannot tell.
+#[allow(dead_code, reason = "the fault run uses it")]
+pub async fn lag(group: &str, topic: &str) -> i64 {
+    let topic = topic.to_owned();
+    let lag = inspect(group, move |client| {
+        let offsets = client.committed_offsets(partitions_of(client, &topic, Offset::Invalid), TIMEOUT).ok()?;
+        let end = |partition| client.fetch_watermarks(&topic, partition, TIMEOUT).ok().map(|(_, end)| end);
+        let lags = offsets.elements().into_iter().map(|at| Some(end(at.partition())? - at.offset().to_raw()?.max(0)));
+        lags.sum::<Option<i64>>().filter(|_| offsets.count() > 0)
+    });
+    lag.await.unwrap_or(-1)
+}

@@ -1,0 +1,227 @@
+//! Tests each promise against what the tables and the topic hold. No I/O, and nothing of oncebox's.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+
+use crate::ledger::{ATTEMPTS, FACTOR, Fate, GROUPS, MODULUS};
+
+#[derive(Debug, Clone, Default)]
+pub struct History {
+    /// The committed postings, in each account's order.
+    pub postings: Vec<Posting>,
+    /// The topic, in each partition's order.
+    pub records: Vec<Record>,
+    /// One for each of [`GROUPS`].
+    pub consumers: [Outcomes; 2],
+    /// The events that a relay counted an attempt against.
+    pub charged_by_relay: Vec<i64>,
+    /// Processes that ended by themselves, or would not end.
+    pub complaints: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Posting {
+    pub id: i64,
+    pub account: i64,
+    pub amount: i64,
+    pub fate: Fate,
+}
+
+#[derive(Debug, Clone)]
+pub struct Record {
+    pub id: i64,
+    pub account: i64,
+    pub partition: i32,
+    pub offset: i64,
+    pub payload: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Outcomes {
+    /// Oldest first.
+    pub effects: Vec<Effect>,
+    pub balances: HashMap<i64, i64>,
+    pub dead_letters: HashMap<i64, DeadLetter>,
+    pub alerted: HashSet<i64>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Effect {
+    pub posting: i64,
+    /// `None` for a FAIL mark.
+    pub attempt: Option<u32>,
+}
+
+#[derive(Debug, Clone)]
+pub struct DeadLetter {
+    pub attempts: u32,
+    pub payload: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Promise {
+    Atomic,
+    Once,
+    InOrder,
+    OutageIsFree,
+    BadIsBounded,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub promise: Promise,
+    pub account: Option<i64>,
+    pub what: String,
+}
+
+struct Checker<'h> {
+    history: &'h History,
+    /// Each committed posting's place in `history.postings`.
+    places: HashMap<i64, usize>,
+    violations: Vec<Violation>,
+}
+
+pub fn check(history: &History) -> Vec<Violation> {
+    let places = history.postings.iter().enumerate().map(|(place, posting)| (posting.id, place)).collect();
+    let mut checker = Checker { history, places, violations: Vec::new() };
+    let payloads = checker.check_topic();
+    for (group, outcomes) in GROUPS.iter().zip(&history.consumers) {
+        checker.check_order(group, outcomes.effects.iter().map(|effect| effect.posting));
+        checker.check_balances(group, outcomes);
+        let mut effects = HashMap::<_, Vec<_>>::new();
+        for effect in &outcomes.effects {
+            effects.entry(effect.posting).or_default().push(effect.attempt);
+        }
+        for posting in &history.postings {
+            let effects = effects.remove(&posting.id).unwrap_or_default();
+            for (promise, what) in judge(posting, &effects, outcomes, payloads.get(&posting.id).copied()) {
+                checker.report(promise, Some(posting.account), format!("{group}: posting {} {what}", posting.id));
+            }
+        }
+        for id in effects.keys() {
+            checker.report(Promise::Atomic, None, format!("{group}: posting {id} took effect, and never committed"));
+        }
+    }
+    for id in &history.charged_by_relay {
+        let account = checker.places.get(id).map(|&place| history.postings[place].account);
+        checker.report(Promise::OutageIsFree, account, format!("a relay counted an attempt against posting {id}"));
+    }
+    history.complaints.iter().for_each(|what| checker.report(Promise::OutageIsFree, None, what.clone()));
+    checker.violations
+}
+
+impl<'h> Checker<'h> {
+    fn report(&mut self, promise: Promise, account: Option<i64>, what: String) {
+        self.violations.push(Violation { promise, account, what });
+    }
+
+    /// Returns each event's bytes.
+    fn check_topic(&mut self) -> HashMap<i64, &'h [u8]> {
+        let (history, mut payloads, mut firsts) = (self.history, HashMap::new(), Vec::new());
+        for Record { id, account, payload, .. } in &history.records {
+            if !self.places.contains_key(id) {
+                self.report(Promise::Atomic, Some(*account), format!("posting {id} is published, and never committed"));
+            } else if payloads.insert(*id, &payload[..]).is_none() {
+                firsts.push(*id);
+            }
+        }
+        for Posting { id, account, .. } in history.postings.iter().filter(|posting| !payloads.contains_key(&posting.id))
+        {
+            self.report(Promise::Atomic, Some(*account), format!("posting {id} committed, and is not published"));
+        }
+        self.check_order("the topic", firsts.into_iter());
+        payloads
+    }
+
+    /// A repeat is left to the check for one effect.
+    fn check_order(&mut self, whose: &str, ids: impl Iterator<Item = i64>) {
+        let (mut latest, mut seen) = (HashMap::new(), HashSet::new());
+        for id in ids.filter(|id| seen.insert(*id)) {
+            let Some(&place) = self.places.get(&id) else { continue };
+            let account = self.history.postings[place].account;
+            if let Some(later) = latest.insert(account, place).filter(|&before| before > place) {
+                let later = self.history.postings[later].id;
+                self.report(Promise::InOrder, Some(account), format!("{whose}: posting {id} came after {later}"));
+            }
+        }
+    }
+
+    /// The effects are checked against the postings, and the balances against the effects.
+    fn check_balances(&mut self, group: &str, outcomes: &Outcomes) {
+        let mut expected = HashMap::new();
+        let applied = outcomes.effects.iter().filter(|effect| effect.attempt.is_some());
+        for &place in applied.filter_map(|effect| self.places.get(&effect.posting)) {
+            let Posting { account, amount, .. } = self.history.postings[place];
+            let total = expected.entry(account).or_insert(0);
+            *total = (*total * FACTOR + amount) % MODULUS;
+        }
+        for (account, total) in &outcomes.balances {
+            let expected = expected.get(account).unwrap_or(&0);
+            if total != expected {
+                let what = format!("{group}: the balance is {total}, and its effects make {expected}");
+                self.report(Promise::Once, Some(*account), what);
+            }
+        }
+    }
+}
+
+/// What is wrong with the way that one consumer ended one posting.
+fn judge(
+    posting: &Posting,
+    effects: &[Option<u32>],
+    outcomes: &Outcomes,
+    published: Option<&[u8]>,
+) -> Vec<(Promise, String)> {
+    let letter = outcomes.dead_letters.get(&posting.id);
+    let due_attempts = match posting.fate {
+        Fate::Fails(times) => ATTEMPTS.min(times + 1),
+        Fate::Invalid => 1,
+        Fate::Garbled => 0,
+    };
+    let is_good = matches!(posting.fate, Fate::Fails(times) if times < ATTEMPTS);
+    let attempts = match (effects, letter) {
+        (&[Some(attempt)], None) if is_good => attempt,
+        ([None], Some(letter)) => letter.attempts,
+        ([], Some(letter)) if posting.fate == Fate::Garbled => letter.attempts,
+        _ => return vec![(Promise::Once, format!("has the effects {effects:?} and the dead letter {letter:?}"))],
+    };
+    let mut wrongs = Vec::new();
+    if is_good && letter.is_some() {
+        wrongs.push((Promise::OutageIsFree, "is a dead letter, and its handler would have succeeded".to_owned()));
+    } else if attempts != due_attempts {
+        let promise = if is_good { Promise::OutageIsFree } else { Promise::BadIsBounded };
+        wrongs.push((promise, format!("used {attempts} attempts, not {due_attempts}")));
+    }
+    if letter.is_some_and(|letter| Some(&letter.payload[..]) != published) {
+        wrongs.push((Promise::BadIsBounded, "is a dead letter with other bytes than were published".to_owned()));
+    }
+    if letter.is_some() && !outcomes.alerted.contains(&posting.id) {
+        wrongs.push((Promise::BadIsBounded, "is a dead letter with no alert".to_owned()));
+    }
+    wrongs
+}
+
+/// One line for each posting of the account: where it was published, and what came of it.
+pub fn story(history: &History, account: i64) -> String {
+    let mut lines = Vec::new();
+    let mut line_of = HashMap::new();
+    for Posting { id, amount, fate, .. } in history.postings.iter().filter(|posting| posting.account == account) {
+        line_of.insert(*id, lines.len());
+        lines.push(format!("{id:>20} {amount:>5} {fate:?}"));
+    }
+    let mut note = |id, text: String| line_of.get(&id).map(|&line| write!(lines[line], " | {text}"));
+    for record in &history.records {
+        note(record.id, format!("at {}/{}", record.partition, record.offset));
+    }
+    for (group, outcomes) in GROUPS.iter().zip(&history.consumers) {
+        for (turn, effect) in outcomes.effects.iter().filter(|effect| line_of.contains_key(&effect.posting)).enumerate()
+        {
+            let what = effect.attempt.map_or("FAIL".to_owned(), |attempt| format!("attempt {attempt}"));
+            note(effect.posting, format!("{group} #{turn} {what}"));
+        }
+        for (id, letter) in &outcomes.dead_letters {
+            note(*id, format!("{group} dead letter after {}", letter.attempts));
+        }
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,105 @@
+//! The fault run: real processes on a ledger, a seeded schedule of faults, then a checker.
+//!
+//! The producers and the consumers are this program again, and the relays are `oncebox relay`.
+
+mod actor;
+mod checker;
+mod consumer;
+mod database;
+mod history;
+mod ledger;
+mod producer;
+mod recovery;
+mod run;
+mod schedule;
+mod stage;
+
+#[allow(dead_code, unused_imports, reason = "the suite uses the rest")]
+#[path = "../support"]
+mod support {
+    pub mod kafka;
+    pub mod proxy;
+    mod wait;
+
+    pub use wait::{until, variable};
+}
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use database::{Database, Mysql, Postgres};
+use oncebox::{BoxError, Settings};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Breaks producers, relays, consumers and servers, and then checks every promise.
+#[derive(Parser, Clone)]
+#[command(name = "chaos", bin_name = "./dev chaos")]
+struct Options {
+    /// Decides the faults; random by default
+    #[arg(long, default_value_t = fastrand::u64(..1_000_000), hide_default_value = true)]
+    seed: u64,
+    /// How long faults keep coming
+    #[arg(long, default_value_t = 2.0)]
+    minutes: f64,
+    #[arg(long, value_enum, default_value = "postgres")]
+    database: Kind,
+    /// With 3, topics have three replicas
+    #[arg(long, value_parser = ["1", "3"], default_value = "1")]
+    brokers: String,
+    /// The events a second that the producers aim at
+    #[arg(long, value_parser = clap::value_parser!(u32).range(3..), default_value_t = 600)]
+    rate: u32,
+    /// Inject each kind of fault alone, and measure how soon messages flow again
+    #[arg(long)]
+    recovery: bool,
+    #[arg(long, hide = true)]
+    logs: Option<PathBuf>,
+    #[command(subcommand)]
+    role: Option<Role>,
+}
+
+#[derive(ValueEnum, Clone, Copy)]
+enum Kind {
+    Postgres,
+    Mysql,
+}
+
+#[derive(Subcommand, Clone, Copy)]
+enum Role {
+    #[command(hide = true)]
+    Produce,
+    #[command(hide = true)]
+    Consume { group: usize },
+    /// Prints the servers that `./dev` must start.
+    #[command(hide = true)]
+    Servers,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), BoxError> {
+    let options = Options::parse();
+    match options.database {
+        Kind::Postgres => play::<Postgres>(options).await,
+        Kind::Mysql => play::<Mysql>(options).await,
+    }
+}
+
+async fn play<D: Database>(options: Options) -> Result<(), BoxError> {
+    match options.role {
+        None => run::run::<D>(options).await,
+        Some(Role::Servers) => {
+            println!("{} {}", D::SERVER, options.brokers);
+            Ok(())
+        }
+        Some(Role::Produce) => {
+            producer::run::<D>(Settings::load(None)?, options.seed, options.rate, options.recovery).await
+        }
+        Some(Role::Consume { group }) => {
+            let log_level = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".to_owned());
+            tracing_subscriber::fmt().with_env_filter(log_level).with_ansi(false).init();
+            let mut terminate = signal(SignalKind::terminate())?;
+            let consumer = consumer::build::<D>(ledger::GROUPS[group], &Settings::load(None)?).await?;
+            Ok(consumer.run(terminate.recv()).await?)
+        }
+    }
+}

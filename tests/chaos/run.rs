@@ -1,0 +1,116 @@
+//! One run, from empty servers to the verdict.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use diesel_async::{AsyncConnection, SimpleAsyncConnection};
+use oncebox::{BoxError, Settings};
+use tokio::process::Command;
+
+use crate::checker::{self, History, Violation};
+use crate::database::Database;
+use crate::producer::Teller;
+use crate::schedule::{self, Actor, Peer, Strike};
+use crate::stage::Stage;
+use crate::support::variable;
+use crate::{Options, consumer, history, ledger, recovery};
+
+const PARTITIONS: u16 = 6;
+
+pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
+    let logs = options.logs.clone().ok_or("start this with ./dev chaos, which gives it servers of its own")?;
+    let length = Duration::try_from_secs_f64(options.minutes * 60.0).map_err(|error| format!("--minutes: {error}"))?;
+    let strikes = match options.recovery {
+        true => schedule::each_kind(),
+        false => schedule::random(options.seed, length, PARTITIONS.into()),
+    };
+    let title = format!("seed {} on {} with {} broker(s)", options.seed, D::SERVER, options.brokers);
+    println!("{title}: {} faults to come; the logs are in {}", strikes.len(), logs.display());
+
+    let teller = set_up::<D>().await?;
+    let stage = Stage::open::<D>(&logs, commands::<D>(options.clone())).await;
+    let play = async {
+        match options.recovery {
+            true => recovery::measure::<D>(&stage, &teller, &strikes).await,
+            false => stage.play::<D>(&strikes).await,
+        }
+        stage.stop(|actor| matches!(actor, Actor::Producer(_))).await;
+        let under_faults = history::count::<D>("effect").await;
+        (under_faults, history::until_quiet::<D>().await)
+    };
+    let (under_faults, is_quiet) = tokio::select! {
+        played = play => played,
+        () = stage.supervise() => unreachable!(),
+    };
+    stage.stop(|_| true).await;
+
+    let history = history::read::<D>(&stage).await;
+    let violations = checker::check(&history);
+    let effects: usize = history.consumers.iter().map(|outcomes| outcomes.effects.len()).sum();
+    println!(
+        "{title}: {} faults, {} events, {} published again, {effects} effects ({under_faults} before the last fault \
+         healed), {} dead letters, {} COMMIT and {} produce answers lost, {} violations",
+        strikes.len(),
+        history.postings.len(),
+        history.records.len().saturating_sub(history.postings.len()),
+        history.consumers.iter().map(|outcomes| outcomes.dead_letters.len()).sum::<usize>(),
+        stage.answers_lost(Peer::Database),
+        stage.answers_lost(Peer::Kafka),
+        violations.len(),
+    );
+    if violations.is_empty() && is_quiet && effects > 0 {
+        return Ok(());
+    }
+    explain(&strikes, &history, &violations);
+    Err(format!("{title} failed").into())
+}
+
+async fn set_up<D: Database>() -> Result<Teller, BoxError> {
+    let url = variable(D::VARIABLE);
+    let settings = Settings::builder().env().set("database.url", &url).build()?;
+    let mut conn = D::Conn::establish(&url).await?;
+    oncebox::migrate(&mut conn).await?;
+    conn.batch_execute(&ledger::tables(D::SERIAL_KEY)).await?;
+    for group in ledger::GROUPS {
+        consumer::build::<D>(group, &settings).await?.create_topics(PARTITIONS).await?;
+    }
+    Ok(Teller::new(&settings, &mut conn).await?)
+}
+
+fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone + Send + Sync + 'static {
+    let starts = Arc::new(AtomicU64::new(0));
+    move |actor| {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["--database", D::SERVER]);
+        match actor {
+            Actor::Relay(_) => {
+                command = Command::new(env!("CARGO_BIN_EXE_oncebox"));
+                command.arg("relay");
+            }
+            Actor::Consumer(number) => drop(command.args(["consume", &(number % 2).to_string()])),
+            Actor::Producer(_) => {
+                // Each start draws other postings.
+                let seed = options.seed.rotate_left(32) ^ starts.fetch_add(1, Ordering::Relaxed);
+                command.args([format!("--seed={seed}"), format!("--rate={}", options.rate / 3)]);
+                command.args(options.recovery.then_some("--recovery")).arg("produce");
+            }
+        }
+        command
+    }
+}
+
+fn explain(strikes: &[Strike], history: &History, violations: &[Violation]) {
+    println!("\nThe schedule:");
+    strikes.iter().for_each(|strike| println!("{strike}"));
+    let mut by_promise = BTreeMap::<_, Vec<_>>::new();
+    violations.iter().for_each(|violation| by_promise.entry(violation.promise).or_default().push(violation));
+    for (promise, violations) in by_promise {
+        println!("\n{promise:?} is broken {} times:", violations.len());
+        violations.iter().take(5).for_each(|violation| println!("  {}", violation.what));
+        if let Some(account) = violations.iter().find_map(|violation| violation.account) {
+            println!("The history of account {account}:\n{}", checker::story(history, account));
+        }
+    }
+}

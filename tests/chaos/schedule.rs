@@ -1,0 +1,157 @@
+//! Which fault strikes what, and when. It depends on the seed and the length alone.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+const MEAN_GAP_MS: u64 = 2000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Actor {
+    Producer(u8),
+    Relay(u8),
+    Consumer(u8),
+}
+
+/// A fourth consumer, which runs only during [`Fault::Visit`].
+pub const GUEST: Actor = Actor::Consumer(3);
+
+pub fn residents() -> impl Iterator<Item = Actor> {
+    (0..3).flat_map(|number| [Actor::Producer(number), Actor::Relay(number), Actor::Consumer(number)])
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Peer {
+    Database,
+    Kafka,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Kill(Actor),
+    /// SIGSTOP, for longer than a lease and a group session.
+    Freeze(Actor),
+    /// SIGTERM, and a new start.
+    Leave(Actor),
+    Visit,
+    Cut(Actor, Peer),
+    Stall(Actor, Peer),
+    /// Each COMMIT or produce succeeds, and its answer is lost.
+    LoseAnswers(Actor, Peer),
+    KillDatabase,
+    /// The broker that leads this partition.
+    KillLeader(usize),
+    /// The actor restarts meanwhile, so that its cache is empty.
+    RegistryOutage(Actor),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Strike {
+    pub at: Duration,
+    pub fault: Fault,
+    pub lasts: Duration,
+}
+
+impl fmt::Display for Strike {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:6.1} s  {:?} for {:.1} s", self.at.as_secs_f32(), self.fault, self.lasts.as_secs_f32())
+    }
+}
+
+impl Fault {
+    /// What it has to itself while it lasts.
+    pub fn target(self) -> String {
+        match self {
+            Self::Kill(actor) | Self::Freeze(actor) | Self::Leave(actor) | Self::RegistryOutage(actor) => {
+                format!("{actor:?}")
+            }
+            Self::Cut(actor, peer) | Self::Stall(actor, peer) | Self::LoseAnswers(actor, peer) => {
+                format!("{actor:?} {peer:?}")
+            }
+            Self::Visit => format!("{GUEST:?}"),
+            Self::KillDatabase => "database".to_owned(),
+            Self::KillLeader(_) => "kafka".to_owned(),
+        }
+    }
+
+    fn duration(self, rng: &mut Rng) -> Duration {
+        Duration::from_millis(match self {
+            Self::Freeze(_) => rng.u64(11_000..15_000),
+            // Some outlast the timeouts on a silent connection.
+            Self::Stall(..) => rng.u64(1000..20_000),
+            Self::Visit | Self::RegistryOutage(_) => rng.u64(4000..12_000),
+            _ => rng.u64(200..3000),
+        })
+    }
+}
+
+/// Faults that overlap. Each server dies at least once, however short the run.
+pub fn random(seed: u64, length: Duration, partitions: usize) -> Vec<Strike> {
+    let (mut rng, mut strikes) = (Rng::with_seed(seed), Vec::new());
+    let (mut at, mut busy_until) = (Duration::ZERO, HashMap::new());
+    let mut certain =
+        [Fault::KillDatabase, Fault::KillLeader(0)].map(|fault| (length.mul_f64(0.8 * rng.f64()), fault)).to_vec();
+    loop {
+        at += Duration::from_millis(rng.u64(0..2 * MEAN_GAP_MS));
+        if at >= length {
+            return strikes;
+        }
+        let fault = match certain.iter().position(|(due, _)| *due <= at) {
+            Some(index) => certain.swap_remove(index).1,
+            None => pick(&mut rng, partitions),
+        };
+        let lasts = fault.duration(&mut rng).min(length - at + Duration::from_secs(12));
+        let free_at = busy_until.entry(fault.target()).or_default();
+        if *free_at <= at {
+            // A server takes a while to come back, and should then get some work done.
+            let rest = if matches!(fault, Fault::KillDatabase | Fault::KillLeader(_)) { 20 } else { 1 };
+            *free_at = at + lasts + Duration::from_secs(rest);
+            strikes.push(Strike { at, fault, lasts });
+        }
+    }
+}
+
+fn pick(rng: &mut Rng, partitions: usize) -> Fault {
+    let number = rng.u8(0..3);
+    let (producer, relay, consumer) = (Actor::Producer(number), Actor::Relay(number), Actor::Consumer(number));
+    let actor = [producer, relay, relay, consumer, consumer][rng.usize(0..5)];
+    let peer = if actor == producer || rng.bool() { Peer::Database } else { Peer::Kafka };
+    match rng.u8(0..100) {
+        0..20 => Fault::Kill(actor),
+        20..28 => Fault::Freeze(actor),
+        28..36 => Fault::Leave(if rng.bool() { relay } else { consumer }),
+        36..40 => Fault::Visit,
+        40..58 => Fault::Cut(actor, peer),
+        58..68 => Fault::Stall(actor, peer),
+        68..82 => Fault::LoseAnswers(actor, Peer::Database),
+        82..92 => Fault::LoseAnswers(relay, Peer::Kafka),
+        92..95 => Fault::KillDatabase,
+        95..98 => Fault::KillLeader(rng.usize(0..partitions)),
+        _ => Fault::RegistryOutage(if rng.bool() { producer } else { consumer }),
+    }
+}
+
+/// Every kind of fault once, each at its longest.
+pub fn each_kind() -> Vec<Strike> {
+    let (relay, consumer) = (Actor::Relay(0), Actor::Consumer(0));
+    let mut faults = vec![
+        (Fault::KillDatabase, 3),
+        (Fault::KillLeader(0), 3),
+        (Fault::RegistryOutage(consumer), 12),
+        (Fault::Visit, 8),
+    ];
+    for actor in [relay, consumer] {
+        faults.extend([(Fault::Kill(actor), 1), (Fault::Freeze(actor), 15), (Fault::Leave(actor), 1)]);
+        for peer in [Peer::Database, Peer::Kafka] {
+            faults.extend([(Fault::Cut(actor, peer), 3), (Fault::Stall(actor, peer), 20)]);
+        }
+        faults.push((Fault::LoseAnswers(actor, Peer::Database), 3));
+    }
+    faults.push((Fault::LoseAnswers(relay, Peer::Kafka), 3));
+    faults
+        .into_iter()
+        .map(|(fault, seconds)| Strike { at: Duration::ZERO, fault, lasts: Duration::from_secs(seconds) })
+        .collect()
+}
