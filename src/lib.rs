@@ -61,3 +61,12 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
+
+/// Fails if a parser holds more than 64 KiB at once.
+#[cfg(all(test, feature = "kafka"))]
+fn in_little_memory<T>(parse: impl FnOnce() -> T) -> T {
+    let mut parsed = None;
+    let peak = allocation_counter::measure(|| parsed = Some(parse())).bytes_max;
+    assert!(peak <= 64 << 10, "it took {peak} bytes");
+    parsed.unwrap()
+}

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::*;
+use crate::in_little_memory;
 
 fn record(fields: Value) -> Schema {
     Schema::parse(&json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields }).to_string())
@@ -167,14 +168,15 @@ proptest! {
     #![proptest_config(crate::seeded(512))]
 
     #[test]
-    fn arbitrary_bytes_resolve_to_no_more_than_themselves(bytes in prop::collection::vec(prop_oneof![0..5_u8, any::<u8>()], 0..40)) {
+    fn arbitrary_bytes_resolve_to_no_more_than_themselves_in_little_memory(bytes in prop::collection::vec(prop_oneof![0..5_u8, any::<u8>()], 0..40)) {
         let schema = nested();
-        if let Ok((_, datum)) = split_frame(&bytes) {
+        if let Ok((_, datum)) = in_little_memory(|| split_frame(&bytes)) {
             prop_assert_eq!(datum.len() + 5, bytes.len());
         }
-        if let Ok(resolved) = resolution::resolve(&schema, &schema, &bytes) {
+        if let Ok(resolved) = in_little_memory(|| resolution::resolve(&schema, &schema, &bytes)) {
             prop_assert!(resolved.len() <= bytes.len());
         }
+        in_little_memory(|| decode::<Nested>(&schema, &schema, &bytes).is_ok());
     }
 
     #[test]

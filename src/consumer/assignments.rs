@@ -109,12 +109,9 @@ impl Assignments {
         }
     }
 
-    pub(super) fn store_offsets(&mut self, subscription: &Subscription) {
-        for (partition, assignment) in &mut self.current {
-            if let Some(position) = assignment.watermark.advance() {
-                subscription.finish_before(partition, position);
-            }
-        }
+    /// The positions that have moved since the last call.
+    pub(super) fn advance(&mut self) -> impl Iterator<Item = (&Partition, i64)> {
+        self.current.iter_mut().filter_map(|(partition, assignment)| Some((partition, assignment.watermark.advance()?)))
     }
 
     pub(super) fn apply_pauses(&mut self, subscription: &Subscription, pause_all: bool) -> Result<()> {
@@ -130,4 +127,60 @@ impl Assignments {
 
 fn epoch_millis() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::settings::HoldKeys;
+
+    fn member() -> Assignments {
+        let registrar = Registrar { consumer: "billing".into(), hold_keys: HoldKeys::Never, extractor: None };
+        let stages = [("orders".into(), ("orders".to_owned(), Stage::Source))].into();
+        Assignments::new(stages, registrar, CancellationToken::new())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn no_member_commits_past_unfinished_work_through_rebalances_and_crashes(
+            actions in prop::collection::vec((0..12_u8, any::<usize>()), 0..200),
+        ) {
+            let partition = Partition { topic: "orders".into(), number: 0 };
+            let (mut members, mut running) = ([member(), member()], Vec::<(usize, Admission)>::new());
+            let (mut owner, mut next, mut committed, mut durable) = (0, 0, 0, Vec::new());
+            members[owner].assign(partition.clone());
+            for (action, pick) in actions {
+                match action {
+                    0 | 1 => {
+                        members[owner].revoke(&partition);
+                        if action == 1 {
+                            members[owner] = member();
+                            running.retain(|(member, _)| *member != owner);
+                        }
+                        (owner, next) = (pick % 2, committed);
+                        members[owner].assign(partition.clone());
+                    }
+                    2..7 => {
+                        let (topic, headers) = ("orders".to_owned(), Vec::new());
+                        let record = Record { topic, partition: 0, offset: next, timestamp_ms: None, key: None, payload: None, headers };
+                        running.push((owner, members[owner].receive(record).unwrap()));
+                        next += 1;
+                    }
+                    _ if running.is_empty() => {}
+                    _ => {
+                        let (member, admission) = running.swap_remove(pick % running.len());
+                        durable.push(admission.arrival.record.offset);
+                        members[member].finish(&admission);
+                    }
+                }
+                committed = members.iter_mut().flat_map(Assignments::advance).last().map_or(committed, |(_, position)| position);
+                prop_assert!((0..committed).all(|offset| durable.contains(&offset)));
+                prop_assert!(committed == next || running.iter().any(|(member, _)| *member == owner));
+            }
+        }
+    }
 }

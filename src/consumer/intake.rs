@@ -118,7 +118,9 @@ impl<C: Send + 'static> Intake<C> {
         while let Some(event) = self.subscription.ready() {
             self.note_event(event);
         }
-        self.assignments.store_offsets(&self.subscription);
+        self.assignments
+            .advance()
+            .for_each(|(partition, position)| self.subscription.finish_before(partition, position));
         self.assignments.apply_pauses(&self.subscription, self.all_paused)
     }
 

@@ -103,13 +103,7 @@ impl<C: Send + 'static> Worker<C> {
         suspicion: &mut Suspicion,
     ) -> Result<(), Mishap> {
         let Taken { take, identity, record, redrive, ref progress } = *taken;
-        let refuse = |cause, error| Err(Mishap::Setback(Setback::Final { cause, error }));
-        if progress.crashes >= self.settings.max_crashes {
-            return refuse(
-                Cause::Crashed,
-                format!("the process died or froze {} times while it ran this message", progress.crashes),
-            );
-        }
+        policy::may_run(progress, self.settings.max_crashes).map_err(Mishap::Setback)?;
         let (id, record) = (identity.message_id.to_owned(), record.clone());
         if progress.phase == Phase::Run {
             let envelope =
@@ -121,7 +115,8 @@ impl<C: Send + 'static> Worker<C> {
             return self.conclude(loan, |db| Box::pin(queue::finish(db, identity, take)), effect, suspicion).await;
         }
         let Some(marking) = &dispatch.route.marking else {
-            return refuse(Cause::Other, "there is no DLT handler for this event type".to_owned());
+            let error = "there is no DLT handler for this event type".to_owned();
+            return Err(Mishap::Setback(Setback::Final { cause: Cause::Other, error }));
         };
         let (cause, error) = progress.last_failure();
         let letter =

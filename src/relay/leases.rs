@@ -43,11 +43,8 @@ impl Leases {
                     if held.len() < share {
                         held.extend(lanes::claim(db, &me.id, (share - held.len()) as u32, lease).await?);
                     }
-                    held.sort_unstable();
                     let settled = held.len() == share;
-                    // Handing over a lane with rows in flight would be safe, but would send them twice.
-                    let mut surplus = held.split_off(share.min(held.len()));
-                    surplus.retain(|lane| me.stalled || !load.busy_lanes.contains(lane));
+                    let surplus = trim(&mut held, share, &load);
                     if !surplus.is_empty() {
                         lanes::release(db, &me.id, &surplus).await?;
                     }
@@ -72,14 +69,73 @@ fn share(me: &str, peers: &[Peer]) -> usize {
     }
 }
 
+/// Cuts `held` down to `share`, and returns the lanes to release now.
+fn trim(held: &mut Vec<Lane>, share: usize, load: &Load) -> Vec<Lane> {
+    held.sort_unstable();
+    let mut surplus = held.split_off(share.min(held.len()));
+    // Handing over a lane with rows in flight would be safe, but would send them twice.
+    surplus.retain(|lane| load.stalled || !load.busy_lanes.contains(lane));
+    surplus
+}
+
 #[cfg(test)]
 mod tests {
+    use std::collections::{BTreeMap, BTreeSet};
+
     use proptest::prelude::*;
 
     use super::*;
 
+    /// The lane table and the list of relays, with the steps of [`Leases::renew`].
+    struct Tables {
+        owners: [Option<u8>; LANE_COUNT],
+        listed: BTreeMap<u8, bool>,
+    }
+
+    impl Tables {
+        fn renew(&mut self, me: u8, load: &Load) -> Vec<Lane> {
+            self.listed.insert(me, load.stalled);
+            let peers: Vec<_> = self.listed.iter().map(|(id, &stalled)| Peer { id: id.to_string(), stalled }).collect();
+            let share = share(&me.to_string(), &peers);
+            let owned_by =
+                |owner| (0..LANE_COUNT as Lane).filter(|&lane| self.owners[lane as usize] == owner).collect::<Vec<_>>();
+            let mut held = owned_by(Some(me));
+            held.extend(owned_by(None).into_iter().take(share.saturating_sub(held.len())));
+            held.iter().for_each(|&lane| self.owners[lane as usize] = Some(me));
+            for lane in trim(&mut held, share, load) {
+                assert!(!held.contains(&lane) && (load.stalled || !load.busy_lanes.contains(&lane)));
+                self.owners[lane as usize] = None;
+            }
+            held
+        }
+
+        fn expire(&mut self, relay: u8) {
+            self.listed.remove(&relay);
+            self.owners.iter_mut().filter(|owner| **owner == Some(relay)).for_each(|owner| *owner = None);
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn after_any_joins_stalls_and_crashes_two_rounds_give_every_lane_one_reader(
+            turns in prop::collection::vec((0..6_u8, 0..5_u8, prop::collection::vec(0..64_u8, 0..40)), 0..60),
+            survivors in prop::collection::btree_set(0..6_u8, 1..6),
+        ) {
+            let mut tables = Tables { owners: [None; LANE_COUNT], listed: BTreeMap::new() };
+            for (relay, action, busy_lanes) in turns {
+                match action {
+                    0 => tables.expire(relay),
+                    _ => drop(tables.renew(relay, &Load { in_flight: 0, busy_lanes, stalled: action == 1 })),
+                }
+            }
+            (0..6).filter(|relay| !survivors.contains(relay)).for_each(|relay| tables.expire(relay));
+            tables.listed = survivors.iter().map(|&relay| (relay, false)).collect();
+            let idle = Load { in_flight: 0, busy_lanes: Vec::new(), stalled: false };
+            let [_, last] = [(); 2].map(|()| survivors.iter().flat_map(|&relay| tables.renew(relay, &idle)).collect::<Vec<_>>());
+            prop_assert_eq!((last.len(), BTreeSet::from_iter(last).len()), (LANE_COUNT, LANE_COUNT));
+        }
 
         #[test]
         fn shares_cover_all_lanes_evenly_and_spare_stalled_relays(stalled in prop::collection::vec(any::<bool>(), 1..80)) {

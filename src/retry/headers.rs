@@ -92,7 +92,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::Cause;
+    use crate::{Cause, in_little_memory};
 
     const NOW: i64 = 1_700_000_000_000;
 
@@ -156,9 +156,10 @@ mod tests {
             let names = [DUE_AT, "kafka_original-partition", "kafka_dlt-original-offset", "kafka_original-timestamp", "kafka_exception-message"];
             let headers = names.into_iter().zip(values).map(|(name, value)| Header::new(name, value)).collect();
             let mut record = Record { timestamp_ms, ..record(headers) };
-            prop_assert!(remaining_wait(&record, Duration::from_secs(5), NOW) <= Duration::from_secs(5));
-            prop_assert!(restore_origin(&mut record) || (record.partition, record.offset) == (3, 9));
-            prop_assert!(!last_error(&record).unwrap().contains(char::is_control));
+            prop_assert!(in_little_memory(|| remaining_wait(&record, Duration::from_secs(5), NOW)) <= Duration::from_secs(5));
+            prop_assert!(in_little_memory(|| restore_origin(&mut record)) || (record.partition, record.offset) == (3, 9));
+            prop_assert!(!in_little_memory(|| last_error(&record)).unwrap().contains(char::is_control));
+            in_little_memory(|| for_next_hop(&record, "billing", &Progress::default(), NOW));
         }
     }
 }

@@ -50,6 +50,15 @@ impl Next {
     }
 }
 
+/// A message that has crashed too often leaves its phase without another run.
+pub(crate) fn may_run(progress: &Progress, max_crashes: u32) -> Result<(), Setback> {
+    if progress.crashes < max_crashes {
+        return Ok(());
+    }
+    let error = format!("the process died or froze {} times while it ran this message", progress.crashes);
+    Err(Setback::Final { cause: Cause::Crashed, error })
+}
+
 /// Books a setback. Each phase has one attempt more than there are `delays`.
 pub(crate) fn after(setback: &Setback, progress: &mut Progress, delays: &[Duration]) -> Next {
     let failures = match progress.phase {
@@ -81,6 +90,8 @@ pub(crate) fn after(setback: &Setback, progress: &mut Progress, delays: &[Durati
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
@@ -121,5 +132,68 @@ mod tests {
         let patient = passing("later", Some(Duration::MAX));
         assert_eq!(after(&patient, &mut progress, &DELAYS), Next::Retry { tier: 1, wait: LONGEST_WAIT });
         assert_eq!(after(&patient, &mut progress, &DELAYS), Next::DeadLetter);
+    }
+
+    /// One queue row as the store changes it: a take replaces the token, and only its holder may write.
+    #[derive(Default)]
+    struct Row {
+        progress: Progress,
+        token: Option<usize>,
+        takes: usize,
+        outages: usize,
+        verdicts: Vec<Next>,
+    }
+
+    impl Row {
+        fn take(&mut self) -> (usize, Progress) {
+            self.takes += 1;
+            self.progress.crashes += u32::from(self.token.replace(self.takes).is_some());
+            let taken = (self.takes, self.progress.clone());
+            if let Err(setback) = may_run(&self.progress, MAX_CRASHES) {
+                self.end(taken.clone(), Some(&setback));
+            }
+            taken
+        }
+
+        /// With no setback, the run met an outage.
+        fn end(&mut self, (token, mut progress): (usize, Progress), setback: Option<&Setback>) {
+            if self.token.take_if(|current| *current == token).is_some() {
+                self.outages += usize::from(setback.is_none());
+                self.verdicts.extend(setback.map(|setback| after(setback, &mut progress, &DELAYS)));
+                self.progress = progress;
+            }
+        }
+    }
+
+    const MAX_CRASHES: u32 = 3;
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn rivals_crashes_and_outages_bring_a_bad_message_to_one_dlt_record_in_bounded_runs(
+            actions in prop::collection::vec((0..8_u8, 0..3_usize), 0..80),
+        ) {
+            let (mut row, mut rivals) = (Row::default(), [None, None, None]);
+            let permanent = Setback::Final { cause: Cause::Permanent, error: String::new() };
+            for (action, rival) in actions.into_iter().chain([(0, 0); 10]) {
+                match (action, rivals[rival].take()) {
+                    _ if row.verdicts.last() == Some(&Next::GiveUp) => break,
+                    // The rival's last take, if any, is a crash, and any other's has expired.
+                    (0..3, _) => rivals[rival] = Some(row.take()),
+                    (3..6, Some(taken)) => row.end(taken, Some(&passing("no", None))),
+                    (6, Some(taken)) => row.end(taken, Some(&permanent)),
+                    (_, Some(taken)) => row.end(taken, None),
+                    (_, None) => {}
+                }
+            }
+            let tiers = row.verdicts.iter().take_while(|next| matches!(next, Next::Retry { .. })).count();
+            prop_assert_eq!(&row.verdicts[..tiers], &[0, 1].map(|tier| Next::Retry { tier, wait: DELAYS[tier] })[..tiers]);
+            prop_assert_eq!(row.verdicts[tiers], Next::DeadLetter);
+            let (last, marks) = row.verdicts[tiers + 1..].split_last().unwrap();
+            prop_assert!(*last == Next::GiveUp && marks.iter().all(|next| matches!(next, Next::MarkAgain { .. })));
+            prop_assert!(row.takes - row.outages <= 2 * (DELAYS.len() + 1 + MAX_CRASHES as usize));
+            prop_assert_eq!(row.progress.attempts as usize, tiers + usize::from(row.progress.cause != Some(Cause::Crashed)));
+        }
     }
 }

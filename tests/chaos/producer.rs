@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use diesel_async::AsyncConnection;
+use diesel_async::{AsyncConnection, SimpleAsyncConnection};
 use fastrand::Rng;
 use oncebox::{BoxError, Connection, Entry, Outbox, Registry, Settings};
 use tokio::task::JoinSet;

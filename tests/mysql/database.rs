@@ -16,6 +16,8 @@ pub const SERIAL_KEY: &str = "bigint AUTO_INCREMENT PRIMARY KEY";
 /// What a deadlock does to a transaction, and a write that must not commit after it.
 pub const LOSE_TRANSACTION: &str = "ROLLBACK; INSERT INTO effect (what) VALUES ('after the end')";
 pub const KILL_OWN_CONNECTION: &str = "KILL connection_id()";
+#[allow(dead_code, reason = "the drivers' tests use it")]
+pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";
 pub const SLEEP: &str = "DO sleep(1000)";
 pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
 
@@ -67,6 +69,7 @@ impl Sandbox {
     }
 
     /// How many of this test's connections wait for a lock.
+    #[allow(dead_code, reason = "the drivers' tests use it")]
     pub async fn lock_waiters(&self) -> usize {
         let waiting = "SELECT 1 FROM performance_schema.data_locks
                        WHERE lock_status = 'WAITING' AND object_schema = database()";

@@ -12,6 +12,8 @@ pub const DEFAULT_PORT: u16 = 5432;
 pub const SERIAL_KEY: &str = "bigserial PRIMARY KEY";
 pub const LOSE_TRANSACTION: &str = "SELECT no_such_column";
 pub const KILL_OWN_CONNECTION: &str = "SELECT pg_terminate_backend(pg_backend_pid())";
+#[allow(dead_code, reason = "the drivers' tests use it")]
+pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";
 pub const SLEEP: &str = "SELECT pg_sleep(1000)";
 pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
 
@@ -52,6 +54,7 @@ impl Sandbox {
     }
 
     /// How many of this test's connections wait for a lock.
+    #[allow(dead_code, reason = "the drivers' tests use it")]
     pub async fn lock_waiters(&self) -> usize {
         let waiting = "SELECT pid FROM pg_stat_activity
                        WHERE wait_event_type = 'Lock' AND application_name = current_setting('application_name')";

@@ -2,6 +2,8 @@
 
 mod database;
 mod examples;
+mod pgbouncer;
+mod snapshots;
 #[path = "../suite/mod.rs"]
 mod suite;
 #[path = "../support/mod.rs"]

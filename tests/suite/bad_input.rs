@@ -1,10 +1,11 @@
 //! A bad message costs a fixed number of attempts, is kept byte for byte, and stalls nobody.
 
-use oncebox::{AlertKind, Entry, Outbox};
-use rdkafka::Message;
+use oncebox::{AlertKind, Decoder, Entry, Message, Outbox};
+use rdkafka::Message as _;
 
-use crate::support::script::SCHEMA;
-use crate::support::world::{World, by_key};
+use crate::database::Conn;
+use crate::support::script::{SCHEMA, write_effect};
+use crate::support::world::{Running, World, by_key};
 use crate::support::{assert_mentions, kafka};
 
 const WITH_NULLS: &str = r#"{"type": "record", "name": "Step", "namespace": "test", "fields": [
@@ -78,4 +79,16 @@ async fn a_handler_that_kills_its_connection_is_not_taken_for_an_outage() {
 #[tokio::test]
 async fn a_handler_that_hides_the_loss_of_its_transaction_has_failed() {
     assert_mentions(error_of("swallows", 30_000).await, &["the handler returned Ok, but"]);
+}
+
+#[tokio::test]
+async fn a_header_whose_name_is_not_utf8_does_not_stop_the_consumer() {
+    let world = World::with_topic(1, &[]).await;
+    kafka::produce_with_header_name(&world.topic, b"odd", b"\xff\xfe").await;
+    let handler = async |conn: &mut Conn, message: Message<Vec<u8>>| {
+        write_effect(conn, &kafka::text(message.record().payload())).await
+    };
+    let consumer = world.bare_consumer(&world.name, world.settings()).await.on(&world.topic, Decoder::raw(), handler);
+    let _consumer = Running::consumer(consumer).await;
+    assert_eq!(world.until_effects(1).await, ["odd"]);
 }

@@ -1,113 +1,19 @@
-//! `Inbox::handle` gives each message id one effect.
+//! `enqueue` and `Inbox::handle` as futures. `tests/drivers` has what holds for every driver.
 
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
 use diesel::QueryResult;
-use diesel_async::{AsyncConnection, SimpleAsyncConnection};
-use oncebox::{BoxError, Entry, Inbox, Outbox, Outcome};
+use diesel_async::AsyncConnection;
+use oncebox::{Entry, Inbox, Outbox, Outcome};
 
 use crate::database::{self, Conn};
 use crate::support::script::write_effect;
 use crate::support::world::World;
-use crate::support::{assert_mentions, until};
-
-async fn deliver(conn: &mut Conn, inbox: &Inbox, id: impl AsRef<[u8]>, effect: &str) -> Outcome<()> {
-    inbox.handle(conn, id, async |conn| write_effect(conn, effect).await).await.unwrap()
-}
 
 fn billing() -> Inbox {
     Inbox::new("billing", "orders")
-}
-
-#[tokio::test]
-async fn a_second_delivery_is_a_duplicate_but_not_for_another_consumer_or_topic() {
-    let world = World::new().await;
-    let conn = &mut world.connect().await;
-    assert_eq!(deliver(conn, &billing(), "1", "first").await, Outcome::Processed(()));
-    assert_eq!(deliver(conn, &billing(), "1", "second").await, Outcome::Duplicate);
-    deliver(conn, &Inbox::new("shipping", "orders"), "1", "other consumer").await;
-    deliver(conn, &Inbox::new("billing", "refunds"), "1", "other topic").await;
-    assert_eq!(world.effects().await, ["first", "other consumer", "other topic"]);
-}
-
-#[tokio::test]
-async fn ids_are_compared_as_bytes() {
-    let world = World::new().await;
-    let conn = &mut world.connect().await;
-    let ids: [&[u8]; 8] = [b"ab", b"AB", b"ab ", "\u{e1}b".as_bytes(), b"ab\0", b"\xff", b"\xfe", &[b'x'; 5000]];
-    for expected in [Outcome::Processed(()), Outcome::Duplicate] {
-        for id in ids {
-            assert_eq!(deliver(conn, &billing(), id, "effect").await, expected, "{}", id.escape_ascii());
-        }
-    }
-}
-
-#[tokio::test]
-async fn a_failed_handler_leaves_neither_its_effect_nor_the_id() {
-    let world = World::new().await;
-    let (conn, inbox) = (&mut world.connect().await, billing());
-    let failed = inbox.handle(conn, "1", async |conn| -> Result<(), BoxError> {
-        write_effect(conn, "half").await?;
-        Err("no stock".into())
-    });
-    assert_eq!(failed.await.unwrap_err().to_string(), "no stock");
-    deliver(conn, &inbox, "1", "whole").await;
-    assert_eq!(world.effects().await, ["whole"]);
-}
-
-#[tokio::test]
-async fn a_rival_waits_for_the_first_deliverys_verdict() {
-    let world = World::new().await;
-    let (first, second, inbox) = (&mut world.connect().await, &mut world.connect().await, billing());
-    for (id, first_commits) in [("1", true), ("2", false)] {
-        let (started, has_started) = tokio::sync::oneshot::channel();
-        let (waiting, rival_waits) = tokio::sync::oneshot::channel();
-        let slow = inbox.handle(first, id, async |conn| -> Result<(), BoxError> {
-            write_effect(conn, "first").await?;
-            started.send(()).unwrap();
-            rival_waits.await.unwrap();
-            if first_commits { Ok(()) } else { Err("failed".into()) }
-        });
-        let rival = async {
-            has_started.await.unwrap();
-            deliver(second, &inbox, id, "second").await
-        };
-        let watch = async {
-            until(async || world.database.lock_waiters().await, |&waiters| waiters == 1).await;
-            waiting.send(()).unwrap();
-        };
-        let (_, rival, ()) = tokio::join!(slow, rival, watch);
-        assert_eq!(rival == Outcome::Duplicate, first_commits);
-    }
-    assert_eq!(world.effects().await, ["first", "second"]);
-}
-
-#[tokio::test]
-async fn a_handler_that_ends_or_loses_its_transaction_is_not_reported_as_processed() {
-    let world = World::new().await;
-    let (conn, inbox) = (&mut world.connect().await, billing());
-    for statement in ["ROLLBACK", database::LOSE_TRANSACTION] {
-        let rolled_back = inbox.handle(conn, "1", async |conn| -> Result<(), BoxError> {
-            write_effect(conn, "lost").await?;
-            conn.batch_execute(statement).await.ok();
-            Ok(())
-        });
-        assert_mentions(rolled_back.await.unwrap_err(), &["the handler returned Ok, but"]);
-    }
-    assert_eq!(deliver(conn, &inbox, "1", "kept").await, Outcome::Processed(()));
-    assert_eq!(world.effects().await, ["kept"]);
-}
-
-#[tokio::test]
-async fn a_connection_that_is_in_a_transaction_or_an_empty_id_is_refused() {
-    let world = World::new().await;
-    let (conn, inbox) = (&mut world.connect().await, billing());
-    let nested = conn.transaction(async |conn| inbox.handle(conn, "1", async |_| oncebox::Result::<()>::Ok(())).await);
-    assert_mentions(nested.await.unwrap_err(), &["opens its own transaction"]);
-    let nameless = inbox.handle(conn, "", async |_| oncebox::Result::<()>::Ok(()));
-    assert_mentions(nameless.await.unwrap_err(), &["the message id is empty"]);
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod cli;
 mod consumer;
 mod crashes;
 mod dead_letters;
+mod held_key;
 mod inbox;
 mod outages;
 mod outbox;

@@ -1,13 +1,17 @@
 //! An event is published if and only if its transaction committed.
 
+use std::sync::mpsc;
+
+use diesel::connection::InstrumentationEvent;
 use diesel_async::{AsyncConnection, SimpleAsyncConnection};
 use oncebox::{Entry, ErrorKind, Outbox};
 use rdkafka::Message;
 
 use crate::support::kafka::{self, header, ids, text};
+use crate::support::proxy::Line;
 use crate::support::script::{Step, write_effect};
 use crate::support::world::{World, by_key, steps};
-use crate::support::{assert_mentions, until};
+use crate::support::{assert_mentions, patiently, until};
 
 #[tokio::test]
 async fn a_committed_event_is_published_with_its_key_id_type_and_framing() {
@@ -124,11 +128,31 @@ async fn what_is_over_a_limit_is_refused_while_the_transaction_can_go_on() {
 }
 
 #[tokio::test]
-async fn instances_that_migrate_together_apply_each_migration_once() {
-    let world = World::empty().await;
-    let migrate = async || oncebox::migrate(&mut world.connect().await).await.unwrap();
-    let mut applied = <[usize; 4]>::from(tokio::join!(migrate(), migrate(), migrate(), migrate()));
-    applied.sort_unstable();
-    assert_eq!(applied, [0, 0, 0, 1]);
-    assert_eq!(world.rows("SELECT count(*) FROM oncebox_lane").await, ["64"]);
+async fn enqueue_is_one_insert_with_no_notify_and_no_trigger() {
+    let world = World::new().await;
+    let (outbox, mut conn, (sender, statements)) = (world.outbox().await, world.connect().await, mpsc::channel());
+    conn.set_instrumentation(move |event: InstrumentationEvent<'_>| {
+        if let InstrumentationEvent::StartQuery { query, .. } = event {
+            sender.send(query.to_string()).unwrap();
+        }
+    });
+    outbox.enqueue(&mut conn, "a", &Step::new("a/1")).await.unwrap();
+    let [insert] = &statements.try_iter().collect::<Vec<_>>()[..] else { panic!("expected one statement") };
+    assert!(insert.starts_with("INSERT INTO oncebox_outbox") && !insert.to_lowercase().contains("notify"), "{insert}");
+    let triggers = format!("SELECT count(*) FROM information_schema.triggers WHERE trigger_schema = '{}'", world.name);
+    assert_eq!(world.rows(&triggers).await, ["0"]);
+}
+
+#[tokio::test]
+async fn a_business_insert_does_not_wait_for_a_relay_that_waits_for_kafka() {
+    let world = World::new().await;
+    let broker = world.kafka_proxy().await;
+    broker.set(Line::Stalled);
+    world.enqueue(["a/1", "b/1"]).await;
+    let _relay = world.relay(world.settings().set("kafka.brokers", &broker.address)).await;
+    world.until_rows("SELECT in_flight FROM oncebox_relay", &["2"]).await;
+    patiently(world.enqueue(["a/2", "c/1"])).await;
+    assert_eq!(world.rows("SELECT count(*) FROM oncebox_outbox").await, ["4"]);
+    broker.set(Line::Open);
+    world.until_outbox_is_empty().await;
 }

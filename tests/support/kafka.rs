@@ -9,6 +9,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tokio::task::spawn_blocking;
 
 use super::{until, variable};
@@ -169,4 +171,56 @@ pub async fn lag(group: &str, topic: &str) -> i64 {
         lags.sum::<Option<i64>>().filter(|_| offsets.count() > 0)
     });
     lag.await.unwrap_or(-1)
+}
+
+/// Writes a record with one header to partition 0, by hand: no Rust client takes a name of any bytes.
+pub async fn produce_with_header_name(topic: &str, payload: &[u8], name: &[u8]) {
+    let short =
+        |bytes: &[u8]| [&[u8::try_from(bytes.len() * 2).ok().filter(|zigzag| *zigzag < 0x80).unwrap()], bytes].concat();
+    let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+    let now = (std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64).to_be_bytes();
+    // No attributes or deltas, a null key, the value, then one header with an empty value.
+    let record = short(&[&[0, 0, 0, 1][..], &short(payload), &[2], &short(name), &[0]].concat());
+    // No attributes or last delta, two timestamps, no producer, one record.
+    let checked = [&[0; 6][..], &now, &now, &[0xff; 14], &[0, 0, 0, 1], &record].concat();
+    let batch =
+        [&[0; 8][..], &sized(&[&[0, 0, 0, 0, 2][..], &crc32c::crc32c(&checked).to_be_bytes(), &checked].concat())]
+            .concat();
+    // Produce version 3 with no client or transaction, acks=all, a timeout, one topic, one partition.
+    let head = [
+        0,
+        0,
+        0,
+        3,
+        0,
+        0,
+        0,
+        1,
+        0xff,
+        0xff,
+        0xff,
+        0xff,
+        0xff,
+        0xff,
+        0,
+        0,
+        0x75,
+        0x30,
+        0,
+        0,
+        0,
+        1,
+        0,
+        topic.len() as u8,
+    ];
+    let request = sized(&[&head[..], topic.as_bytes(), &[0, 0, 0, 1, 0, 0, 0, 0], &sized(&batch)].concat());
+    let store = async || {
+        for broker in brokers().await {
+            let mut stream = TcpStream::connect(broker).await.unwrap();
+            stream.write_all(&request).await.unwrap();
+            stream.read_u32().await.unwrap();
+        }
+        records(topic).await.len()
+    };
+    until(store, |&stored| stored > 0).await;
 }

@@ -24,7 +24,9 @@ pub fn example(name: &str) -> Command {
 /// Runs the calling test again in a process of its own, where [`child_role`] gives `role`.
 pub fn this_test_as(role: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", "--nocapture", std::thread::current().name().unwrap()]).env(ROLE, role);
+    command
+        .args(["--exact", "--include-ignored", "--nocapture", std::thread::current().name().unwrap()])
+        .env(ROLE, role);
     command
 }
 
@@ -57,7 +59,6 @@ impl Process {
     }
 
     /// The most memory that it has had resident.
-    #[allow(dead_code, reason = "the benchmark uses it")]
     pub fn peak_mib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id().unwrap())).unwrap();
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
