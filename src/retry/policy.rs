@@ -191,7 +191,8 @@ mod tests {
             prop_assert_eq!(&row.verdicts[..tiers], &[0, 1].map(|tier| Next::Retry { tier, wait: DELAYS[tier] })[..tiers]);
             prop_assert_eq!(row.verdicts[tiers], Next::DeadLetter);
             let (last, marks) = row.verdicts[tiers + 1..].split_last().unwrap();
-            prop_assert!(*last == Next::GiveUp && marks.iter().all(|next| matches!(next, Next::MarkAgain { .. })));
+            let only_marks = marks.iter().all(|next| matches!(next, Next::MarkAgain { .. }));
+            prop_assert!(*last == Next::GiveUp && only_marks);
             prop_assert!(row.takes - row.outages <= 2 * (DELAYS.len() + 1 + MAX_CRASHES as usize));
             prop_assert_eq!(row.progress.attempts as usize, tiers + usize::from(row.progress.cause != Some(Cause::Crashed)));
         }

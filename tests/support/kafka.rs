@@ -187,32 +187,8 @@ pub async fn produce_with_header_name(topic: &str, payload: &[u8], name: &[u8]) 
         [&[0; 8][..], &sized(&[&[0, 0, 0, 0, 2][..], &crc32c::crc32c(&checked).to_be_bytes(), &checked].concat())]
             .concat();
     // Produce version 3 with no client or transaction, acks=all, a timeout, one topic, one partition.
-    let head = [
-        0,
-        0,
-        0,
-        3,
-        0,
-        0,
-        0,
-        1,
-        0xff,
-        0xff,
-        0xff,
-        0xff,
-        0xff,
-        0xff,
-        0,
-        0,
-        0x75,
-        0x30,
-        0,
-        0,
-        0,
-        1,
-        0,
-        topic.len() as u8,
-    ];
+    let head =
+        [&b"\0\0\0\x03\0\0\0\x01\xff\xff\xff\xff\xff\xff\0\0\x75\x30\0\0\0\x01\0"[..], &[topic.len() as u8]].concat();
     let request = sized(&[&head[..], topic.as_bytes(), &[0, 0, 0, 1, 0, 0, 0, 0], &sized(&batch)].concat());
     let store = async || {
         for broker in brokers().await {
