@@ -1,0 +1,68 @@
+// The view of keys that wait behind a failed message.
+
+import { GIVE_UP, RETRY_HELD } from "./actions.js";
+import { changeButton } from "./change.js";
+import { h } from "./dom.js";
+import { filters } from "./filters.js";
+import { counted, number } from "./format.js";
+import { pagedList } from "./list.js";
+import { href } from "./route.js";
+import { empty, noMatch } from "./states.js";
+import { age, badge, button, errorText, heading, line, traceLink } from "./widgets.js";
+
+/** @import { Layout } from "./table.js" */
+/** @import { HeldKey } from "./types.js" */
+
+export function heldView() {
+  const { form, selection, active } = filters(["consumer", "topic", "key", "error"]);
+  /** @type {Layout<HeldKey>} */
+  const layout = {
+    hook: "held-key",
+    columns: [
+      { title: "Key", class: "w-l", cell: keyCell },
+      { title: "Head", cell: headCell },
+      { title: "Waits for", class: "w-m", cell: phaseCell },
+      { title: "Queued", class: "w-xs right", cell: (held) => number(held.queued) },
+      { title: "Held since", class: "w-s", cell: (held) => age(held.held_since) },
+      { title: "Actions", class: "w-l right", cell: (held) => actionsCell(held, () => list.reload()) },
+    ],
+  };
+  const list = pagedList("held", selection, layout, () =>
+    active ? noMatch() : empty("No held keys", "A key shows here while one of its messages waits for a retry."),
+  );
+  const summary = "The head of each key has failed, and its later messages wait behind it. Other keys flow.";
+  return [
+    heading("Held keys", summary, button("Refresh", list.reload)),
+    form,
+    h("div", { class: "card" }, list.element),
+  ];
+}
+
+/** @param {HeldKey} held */
+const keyCell = (held) =>
+  h("div", {}, traceLink(held.key, "line"), line(`${held.consumer} on ${held.topic}`, "small muted"));
+
+/** @param {HeldKey} held */
+const headCell = (held) => h("div", {}, errorText(held.error), traceLink(held.message_id, "line small"));
+
+/** @param {HeldKey} held */
+function phaseCell({ phase, attempts, due_at }) {
+  const badges = {
+    RUN: badge("a retry", "info"),
+    FAIL: badge("its FAIL mark", "warn"),
+    DEAD: badge("an operator", "bad"),
+  };
+  const due = phase !== "DEAD" && due_at && h("div", {}, "due ", age(due_at));
+  return h("div", {}, badges[phase], h("div", { class: "small muted" }, counted(attempts, "attempt"), due));
+}
+
+/**
+ * @param {HeldKey} held
+ * @param {() => unknown} refresh
+ */
+function actionsCell({ id, consumer, topic, key, phase }, refresh) {
+  const described = { consumer, topic, key: key ?? undefined };
+  if (phase === "DEAD") return h("a", { href: href("/dead-letters", described) }, "See its dead letter");
+  const buttons = [RETRY_HELD, GIVE_UP].map((action) => changeButton(action, { id }, refresh, described));
+  return h("div", { class: "actions" }, ...buttons);
+}

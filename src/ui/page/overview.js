@@ -1,0 +1,76 @@
+// The view of the whole system, which refreshes itself.
+
+import { get } from "./api.js";
+import { chart } from "./chart.js";
+import { consumersCard } from "./consumers.js";
+import { h, patch } from "./dom.js";
+import { flow } from "./flow.js";
+import { clock, counted, reason } from "./format.js";
+import { relaysCard } from "./relays.js";
+import { loading } from "./states.js";
+import { badge, heading } from "./widgets.js";
+
+/** @import { Sample, Status } from "./types.js" */
+
+const REFRESH_MS = 2000;
+
+/** @param {AbortSignal} left Aborts when the operator leaves the view. */
+export function overviewView(left) {
+  const charts = [
+    chart("Backlog", "pending", "info"),
+    chart("Published per second", "published_per_second", "good"),
+    chart("Held keys", "held_keys", "warn"),
+    chart("Dead letters", "dead_letters", "bad"),
+  ];
+  const pulse = h("div");
+  const notices = h("div", { class: "stack", role: "status" });
+  const stages = h("div", {}, loading());
+  const history = h("div", { class: "charts", hidden: true }, ...charts.map(({ element }) => element));
+  const members = h("div", { class: "members" });
+  /** @type {Status | null} */
+  let status = null;
+
+  async function refresh() {
+    /** @type {[Promise<Status>, Promise<Sample[]>]} */
+    const requests = [get("status"), get("history")];
+    const [fresh, samples] = await Promise.allSettled(requests);
+    if (fresh.status === "fulfilled") status = fresh.value;
+    if (samples.status === "fulfilled") {
+      for (const { update } of charts) update(samples.value);
+      history.hidden = false;
+    }
+    const stale = fresh.status === "rejected";
+    const failed = [fresh, samples].find((result) => result.status === "rejected");
+    const problem = failed && h("p", { class: "notice bad", "data-test": "error" }, reason(failed.reason));
+    const since = status ? `, as of ${clock(status.now)}` : "";
+    patch(pulse, h("div", {}, stale ? badge(`Reconnecting${since}`, "bad") : badge(`Live${since}`, "good")));
+    patch(notices, h("div", {}, problem, ...(status ? warnings(status) : [])));
+    patch(stages, h("div", {}, status && flow(status)));
+    if (status) patch(members, h("div", {}, consumersCard(status.consumers), relaysCard(status.relays)));
+    for (const part of [stages, members]) part.classList.toggle("stale", stale);
+  }
+
+  // Each round waits for the last, so that a slow database is not asked more and more.
+  async function poll() {
+    while (!left.aborted) {
+      if (!document.hidden || !status) await refresh();
+      await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+    }
+  }
+
+  poll();
+  return [
+    heading("Overview", "The way of a message, from the outbox to its effect.", pulse),
+    h("div", { class: "stack" }, notices, stages, history, members),
+  ];
+}
+
+/** @param {Status} status */
+function warnings({ outbox, relays }) {
+  const stalled = relays.filter((relay) => relay.stalled).length;
+  const texts = [
+    relays.length === 0 && outbox.pending > 0 && "Events are pending, and no relay is running to publish them.",
+    stalled > 0 && `${counted(stalled, "relay")} ${stalled === 1 ? "is" : "are"} stalled.`,
+  ];
+  return texts.map((text) => text && h("p", { class: "notice warn" }, text));
+}

@@ -1,0 +1,130 @@
+// The shapes of the API's JSON. Only the type checker reads this file.
+
+/**
+ * @typedef {object} Selection
+ * @property {number} [id]
+ * @property {string} [consumer]
+ * @property {string} [topic]
+ * @property {string} [key]
+ * @property {string} [error]
+ * @property {string} [pattern]
+ */
+
+/**
+ * @typedef {object} Status
+ * @property {string} now
+ * @property {OutboxStatus} outbox
+ * @property {Relay[]} relays
+ * @property {Consumer[]} consumers
+ * @property {number} undelivered_alerts
+ */
+
+/**
+ * @typedef {object} OutboxStatus
+ * @property {number} pending
+ * @property {number} processing
+ * @property {number} sent
+ * @property {boolean} sent_is_estimate
+ * @property {number} dead
+ * @property {number | null} oldest_pending_seconds
+ */
+
+/** @typedef {{id: string, lanes: number[], in_flight: number, stalled: boolean}} Relay */
+
+/**
+ * @typedef {object} Consumer
+ * @property {string} name
+ * @property {number} held_keys
+ * @property {number} queued
+ * @property {number | null} oldest_held_seconds
+ * @property {number} dead_letters
+ * @property {number} unmarked
+ */
+
+/**
+ * @typedef {object} Sample
+ * @property {string} at
+ * @property {number} pending
+ * @property {number} published_per_second
+ * @property {number} held_keys
+ * @property {number} dead_letters
+ */
+
+/**
+ * @typedef {object} Group
+ * @property {string} consumer
+ * @property {string} topic
+ * @property {string} cause
+ * @property {string} pattern
+ * @property {number} count
+ * @property {number} unmarked
+ * @property {string} first_at
+ * @property {string} last_at
+ */
+
+/**
+ * @typedef {object} Letter
+ * @property {number} id
+ * @property {string} consumer
+ * @property {string} topic
+ * @property {string} message_id
+ * @property {string | null} key
+ * @property {number} partition
+ * @property {number} offset
+ * @property {string} cause
+ * @property {string} error
+ * @property {number} attempts
+ * @property {boolean} marked
+ * @property {string | null} mark_error
+ * @property {boolean} erased
+ * @property {string} created_at
+ */
+
+/**
+ * @typedef {object} Payload
+ * @property {"avro" | "json" | "text" | "bytes" | "tombstone" | "erased"} format
+ * @property {string} text
+ * @property {number} size
+ * @property {string | null} note
+ */
+
+/** @typedef {{headers: {name: string, value: string | null}[], payload: Payload}} Content */
+
+/**
+ * @typedef {object} HeldKey
+ * @property {number} id
+ * @property {string} consumer
+ * @property {string} topic
+ * @property {string | null} key
+ * @property {string} message_id
+ * @property {"RUN" | "FAIL" | "DEAD"} phase
+ * @property {number} attempts
+ * @property {number} queued
+ * @property {string | null} error
+ * @property {string} held_since
+ * @property {string | null} due_at
+ */
+
+/**
+ * @typedef {object} OutboxRow
+ * @property {number} id
+ * @property {string} topic
+ * @property {string | null} key
+ * @property {string} message_id
+ * @property {string | null} event_type
+ * @property {"PENDING" | "DEAD"} state
+ * @property {number} attempts
+ * @property {string | null} error
+ * @property {string} enqueued_at
+ * @property {string | null} retry_at
+ */
+
+/** @typedef {{at: string | null, kind: string, consumer: string | null, text: string}} Step */
+
+/** @typedef {{message_id: string, topic: string, key: string | null, steps: Step[]}} Story */
+
+/** @typedef {{id: number, at: string, actor: string, action: string, selection: string, changed: number}} AuditEntry */
+
+/** @typedef {{matched: number, changed: number}} Outcome */
+
+export {};
