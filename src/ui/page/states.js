@@ -46,10 +46,10 @@ export function loadInto(element, load, render) {
       (error) => () => failure(error, reload),
     );
     if (turn !== latest) return;
-    const hadFocus = element.contains(document.activeElement);
+    const focused = element.contains(document.activeElement) && document.activeElement;
     fill(element, show());
     element.ariaBusy = "false";
-    if (hadFocus) element.focus({ preventScroll: true });
+    if (focused instanceof HTMLElement) (focused.isConnected ? focused : element).focus({ preventScroll: true });
   }
   element.tabIndex = -1;
   fill(element, loading());
