@@ -16,7 +16,7 @@ const LAYOUT = {
     { title: "When", class: "w-m", cell: (entry) => timestamp(entry.at) },
     { title: "Who", class: "w-l", cell: (entry) => line(entry.actor) },
     { title: "Action", class: "w-l", cell: (entry) => badge(entry.action) },
-    { title: "Selection", cell: (entry) => h("span", { class: "mono" }, entry.selection) },
+    { title: "Selection", cell: (entry) => h("div", { class: "mono scrolls" }, entry.selection) },
     { title: "Changed", class: "w-s right", cell: (entry) => number(entry.changed) },
   ],
 };

@@ -93,6 +93,6 @@ export function chart(title, field, tone) {
  * @param {number} peak
  */
 function roundUp(peak) {
-  const unit = 10 ** Math.floor(Math.log10(Math.max(peak, 1)));
+  const unit = 10 ** Math.max(0, Math.ceil(Math.log10(peak)) - 1);
   return unit * ([2, 4, 6, 8].find((step) => step * unit >= peak) ?? 10);
 }

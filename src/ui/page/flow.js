@@ -1,7 +1,7 @@
 // The way of a message, with the count at each stage.
 
 import { h } from "./dom.js";
-import { counted, duration, number } from "./format.js";
+import { compact, counted, duration, number } from "./format.js";
 import { href } from "./route.js";
 
 /** @import { Child } from "./dom.js" */
@@ -21,12 +21,12 @@ export function flow({ outbox, relays, consumers, undelivered_alerts: alerts }) 
       stage("Pending", number(outbox.pending), oldest === null ? "nothing waits" : `oldest ${duration(oldest)}`),
       stage("Processing", number(outbox.processing), counted(relays.length, "live relay")),
       outbox.sent_is_estimate
-        ? stage("Sent", `~${number(outbox.sent)}`, "an estimate")
+        ? stage("Sent", `~${compact(outbox.sent)}`, "an estimate")
         : stage("Sent", number(outbox.sent), "acknowledged"),
       h(
         "a",
         { class: `branch ${outbox.dead > 0 ? "bad" : "plain"}`, href: href("/outbox") },
-        `${counted(outbox.dead, "dead row")} that Kafka refused`,
+        counted(outbox.dead, "dead row"),
       ),
     ),
     part(
@@ -37,8 +37,14 @@ export function flow({ outbox, relays, consumers, undelivered_alerts: alerts }) 
       }),
       stage(
         "Dead letters",
-        // Bare digits, so that a script can read them.
-        h("span", { "data-test": "dead-letter-count" }, String(letters)),
+        // The style sheet draws the commas, so that a script reads bare digits.
+        h(
+          "span",
+          { class: "thousands", "data-test": "dead-letter-count" },
+          ...number(letters)
+            .split(",")
+            .map((digits) => h("span", {}, digits)),
+        ),
         `${number(total("unmarked"))} unmarked`,
         { path: "/dead-letters", tone: letters > 0 ? "bad" : "plain" },
       ),

@@ -43,7 +43,7 @@ export function overviewView(left) {
     const failed = [fresh, samples].find((result) => result.status === "rejected");
     const problem = failed && h("p", { class: "notice bad", "data-test": "error" }, reason(failed.reason));
     const since = status ? `, as of ${clock(status.now)}` : "";
-    patch(pulse, h("div", {}, stale ? badge(`Reconnecting${since}`, "bad") : badge(`Live${since}`, "good")));
+    patch(pulse, h("div", {}, stale ? badge(`Reconnecting${since}`, "bad") : badge("Live", "good")));
     patch(notices, h("div", {}, problem, ...(status ? warnings(status) : [])));
     patch(stages, h("div", {}, status && flow(status)));
     if (status) patch(members, h("div", {}, consumersCard(status.consumers), relaysCard(status.relays)));
