@@ -13,6 +13,8 @@ SERVERS=(postgres mysql kafka registry)
 # Those whose data holds schema ids.
 STORES=(postgres mysql kafka)
 declare -A VARIABLE=([postgres]=DATABASE_URL [mysql]=MYSQL_URL [kafka]=KAFKA_BROKERS [registry]=SCHEMA_REGISTRY_URL)
+# What the tests need besides.
+EXTRA_VARIABLES=(TEST_CERTIFICATES)
 
 # Exports every server's variable.
 servers_up() {
@@ -25,6 +27,10 @@ servers_up() {
     fi
   done
   for server in "${managed[@]}"; do "${server}_fetch"; done
+  if offers_tls; then
+    need_certificates
+    export TEST_CERTIFICATES=$CERTIFICATES
+  fi
   if is_managed registry && ! is_running registry; then mark_stores_stale; fi
   for server in "${managed[@]}"; do
     reset_if_stale "$server"
@@ -50,6 +56,9 @@ print_exports() {
   for server in "${SERVERS[@]}"; do
     variable=${VARIABLE[$server]}
     printf 'export %s=%q\n' "$variable" "${!variable}"
+  done
+  for variable in "${EXTRA_VARIABLES[@]}"; do
+    if [[ -v $variable ]]; then printf 'export %s=%q\n' "$variable" "${!variable}"; fi
   done
 }
 
