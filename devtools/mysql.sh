@@ -16,8 +16,11 @@ mysql_start() {
     mysql_erase
     mkdir -p "$MYSQL_HOME"
     step init-mysql "creating the data of mysql" "${mysqld[@]}" --initialize-insecure
-    echo 'CREATE DATABASE IF NOT EXISTS oncebox;' >"$MYSQL_HOME/init.sql"
     echo "$MYSQL_PREFIX" >"$MYSQL_HOME/.initialized"
+  fi
+  mysql_init_sql >"$MYSQL_HOME/init.sql"
+  if offers_tls; then
+    mysqld+=(--ssl-ca="$CERTIFICATES/ca.pem" --ssl-cert="$CERTIFICATES/server.pem" --ssl-key="$CERTIFICATES/server.key")
   fi
   reserve_port mysql
   # A relative socket path, since a deep checkout's would be too long.
@@ -34,3 +37,11 @@ mysql_address() { echo "mysql://root@127.0.0.1:$(port mysql)/oncebox"; }
 mysql_stop() { stop_process mysql TERM; }
 
 mysql_erase() { rm -rf "$MYSQL_HOME"; }
+
+mysql_init_sql() {
+  cat <<'SQL'
+CREATE DATABASE IF NOT EXISTS oncebox;
+CREATE USER IF NOT EXISTS oncebox REQUIRE X509;
+GRANT ALL PRIVILEGES ON *.* TO oncebox;
+SQL
+}

@@ -21,6 +21,7 @@ postgres_start() {
   postgres_make_home
   home=$(readlink -f "$POSTGRES_HOME")
   if [[ ! -f $home/.initialized ]]; then postgres_initialize "$home"; fi
+  if offers_tls; then postgres_offer_tls "$home/data"; fi
   reserve_port postgres
   # After a crash, postgres would take its unreaped or reused pid for a running server.
   # Its shared memory still keeps a second server off the data.
@@ -34,7 +35,8 @@ postgres_await() {
   await_ready postgres "${AS_POSTGRES[@]}" "$POSTGRES_BIN/pg_isready" --dbname "$(postgres_address)"
 }
 
-postgres_address() { echo "postgres://postgres@127.0.0.1:$(port postgres)/oncebox"; }
+# Without TLS, since the tests put a proxy in between that reads the bytes.
+postgres_address() { echo "postgres://postgres@127.0.0.1:$(port postgres)/oncebox?sslmode=disable"; }
 
 # SIGTERM would wait for every client to leave.
 postgres_stop() { stop_process postgres INT; }
@@ -116,5 +118,20 @@ postgres_create_database() {
   "${AS_POSTGRES[@]}" "$POSTGRES_BIN/initdb" --pgdata "$1" \
     --username postgres --auth trust --encoding UTF8 --locale C &&
     "${AS_POSTGRES[@]}" "$POSTGRES_BIN/postgres" --single -D "$1" -c exit_on_error=on postgres \
-      <<<'CREATE DATABASE oncebox'
+      <<<$'CREATE DATABASE oncebox\nCREATE ROLE oncebox SUPERUSER LOGIN'
+}
+
+# postgres_offer_tls <data folder>
+postgres_offer_tls() {
+  local owner=()
+  # Copies, since postgres wants a key that is its own and that nobody else can read.
+  if ((EUID == 0)); then owner=(--owner nobody); fi
+  install "${owner[@]}" --mode 600 "$CERTIFICATES"/{ca.pem,server.pem,server.key} "$1"
+  printf '%s\n' ssl=on "ssl_ca_file='ca.pem'" "ssl_cert_file='server.pem'" "ssl_key_file='server.key'" \
+    >"$1/postgresql.auto.conf"
+  cat >"$1/pg_hba.conf" <<'RULES'
+hostssl all,replication oncebox 127.0.0.1/32 cert
+host    all,replication oncebox 127.0.0.1/32 reject
+host    all,replication all     127.0.0.1/32 trust
+RULES
 }
