@@ -6,6 +6,7 @@
 #   _start    starts it in the background, with its data in $STATE/<name>/data
 #   _await    returns once it is ready for use
 #   _address  prints the value of its variable
+#   _extras   exports its EXTRA_VARIABLES (only the servers that have some)
 #   _stop     stops it
 #   _erase    deletes its data (only the servers in STORES)
 
@@ -14,7 +15,7 @@ SERVERS=(postgres mysql kafka registry)
 STORES=(postgres mysql kafka)
 declare -A VARIABLE=([postgres]=DATABASE_URL [mysql]=MYSQL_URL [kafka]=KAFKA_BROKERS [registry]=SCHEMA_REGISTRY_URL)
 # What the tests need besides.
-EXTRA_VARIABLES=(TEST_CERTIFICATES)
+EXTRA_VARIABLES=(TEST_CERTIFICATES TEST_KAFKA_TLS TEST_KAFKA_SASL)
 
 # Exports every server's variable.
 servers_up() {
@@ -42,6 +43,7 @@ servers_up() {
   for server in "${managed[@]}"; do
     "${server}_await"
     export_address "$server"
+    if have "${server}_extras"; then "${server}_extras"; fi
   done
 }
 
