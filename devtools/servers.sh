@@ -10,12 +10,13 @@
 #   _stop     stops it
 #   _erase    deletes its data (only the servers in STORES)
 
-SERVERS=(postgres mysql kafka registry)
+SERVERS=(postgres mysql kafka registry mailpit)
 # Those whose data holds schema ids.
 STORES=(postgres mysql kafka)
-declare -A VARIABLE=([postgres]=DATABASE_URL [mysql]=MYSQL_URL [kafka]=KAFKA_BROKERS [registry]=SCHEMA_REGISTRY_URL)
+declare -A VARIABLE=([postgres]=DATABASE_URL [mysql]=MYSQL_URL [kafka]=KAFKA_BROKERS [registry]=SCHEMA_REGISTRY_URL
+  [mailpit]=TEST_SMTP)
 # What the tests need besides.
-EXTRA_VARIABLES=(TEST_CERTIFICATES TEST_KAFKA_TLS TEST_KAFKA_SASL)
+EXTRA_VARIABLES=(TEST_CERTIFICATES TEST_KAFKA_TLS TEST_KAFKA_SASL TEST_MAILPIT)
 
 # Exports every server's variable.
 servers_up() {
