@@ -25,6 +25,33 @@ conda_install() {
   touch "$prefix/.installed"
 }
 
+# debian_install <program> <install hint> <packages...>
+# Unpacks one program from the first of the packages that apt knows, without root or a service.
+debian_install() {
+  local program=$1 hint=$2 prefix=$TOOLS/$1
+  shift 2
+  if [[ -f $prefix/.installed ]]; then return; fi
+  have apt-get || die "$program is missing. Install it with: $hint"
+  rm -rf "$prefix"
+  mkdir -p "$prefix/bin" "$prefix/apt/lists/partial"
+  step "install-$program" "installing $program with apt" debian_unpack "$prefix" "$program" "$@"
+  rm -rf "$prefix/apt"
+  touch "$prefix/.installed"
+}
+
+# debian_unpack <prefix> <program> <packages...>
+debian_unpack() (
+  # Lists of its own, since the machine's may be missing or old, and only root can update them.
+  local package apt=(apt-get -o Dir::State::Lists="$1/apt/lists" -o Dir::Cache="$1/apt")
+  cd "$1/apt" || exit
+  # A source that has nothing to do with the package may fail.
+  "${apt[@]}" update || true
+  for package in "${@:3}"; do
+    if "${apt[@]}" download "$package"; then break; fi
+  done
+  dpkg-deb --extract ./*.deb files && mv "files/usr/bin/$2" "$1/bin/"
+)
+
 # For a program whose package has the same name everywhere.
 need_program() {
   if have "$1"; then return; fi
