@@ -11,6 +11,7 @@ run_chaos() {
   read -r database KAFKA_NODES <<<"$needs"
   export KAFKA_NODES
   unset "${VARIABLE[@]}"
+  # shellcheck disable=SC2034 # servers.sh reads it.
   SERVERS=("$database" kafka registry)
 
   mkdir -p "$SERVER_SET"
