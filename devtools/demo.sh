@@ -3,9 +3,9 @@
 # ./dev demo starts the servers and builds the example first.
 set -euo pipefail
 
-# Its own schema and topic keep the demo apart from earlier runs and from your data.
-schema=oncebox_demo_$(date +%s)_$$
-topic=${schema//_/-}
+# Its own schema and topic keep the demo apart from your data. Each run replaces the last one's tables.
+schema=oncebox_demo
+topic=oncebox-demo-$(date +%s)-$$
 if [[ $DATABASE_URL == *\?* ]]; then separator='&'; else separator='?'; fi
 export DATABASE_URL="$DATABASE_URL${separator}options=-csearch_path%3D$schema"
 log=.dev/logs/demo.log
@@ -23,7 +23,6 @@ clean_up() {
     kill "$consumer" 2>/dev/null || true
     wait "$consumer" || true
   fi
-  sql --command "SET client_min_messages = warning; DROP SCHEMA IF EXISTS $schema CASCADE"
 }
 
 # await <what> <check...>
@@ -64,11 +63,11 @@ show() {
 }
 
 trap clean_up EXIT
-sql --command "CREATE SCHEMA $schema"
+sql --command "SET client_min_messages = warning; DROP SCHEMA IF EXISTS $schema CASCADE; CREATE SCHEMA $schema"
 
 scene "Setting up tables and topics, and starting the consumer"
 registration setup
-NO_COLOR=1 RUST_LOG=info,oncebox::consumer::admit=debug "$example" consume --topic "$topic" 2>"$log" &
+NO_COLOR=1 RUST_LOG=info,oncebox::trace=off,oncebox::consumer::admit=debug "$example" consume --topic "$topic" 2>"$log" &
 consumer=$!
 
 scene "1. A success: the request and its event commit together, and the handler creates the user"
@@ -118,4 +117,8 @@ show oncebox_outbox_archive "SELECT id, message_id, topic FROM oncebox_outbox_ar
 show oncebox_inbox "SELECT consumer, message_id, state FROM oncebox_inbox ORDER BY message_id"
 show oncebox_dead_letter "SELECT message_id, cause, attempts, marked FROM oncebox_dead_letter ORDER BY id"
 show oncebox_alert "SELECT kind, detail FROM oncebox_alert ORDER BY id"
-echo "The servers keep running. Stop them with ./dev down"
+
+scene "To see the dead letters and each message's story in a browser"
+printf '    DATABASE_URL=%s \\\n      SCHEMA_REGISTRY_URL=%s \\\n      %s ui\n' \
+  "'$DATABASE_URL'" "$SCHEMA_REGISTRY_URL" "${example%/examples/*}/oncebox"
+echo "Then open http://127.0.0.1:8686/. The servers keep running until ./dev down"

@@ -30,6 +30,7 @@ kafka_start_node() {
     -Dorg.slf4j.simpleLogger.showDateTime=true
     "-Dorg.slf4j.simpleLogger.dateTimeFormat=yyyy-MM-dd HH:mm:ss.SSS"
     -cp "$DEV/kafka/lib/*")
+  if [[ $SERVER_SET != "$DEV" ]]; then java+=("${QUICK_JAVA[@]}"); fi
   mkdir -p "$home"
   if kafka_offers_tls "$node"; then
     install --mode 600 "$CERTIFICATES/server.key" "$home/keystore.pem"

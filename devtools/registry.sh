@@ -9,7 +9,7 @@ registry_fetch() {
 registry_start() {
   reserve_port registry
   # One request at a time: registrations that overlap corrupt its in-memory store.
-  spawn registry "$DEV/registry" "$JDK/bin/java" -Xmx512m -Djava.net.preferIPv4Stack=true \
+  spawn registry "$DEV/registry" "$JDK/bin/java" -Xmx512m "${QUICK_JAVA[@]}" -Djava.net.preferIPv4Stack=true \
     -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port="$(port registry)" \
     -Dquarkus.thread-pool.max-threads=1 -Dquarkus.oidc.tenant-enabled=false -jar target/quarkus-app/quarkus-run.jar
 }

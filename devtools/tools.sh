@@ -2,6 +2,9 @@
 # Finds prerequisites, installs those that conda-forge has, and names the rest.
 
 TOOLS=$DEV/tools
+# For a server that does little or lives briefly: the optimising compiler would cost more than it saves.
+# shellcheck disable=SC2034
+QUICK_JAVA=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC)
 
 # install_hint <Debian packages> <Fedora packages>
 install_hint() {

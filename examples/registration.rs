@@ -107,7 +107,11 @@ enum Role {
         emails: Vec<String>,
     },
     /// Relay the outbox and create users until SIGTERM
-    Consume,
+    Consume {
+        /// Serve /metrics, /livez and /readyz here
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<std::net::SocketAddr>,
+    },
 }
 
 #[tokio::main]
@@ -137,7 +141,7 @@ async fn main() -> anyhow::Result<()> {
                 println!("request {} for {email:?} is PENDING", request(&mut conn, &outbox, &email).await?);
             }
         }
-        Role::Consume => {
+        Role::Consume { listen } => {
             let mut terminate = signal(SignalKind::terminate())?;
             let shutdown = async {
                 tokio::select! {
@@ -145,7 +149,10 @@ async fn main() -> anyhow::Result<()> {
                     _ = tokio::signal::ctrl_c() => {}
                 }
             };
-            consumer.run(shutdown).await?;
+            match listen {
+                Some(address) => consumer.listen(address).run(shutdown).await?,
+                None => consumer.run(shutdown).await?,
+            }
         }
     }
     Ok(())

@@ -27,10 +27,15 @@ pub enum Cause {
     Undecodable,
     /// The topic has no handler for this type of event.
     UnknownType,
-    /// The process died while it handled the message, `consumer.max-crashes` times.
+    /// The process kept dying while it handled the message: see `consumer.max-crashes`.
     Crashed,
     /// Another program wrote the record to the DLT.
     Foreign,
+    /// An operator gave up on it while it waited for a retry.
+    GivenUp,
+    /// It is older than the ids that cleanup has removed, so it may be a duplicate. The DLT handler
+    /// gets it only if an operator asks for that.
+    TooOld,
     /// A newer release stored a cause that this one does not know.
     Other,
 }
@@ -74,13 +79,15 @@ impl<T> DeadLetter<T> {
 
 const RETRIES_EXHAUSTED: &str = "max retries exhausted";
 
-const STORED_NAMES: [(Cause, &str); 6] = [
+const STORED_NAMES: [(Cause, &str); 8] = [
     (Cause::RetriesExhausted, "retries-exhausted"),
     (Cause::Permanent, "permanent"),
     (Cause::Undecodable, "undecodable"),
     (Cause::UnknownType, "unknown-type"),
     (Cause::Crashed, "crashed"),
     (Cause::Foreign, "foreign"),
+    (Cause::GivenUp, "given-up"),
+    (Cause::TooOld, "too-old"),
 ];
 
 impl Cause {

@@ -34,6 +34,10 @@ pub enum ErrorKind {
     Unavailable,
     /// The database refused a statement, or a transaction was left unusable.
     Database,
+    /// The message is older than the ids that cleanup has removed, so it may be a duplicate.
+    TooOld,
+    /// An operator's request cannot be carried out as it stands.
+    Refused,
     /// The Kafka client or one of oncebox's own tasks stopped for good.
     Fatal,
 }

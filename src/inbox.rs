@@ -1,9 +1,11 @@
 //! One effect for each message, in any consumer loop.
 
+use std::time::SystemTime;
+
 use crate::names::{MAX_ID_BYTES, is_storable_id, stored_id};
 use crate::store::blocking::{Blocking, finish};
 use crate::store::inbox::{self, Identity};
-use crate::store::{Session, transaction};
+use crate::store::{Session, horizon, transaction};
 use crate::{BlockingConnection, Connection, Error, ErrorKind, Result};
 
 /// Makes a handler's database effect happen once for each message id, with any broker.
@@ -11,6 +13,7 @@ use crate::{BlockingConnection, Connection, Error, ErrorKind, Result};
 pub struct Inbox {
     consumer: String,
     topic: String,
+    enqueued_at: Option<SystemTime>,
 }
 
 /// What [`Inbox::handle`] did. Either way, the message may now be acknowledged.
@@ -40,7 +43,16 @@ impl<F: FnOnce(A) -> Fut, A, Fut: Future + Send> SendFuture<A, Fut::Output> for 
 impl Inbox {
     /// Ids are remembered for each consumer and topic, so both names must stay the same for good.
     pub fn new(consumer: impl Into<String>, topic: impl Into<String>) -> Self {
-        Self { consumer: consumer.into(), topic: topic.into() }
+        Self { consumer: consumer.into(), topic: topic.into(), enqueued_at: None }
+    }
+
+    /// An inbox for one message that was enqueued at this time, which its `oncebox-enqueued-at` header gives.
+    ///
+    /// Cleanup removes old ids. If it may have removed this message's, [`handle`](Self::handle) then
+    /// fails with [`ErrorKind::TooOld`] and does not risk a second effect.
+    #[must_use]
+    pub fn enqueued_at(&self, time: SystemTime) -> Self {
+        Self { enqueued_at: Some(time), ..self.clone() }
     }
 
     /// Records `message_id` and runs `handler` in one new transaction, unless the id is known.
@@ -94,7 +106,11 @@ impl Inbox {
                 0 => transaction::begin_plainly(db).await?,
                 _ => db.begin_transaction().await?,
             }
-            inbox::record_done(db, identity).await
+            let is_new = inbox::record_done(db, identity).await?;
+            if is_new && horizon::hides(db, identity, self.enqueued_at).await? {
+                return Err(Error::new(ErrorKind::TooOld, horizon::EXPLANATION));
+            }
+            Ok(is_new)
         };
         let is_new = is_new.await;
         if !matches!(is_new, Ok(true)) {

@@ -10,11 +10,14 @@ mod inbox;
 mod names;
 mod outbox;
 mod settings;
+mod spans;
 mod store;
 mod text;
 
 #[cfg(feature = "kafka")]
 mod alert;
+#[cfg(feature = "kafka")]
+mod cleanup;
 #[cfg(feature = "kafka")]
 mod consumer;
 #[cfg(feature = "kafka")]
@@ -22,7 +25,13 @@ mod dead_letter;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "kafka")]
+mod monitor;
+#[cfg(feature = "kafka")]
+pub mod operator;
+#[cfg(feature = "kafka")]
 mod outage;
+#[cfg(feature = "kafka")]
+mod payload;
 #[cfg(feature = "kafka")]
 mod record;
 #[cfg(feature = "kafka")]
@@ -46,7 +55,7 @@ pub use store::mysql;
 pub use store::postgres;
 #[cfg(feature = "kafka")]
 pub use {
-    alert::{Alert, AlertKind, AlertSink, LogSink},
+    alert::{Alert, AlertKind, AlertSink, EmailSink, LogSink, SlackSink, WebhookSink},
     consumer::{Call, Consumer, Decoder, Failure, Handler, HandlerError, HandlerWith, Message, Verdict},
     dead_letter::{Cause, DeadLetter},
     header::Header,

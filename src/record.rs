@@ -56,6 +56,12 @@ impl Record {
         self.headers.iter().rfind(|header| header.name == name)?.value()
     }
 
+    /// When the event was enqueued, or else when Kafka got it.
+    pub(crate) fn enqueued_at(&self) -> Option<SystemTime> {
+        let stated = self.header(crate::header::ENQUEUED_AT).and_then(|text| str::from_utf8(text).ok()?.parse().ok());
+        stated.and_then(|millis| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis))).or(self.timestamp())
+    }
+
     pub(crate) fn size(&self) -> usize {
         let headers: usize = self.headers.iter().map(|header| size_of::<Header>() + header.size()).sum();
         headers + self.key().map_or(0, <[u8]>::len) + self.payload().map_or(0, <[u8]>::len)

@@ -3,15 +3,26 @@
 use std::time::Duration;
 
 use tokio::task::{JoinError, JoinSet};
+use tokio_util::sync::CancellationToken;
 
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Default)]
-pub(crate) struct Tasks(JoinSet<()>);
+pub(crate) struct Tasks {
+    running: JoinSet<()>,
+    /// Tells them to wind up.
+    pub stop: CancellationToken,
+}
 
 impl Tasks {
     pub(crate) fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
-        self.0.spawn(task);
+        self.running.spawn(task);
+    }
+
+    /// For a task that has nothing to wind up.
+    pub(crate) fn spawn_until_stopped(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        let task = self.stop.clone().run_until_cancelled_owned(task);
+        self.spawn(async { task.await.unwrap_or_default() });
     }
 
     /// Completes only if a task dies. Safe to cancel.
@@ -28,7 +39,7 @@ impl Tasks {
     }
 
     async fn finish(&mut self) -> Result<()> {
-        while let Some(ended) = self.0.join_next().await {
+        while let Some(ended) = self.running.join_next().await {
             ended.map_err(died)?;
         }
         Ok(())

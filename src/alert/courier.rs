@@ -1,87 +1,166 @@
 //! Carries stored alerts to the sinks.
+//!
+//! The first alert goes at once. While more keep coming, deliveries are held off for longer and
+//! longer, by all processes together, so that a storm makes a few messages.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, join_all};
-use tokio::time::{sleep, timeout};
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Alert, AlertSink, LogSink};
-use crate::store::alerts::{self, Audience};
+use super::sinks::SEND_TIMEOUT;
+use super::{Alert, AlertKind, LogSink, Sinks, digest};
+use crate::payload::Payload;
+use crate::store::alerts::{self, AlertRow};
+use crate::store::inspect::{dead_letters, events, held};
 use crate::store::link::Link;
+use crate::store::pending::IDS_PER_STATEMENT;
+use crate::store::{Session, reminders};
 use crate::text::tame;
-use crate::{BoxError, Result};
+use crate::{Result, Settings};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 const RESEND_AFTER: Duration = Duration::from_secs(5);
-const BATCH_SIZE: u32 = 500;
+const BATCH_SIZE: usize = IDS_PER_STATEMENT;
+const FIRST_HOLD_OFF: Duration = Duration::from_secs(2);
+/// With no alert for this long after a hold-off, the storm is over.
+const CALM: Duration = Duration::from_secs(30);
+/// How long a process that only logs leaves the alerts to one with sinks, which may be restarting.
+const SINKS_REMEMBERED: Duration = Duration::from_secs(600);
+const PAYLOADS_TIMEOUT: Duration = Duration::from_secs(3);
 
-trait BoxedSink: Send + Sync {
-    fn send_boxed<'a>(&'a self, alerts: &'a [Alert]) -> BoxFuture<'a, Result<(), BoxError>>;
+pub(crate) struct Courier {
+    link: Link,
+    settings: Settings,
+    /// Whose alerts this process has the sinks for: a consumer's, or with `None` the relays'.
+    audiences: Vec<Option<String>>,
+    sinks: Sinks,
+    only_logs: bool,
+    announced: Option<Instant>,
 }
 
-impl<S: AlertSink> BoxedSink for S {
-    fn send_boxed<'a>(&'a self, alerts: &'a [Alert]) -> BoxFuture<'a, Result<(), BoxError>> {
-        async move {
-            let sending = AssertUnwindSafe(async { self.send(alerts).await }).catch_unwind();
-            timeout(SEND_TIMEOUT, sending).await?.map_err(|_| "the sink panicked")?
+impl Courier {
+    pub(crate) fn new(link: Link, settings: &Settings, audiences: Vec<Option<String>>, sinks: Sinks) -> Result<Self> {
+        let mut sinks = sinks.with_configured(settings)?;
+        let only_logs = sinks.0.is_empty();
+        if only_logs {
+            sinks.add(LogSink);
         }
-        .boxed()
-    }
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Sinks(Vec<Arc<dyn BoxedSink>>);
-
-impl Sinks {
-    pub(crate) fn add(&mut self, sink: impl AlertSink) {
-        self.0.push(Arc::new(sink));
+        Ok(Self { link, settings: settings.clone(), audiences, sinks, only_logs, announced: None })
     }
 
-    async fn send(&self, alerts: &[Alert]) -> Result<(), BoxError> {
-        if self.0.is_empty() {
-            return LogSink.send(alerts).await;
-        }
-        join_all(self.0.iter().map(|sink| sink.send_boxed(alerts))).await.into_iter().collect()
-    }
-}
-
-/// Runs until `stop`, with a last round after it.
-pub(crate) async fn deliver_alerts(mut link: Link, audience: Audience, sinks: Sinks, stop: CancellationToken) {
-    loop {
-        let last_round = stop.is_cancelled();
-        let delivered = deliver_once(&mut link, &audience, &sinks).await.unwrap_or_else(|error| {
-            tracing::debug!("alerts wait for the database: {error}");
-            0
-        });
-        if last_round {
-            return;
-        }
-        if delivered < BATCH_SIZE as usize {
+    /// Runs until `stop`, with a last round after it.
+    pub(crate) async fn run(mut self, stop: CancellationToken) {
+        loop {
+            let last_round = stop.is_cancelled();
+            if let Err(error) = self.round().await {
+                tracing::debug!("alerts wait for the database: {error}");
+            }
+            if last_round {
+                return;
+            }
             stop.run_until_cancelled(sleep(POLL_INTERVAL)).await;
         }
     }
+
+    async fn round(&mut self) -> Result<()> {
+        if !self.only_logs && self.announced.is_none_or(|at| at.elapsed() > SINKS_REMEMBERED / 4) {
+            for audience in &self.audiences {
+                let subject = subject("sinks", audience.as_deref());
+                self.link.transact(|db| reminders::postpone(db, &subject, SINKS_REMEMBERED, 0).boxed()).await?;
+            }
+            self.announced = Some(Instant::now());
+        }
+        for audience in self.link.transact(|db| alerts::audiences_with_news(db).boxed()).await? {
+            if self.audiences.contains(&audience) {
+                let max_delay = Some(self.settings.0.alerts.max_delay).filter(|_| !self.only_logs);
+                let claimed = self.link.transact(|db| claim(db, audience.as_deref(), max_delay).boxed()).await?;
+                self.deliver(&claimed).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn deliver(&mut self, rows: &[AlertRow]) -> Result<()> {
+        let mut all: Vec<Alert> = rows.iter().map(Alert::from).collect();
+        if self.settings.0.alerts.include_payload {
+            // The alert matters more than its payload.
+            tokio::time::timeout(PAYLOADS_TIMEOUT, self.add_payloads(&mut all)).await.ok();
+        }
+        let outcomes = join_all(self.sinks.0.iter().map(async |sink| {
+            let is_news = |(row, _): &(&AlertRow, &Alert)| !row.sent_to.contains(&sink.mark);
+            let news: Vec<Alert> = rows.iter().zip(&all).filter(is_news).map(|(_, alert)| alert.clone()).collect();
+            let sent = if news.is_empty() { Ok(()) } else { (sink.send)(&news).await };
+            let complain =
+                |error: &String| tracing::warn!(sink = sink.name, "{} alerts will be sent again: {error}", news.len());
+            (&sink.mark, sent.inspect_err(complain).is_ok())
+        }))
+        .await;
+
+        // By the sinks that have newly taken them, or `None` if all sinks have.
+        let mut fates = HashMap::<Option<String>, Vec<i64>>::new();
+        for row in rows {
+            let lacking = || outcomes.iter().filter(|(mark, _)| !row.sent_to.contains(*mark));
+            let taken = lacking().filter(|(_, is_sent)| *is_sent).map(|(mark, _)| mark.as_str()).collect();
+            fates.entry(lacking().any(|(_, is_sent)| !is_sent).then_some(taken)).or_default().push(row.id);
+        }
+        for (taken, ids) in fates {
+            match &taken {
+                Some(taken) => self.link.transact(|db| alerts::postpone(db, ids, RESEND_AFTER, taken).boxed()).await?,
+                None => self.link.transact(|db| alerts::mark_delivered(db, ids).boxed()).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// For the alerts that a digest shows. A payload is never stored with its alert.
+    async fn add_payloads(&mut self, alerts: &mut [Alert]) -> Result<()> {
+        let shown: Vec<i64> =
+            digest::groups(alerts).iter().take(digest::MAX_GROUPS).map(|group| group.first.id).collect();
+        for alert in alerts.iter_mut().filter(|alert| shown.contains(&alert.id)) {
+            let (rows, id) = match (alert.kind, alert.row_id) {
+                (AlertKind::DeadLetter | AlertKind::UnmarkedDeadLetter, Some(id)) => (dead_letters::ALL, id),
+                (AlertKind::DeadOutboxRow, Some(id)) => (events::UNSENT, id),
+                (AlertKind::HeldKey, Some(id)) => (held::QUEUED, id),
+                _ => continue,
+            };
+            let content = self.link.transact(|db| rows.content(db, id, true).boxed()).await?;
+            if let Some(bytes) = content.and_then(|content| content.payload) {
+                let Payload { value, text, .. } = Payload::decode(Some(&bytes), &self.settings).await;
+                alert.payload = Some(tame(&value.map_or(text, |value| value.to_string())));
+            }
+        }
+        Ok(())
+    }
 }
 
-async fn deliver_once(link: &mut Link, audience: &Audience, sinks: &Sinks) -> Result<usize> {
-    let claimed =
-        link.transact(|db| alerts::claim(db, audience, BATCH_SIZE, SEND_TIMEOUT + RESEND_AFTER).boxed()).await?;
-    if claimed.is_empty() {
-        return Ok(0);
+fn subject(what: &str, consumer: Option<&str>) -> String {
+    format!("{what} {}", consumer.unwrap_or("of the relays"))
+}
+
+/// With no `max_delay` the caller only logs, and needs no hold-off.
+async fn claim(db: &mut dyn Session, consumer: Option<&str>, max_delay: Option<Duration>) -> Result<Vec<AlertRow>> {
+    const LEASE: Duration = SEND_TIMEOUT.saturating_add(RESEND_AFTER);
+    let Some(max_delay) = max_delay else {
+        let others_have_sinks = reminders::is_postponed(db, &subject("sinks", consumer)).await?;
+        return if others_have_sinks {
+            Ok(Vec::new())
+        } else {
+            alerts::claim(db, consumer, BATCH_SIZE as u32, LEASE).await
+        };
+    };
+    let subject = subject("alerts", consumer);
+    let Some(due) = reminders::lock_if_due(db, &subject).await? else { return Ok(Vec::new()) };
+    let claimed = alerts::claim(db, consumer, BATCH_SIZE as u32, LEASE).await?;
+    if !claimed.is_empty() {
+        let streak = if due.since > CALM { 0 } else { due.streak };
+        // A full batch leaves more behind, which would only grow older.
+        let growth = if claimed.len() == BATCH_SIZE { 1 } else { 4_u32.saturating_pow(streak) };
+        reminders::postpone(db, &subject, FIRST_HOLD_OFF.saturating_mul(growth).min(max_delay), streak.min(16) + 1)
+            .await?;
     }
-    let batch: Vec<Alert> = claimed.into_iter().map(Alert::from).collect();
-    let ids = batch.iter().map(Alert::id).collect();
-    if let Err(error) = sinks.send(&batch).await {
-        tracing::warn!(
-            "an alert sink failed, so {} alerts will be sent again: {}",
-            batch.len(),
-            tame(&error.to_string())
-        );
-        return link.transact(|db| alerts::postpone(db, ids, RESEND_AFTER).boxed()).await.map(|()| 0);
-    }
-    link.transact(|db| alerts::mark_delivered(db, ids).boxed()).await.map(|()| batch.len())
+    Ok(claimed)
 }

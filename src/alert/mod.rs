@@ -1,29 +1,39 @@
 //! Alerts: stored in the transaction of their cause, then handed to sinks at least once.
 
 mod courier;
+mod digest;
+mod email;
+mod sinks;
+mod slack;
+mod webhook;
 
 use std::fmt;
 
-pub(crate) use courier::{Sinks, deliver_alerts};
+pub(crate) use courier::Courier;
+pub use email::EmailSink;
+pub(crate) use sinks::Sinks;
+pub use slack::SlackSink;
+pub use webhook::WebhookSink;
 
-use crate::store::Session;
-use crate::store::alerts::{self, AlertRow};
+use crate::BoxError;
+use crate::store::alerts::AlertRow;
 use crate::text::tame;
-use crate::{BoxError, Result};
 
-/// Something that needs an operator. It never carries the payload.
+/// Something that needs an operator.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Alert {
     id: i64,
     kind: AlertKind,
     consumer: Option<String>,
     topic: String,
-    message_id: String,
+    message_id: Option<String>,
+    row_id: Option<i64>,
     detail: String,
+    payload: Option<String>,
 }
 
 /// What an [`Alert`] is about.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum AlertKind {
     /// A message is a dead letter, and its business record is marked FAIL.
@@ -32,29 +42,32 @@ pub enum AlertKind {
     UnmarkedDeadLetter,
     /// Kafka keeps refusing an outbox row, which is now DEAD.
     DeadOutboxRow,
+    /// An event has waited in the outbox for longer than `alerts.backlog-age-ms`.
+    Backlog,
+    /// A key has been held for longer than `alerts.held-key-age-ms`.
+    HeldKey,
+    /// A topic has another number of partitions, so keys have moved.
+    PartitionsChanged,
+    /// An operator is testing the sinks.
+    Test,
     /// A newer release stored a kind that this one does not know.
     Other,
 }
 
-impl AlertKind {
-    pub(crate) fn stored_name(self) -> &'static str {
-        match self {
-            Self::DeadLetter => "dead-letter",
-            Self::UnmarkedDeadLetter => "unmarked-dead-letter",
-            Self::DeadOutboxRow => "dead-outbox-row",
-            Self::Other => "other",
-        }
-    }
+const KINDS: [(AlertKind, &str); 7] = [
+    (AlertKind::DeadLetter, "dead-letter"),
+    (AlertKind::UnmarkedDeadLetter, "unmarked-dead-letter"),
+    (AlertKind::DeadOutboxRow, "dead-outbox-row"),
+    (AlertKind::Backlog, "backlog"),
+    (AlertKind::HeldKey, "held-key"),
+    (AlertKind::PartitionsChanged, "partitions-changed"),
+    (AlertKind::Test, "test"),
+];
 
-    pub(crate) async fn raise(
-        self,
-        db: &mut dyn Session,
-        consumer: Option<&str>,
-        topic: &str,
-        message_id: &str,
-        detail: &str,
-    ) -> Result<()> {
-        alerts::raise(db, self.stored_name(), consumer, topic, message_id, detail).await
+impl AlertKind {
+    /// Its name in a webhook's JSON and in the runbook, such as `dead-letter`.
+    pub fn name(self) -> &'static str {
+        KINDS.iter().find(|(kind, _)| *kind == self).map_or("other", |(_, name)| name)
     }
 }
 
@@ -74,51 +87,103 @@ impl Alert {
         self.consumer.as_deref()
     }
 
-    /// The message's topic.
+    /// The topic that it happened on.
     pub fn topic(&self) -> &str {
         &self.topic
     }
 
-    /// The message's id.
-    pub fn message_id(&self) -> &str {
-        &self.message_id
+    /// The id of the message that it is about, if there is one.
+    pub fn message_id(&self) -> Option<&str> {
+        self.message_id.as_deref()
     }
 
     /// Why it happened, with control characters escaped.
     pub fn detail(&self) -> &str {
         &self.detail
     }
+
+    /// The decoded payload, cut to 2 KiB. Only with `alerts.include-payload`, and only for the
+    /// first few alerts of a delivery.
+    pub fn payload(&self) -> Option<&str> {
+        self.payload.as_deref()
+    }
+
+    /// What to do about it, with the commands.
+    pub fn remedy(&self) -> String {
+        let id = self.row_id.unwrap_or_default().to_string();
+        self.remedy_for("show", &id, &id)
+    }
+
+    /// `look` is the command that shows the rows, `shown` what selects them, and `changed` what confirms a change.
+    fn remedy_for(&self, look: &str, shown: &str, changed: &str) -> String {
+        match self.kind {
+            AlertKind::DeadLetter => format!(
+                "see `oncebox dead-letters {look} {shown}`, mend the cause, then run `oncebox dead-letters redrive {changed}`"
+            ),
+            AlertKind::UnmarkedDeadLetter => format!(
+                "see `oncebox dead-letters {look} {shown}`, mend the cause, then run `oncebox dead-letters redrive {changed}`, \
+                 with --mark-only if the message is to stay failed"
+            ),
+            AlertKind::DeadOutboxRow => {
+                format!(
+                    "see `oncebox outbox {look} {shown}`, mend the cause, then run `oncebox outbox retry {changed}`"
+                )
+            }
+            AlertKind::HeldKey => format!(
+                "see `oncebox held list`, then run `oncebox held retry {changed}` or `oncebox held give-up {changed}`"
+            ),
+            AlertKind::PartitionsChanged => {
+                "check the keys that were busy at the time, each with `oncebox trace KEY`".to_owned()
+            }
+            AlertKind::Test => "nothing is wrong".to_owned(),
+            AlertKind::Backlog | AlertKind::Other => "run `oncebox doctor` and `oncebox status`".to_owned(),
+        }
+    }
+
+    pub(crate) fn test(actor: &str) -> Self {
+        let detail = tame(&format!("{actor} ran `oncebox alerts test`"));
+        let (kind, topic) = (AlertKind::Test, String::new());
+        Self { id: 0, kind, consumer: None, topic, message_id: None, row_id: None, detail, payload: None }
+    }
+
+    /// What happened, and where.
+    fn headline(&self) -> String {
+        let Self { topic, consumer, message_id, .. } = self;
+        let message = format!("message {} of topic {topic}", tame(message_id.as_deref().unwrap_or_default()));
+        let what = match self.kind {
+            AlertKind::DeadLetter => format!("{message} is a dead letter"),
+            AlertKind::UnmarkedDeadLetter => format!("{message} is a dead letter with no FAIL mark"),
+            AlertKind::DeadOutboxRow => format!("{message} is DEAD in the outbox"),
+            AlertKind::Backlog => format!("{message} is the oldest of a backlog in the outbox"),
+            AlertKind::HeldKey => format!("{message} holds up its key"),
+            AlertKind::PartitionsChanged => format!("the partition count of topic {topic} has changed"),
+            AlertKind::Test => "this is a test".to_owned(),
+            AlertKind::Other => format!("topic {topic} needs attention"),
+        };
+        consumer.as_ref().map_or(what.clone(), |consumer| format!("{what} for {consumer}"))
+    }
 }
 
-impl From<AlertRow> for Alert {
-    fn from(row: AlertRow) -> Self {
-        let kinds = [AlertKind::DeadLetter, AlertKind::UnmarkedDeadLetter, AlertKind::DeadOutboxRow];
-        let kind = kinds.into_iter().find(|kind| kind.stored_name() == row.kind).unwrap_or(AlertKind::Other);
+impl From<&AlertRow> for Alert {
+    fn from(row: &AlertRow) -> Self {
         Self {
             id: row.id,
-            kind,
-            consumer: row.consumer,
+            kind: KINDS.iter().find(|(_, name)| *name == row.kind).map_or(AlertKind::Other, |(kind, _)| *kind),
+            consumer: row.consumer.clone(),
             topic: tame(&row.topic),
-            message_id: row.message_id,
-            detail: row.detail,
+            message_id: row.message_id.clone(),
+            row_id: row.row_id,
+            detail: row.detail.clone(),
+            payload: None,
         }
     }
 }
 
-/// One line of plain text.
+/// One line of plain text: what, where, why, and what to do.
 impl fmt::Display for Alert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "message {} of topic {} ", tame(&self.message_id), self.topic)?;
-        f.write_str(match self.kind {
-            AlertKind::DeadLetter => "is a dead letter",
-            AlertKind::UnmarkedDeadLetter => "is a dead letter with no FAIL mark",
-            AlertKind::DeadOutboxRow => "is DEAD in the outbox",
-            AlertKind::Other => "needs attention",
-        })?;
-        if let Some(consumer) = &self.consumer {
-            write!(f, " for {consumer}")?;
-        }
-        write!(f, ": {}", self.detail)
+        write!(f, "{}: {}; {}", self.headline(), self.detail, self.remedy())?;
+        self.payload.iter().try_for_each(|payload| write!(f, "; the payload is {payload}"))
     }
 }
 
@@ -135,8 +200,8 @@ impl fmt::Display for Alert {
 /// }
 /// ```
 pub trait AlertSink: Send + Sync + 'static {
-    /// Delivers alerts that were raised close together. After an error, a panic or 30 s without
-    /// an answer they come again, to every sink.
+    /// Delivers up to 5,000 alerts that were raised close together. After an error, a panic or
+    /// 30 s without an answer they come again.
     fn send(&self, alerts: &[Alert]) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 

@@ -41,6 +41,14 @@ pub(crate) fn decode<T: serde::de::DeserializeOwned>(
     Ok(event.0)
 }
 
+/// Reads a datum for a person to look at.
+#[cfg(feature = "kafka")]
+pub(crate) fn to_json(writer: &Schema, datum: &[u8]) -> Result<serde_json::Value, BoxError> {
+    let checked = resolution::resolve(writer, writer, datum)?;
+    let datum_reader = apache_avro::reader::datum::GenericDatumReader::builder(writer.root()).build()?;
+    Ok(datum_reader.read_value(&mut &checked[..]).and_then(TryInto::try_into).map_err(explain)?)
+}
+
 /// apache-avro's messages bury the cause behind a dump of the whole schema.
 fn explain(error: apache_avro::Error) -> String {
     use apache_avro::error::Details;

@@ -29,12 +29,13 @@ impl Registry {
     pub fn new(settings: &Settings) -> Result<Self> {
         let url = settings.registry_server()?.clone();
         let settings = &settings.0.registry;
-        let client = SrSettings::new_builder(url.with_secrets().trim_end_matches('/').to_owned())
-            .set_timeout(settings.timeout)
-            .build()
-            .map_err(|error| {
-                Error::settings(format!("cannot make a registry client: {}", error.cause.unwrap_or(error.error)))
-            })?;
+        let mut builder = SrSettings::new_builder(url.with_secrets().trim_end_matches('/').to_owned());
+        if let Some(token) = &settings.token {
+            builder.set_token_authorization(token.reveal());
+        }
+        let client = builder.set_timeout(settings.timeout).build().map_err(|error| {
+            Error::settings(format!("cannot make a registry client: {}", error.cause.unwrap_or(error.error)))
+        })?;
         Ok(Self { client, url, auto_register: settings.auto_register, strategy: settings.subject_strategy })
     }
 
@@ -114,7 +115,7 @@ impl Registry {
 
     fn misconfigured(&self, cause: &str) -> Error {
         Error::settings(format!(
-            "{} does not answer as a schema registry: {cause}; check the path and the credentials in SCHEMA_REGISTRY_URL",
+            "{} does not answer as a schema registry: {cause}; check the path and the credentials in SCHEMA_REGISTRY_URL, and `registry.token`",
             self.url
         ))
     }

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::arrival::Arrival;
-use super::attempt::{Mishap, Suspicion};
+use super::attempt::{Mishap, Run, Suspicion};
 use super::message::Envelope;
 use super::ownership::Ownership;
 use super::route::Work;
@@ -15,10 +15,10 @@ use crate::outage::Backoff;
 use crate::retry::policy::{self, Setback};
 use crate::retry::topics::Stage;
 use crate::retry::{self, headers};
-use crate::store::Session;
 use crate::store::link::in_time;
 use crate::store::queue::{self, Admission, Phase, Progress};
 use crate::store::transaction::{Durability, begin_for_handler, roll_back};
+use crate::store::{Session, horizon};
 use crate::{Cause, Result};
 
 impl<C: Send + 'static> Worker<C> {
@@ -67,19 +67,26 @@ impl<C: Send + 'static> Worker<C> {
         if let Work::Direct(effect) = self.bind(&self.dispatch(record).await?, envelope).map_err(Mishap::Setback)? {
             let _pass = self.gate.pass(suspicion.must_run_alone).await;
             let mut loan = self.lend().await?;
-            let db = loan.session();
+            let (db, identity) = (loan.session(), self.identity(record, id));
             let admission = in_time(async {
                 begin_for_handler(db, self.settings.handler_timeout).await?;
-                let admission = queue::admit(db, self.identity(record, id), key).await?;
+                let mut admission = queue::admit(db, identity, key).await?;
+                if admission == Admission::Free && horizon::hides(db, identity, record.enqueued_at()).await? {
+                    admission = Admission::Held;
+                }
                 if admission != Admission::Free {
                     roll_back(db).await?;
                 }
                 Ok(admission)
             });
             match admission.await? {
-                Admission::Free => return self.apply(loan, effect, suspicion).await.map(|()| Then::Rest),
+                Admission::Free => {
+                    self.apply(&Run::new(identity, record), loan, effect, suspicion).await?;
+                    self.measure(&record.topic, |meters| meters.handled.increment(1));
+                    return Ok(Then::Rest);
+                }
                 Admission::Duplicate => {
-                    tracing::debug!(topic = record.topic, id, "dropped a duplicate");
+                    self.note_duplicate(arrival);
                     return Ok(Then::Rest);
                 }
                 Admission::Held => {}
@@ -112,13 +119,28 @@ impl<C: Send + 'static> Worker<C> {
 
     async fn append(&self, db: &mut dyn Session, arrival: &Arrival) -> Result<bool> {
         let Arrival { record, id, key, stage, .. } = arrival;
-        let mut progress = Progress::default();
-        if *stage == Stage::Dead {
-            let error = headers::last_error(record)
-                .unwrap_or_else(|| "another program wrote this record to the DLT".to_owned());
-            progress = Progress { phase: Phase::Fail, cause: Some(Cause::Foreign), error: Some(error), ..progress };
+        let identity = self.identity(record, id);
+        if !queue::reserve(db, identity).await? {
+            self.note_duplicate(arrival);
+            return Ok(false);
         }
-        queue::append(db, self.identity(record, id), key, record, &progress, Duration::ZERO).await
+        let progress = if horizon::hides(db, identity, record.enqueued_at()).await? {
+            too_old()
+        } else if *stage == Stage::Dead {
+            let error = headers::last_error(record);
+            failed(Cause::Foreign, error.unwrap_or_else(|| "another program wrote this record to the DLT".to_owned()))
+        } else {
+            Progress::default()
+        };
+        queue::append(db, identity, key, record, &progress, Duration::ZERO).await.map(|()| true)
+    }
+
+    /// A retry or DLT record is expected to be known.
+    fn note_duplicate(&self, Arrival { record, id, stage, .. }: &Arrival) {
+        if *stage == Stage::Source {
+            tracing::debug!(topic = record.topic, id, "dropped a duplicate");
+            self.measure(&record.topic, |meters| meters.duplicate.increment(1));
+        }
     }
 
     async fn queue_failed(&self, arrival: &Arrival, setback: &Setback) -> Result<Then> {
@@ -128,11 +150,18 @@ impl<C: Send + 'static> Worker<C> {
         let destination = self.source(record)?.retry_topics.destination(next);
         let queued = self.transact(Durability::Durable, |db| {
             Box::pin(async {
-                let is_new = queue::append(db, identity, key, record, &progress, next.wait()).await?;
-                if let Some(topic) = destination.filter(|_| is_new) {
+                if !queue::reserve(db, identity).await? {
+                    return Ok(false);
+                }
+                if horizon::hides(db, identity, record.enqueued_at()).await? {
+                    queue::append(db, identity, key, record, &too_old(), Duration::ZERO).await?;
+                    return Ok(false);
+                }
+                queue::append(db, identity, key, record, &progress, next.wait()).await?;
+                if let Some(topic) = destination {
                     retry::forward(db, identity, record, &progress, topic, next.wait()).await?;
                 }
-                Ok(is_new)
+                Ok(true)
             })
         });
         if queued.await? {
@@ -140,4 +169,12 @@ impl<C: Send + 'static> Worker<C> {
         }
         Ok(Then::Rest)
     }
+}
+
+fn failed(cause: Cause, error: String) -> Progress {
+    Progress { phase: Phase::Fail, cause: Some(cause), error: Some(error), ..Progress::default() }
+}
+
+fn too_old() -> Progress {
+    failed(Cause::TooOld, horizon::EXPLANATION.to_owned())
 }

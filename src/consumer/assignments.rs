@@ -9,14 +9,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::arrival::{Arrival, Registrar};
 use super::ownership::Ownership;
+use super::topology::Stages;
 use super::watermark::{Ticket, Watermark};
 use crate::kafka::{Partition, Subscription};
 use crate::retry::headers::remaining_wait;
 use crate::retry::topics::Stage;
 use crate::{Record, Result};
-
-/// For each subscribed topic, the source topic that it serves and how.
-pub(super) type Stages = HashMap<Arc<str>, (String, Stage)>;
 
 /// A record on its way to being admitted.
 pub(super) struct Admission {

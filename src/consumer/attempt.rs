@@ -6,17 +6,19 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
+use tracing::{Instrument, Span};
 
 use super::Verdict;
 use super::health::Condition;
 use super::route::{Complaint, Effect};
 use super::worker::Worker;
 use crate::retry::policy::Setback;
+use crate::store::inbox::Identity;
 use crate::store::link::in_time;
 use crate::store::pool::Loan;
 use crate::store::transaction::{commit_after_handler, roll_back};
 use crate::text::tame;
-use crate::{Cause, Error, ErrorKind};
+use crate::{Cause, Error, ErrorKind, Record, spans};
 
 /// A handler that blocks its thread also slows the witness, and must not be excused for ever.
 const MAX_SLOW_EXCUSES: u32 = 2;
@@ -47,6 +49,26 @@ pub(super) struct Suspicion {
     down_excuses: u32,
 }
 
+/// One attempt of one message, as its trace and its metrics see it.
+pub(super) struct Run<'a> {
+    topic: &'a str,
+    span: Span,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(identity: Identity<'a>, record: &Record) -> Self {
+        Self { topic: identity.topic, span: spans::process(identity.consumer, identity.message_id, record) }
+    }
+
+    fn failed(&self, mishap: Mishap) -> Mishap {
+        match &mishap {
+            Mishap::Setback(setback) => spans::fail(&self.span, setback.error()),
+            Mishap::Outage(outage) => spans::fail(&self.span, &outage.to_string()),
+        }
+        mishap
+    }
+}
+
 enum Fault {
     Complaint(Complaint),
     Panic(String),
@@ -55,13 +77,17 @@ enum Fault {
     Shutdown,
 }
 
-impl<C: Send> Worker<C> {
+impl<C: Send + 'static> Worker<C> {
     /// Runs the step before the transaction.
-    pub(super) async fn call<T>(&self, call: impl Future<Output = Result<T, Complaint>>) -> Result<T, Mishap> {
-        match self.guard(call).await {
+    pub(super) async fn call<T>(
+        &self,
+        run: &Run<'_>,
+        call: impl Future<Output = Result<T, Complaint>>,
+    ) -> Result<T, Mishap> {
+        match self.guard(call.instrument(run.span.clone())).await {
             Ok(value) => Ok(value),
-            Err(Fault::Timeout) => Err(self.timed_out("the call")),
-            Err(fault) => Err(self.judge(fault, Instant::now(), &mut Suspicion::default()).await),
+            Err(Fault::Timeout) => Err(run.failed(self.timed_out("the call"))),
+            Err(fault) => Err(run.failed(self.judge(fault, Instant::now(), &mut Suspicion::default()).await)),
         }
     }
 
@@ -69,12 +95,14 @@ impl<C: Send> Worker<C> {
     /// is rolled back, or is left open so that the pool closes the connection.
     pub(super) async fn apply(
         &self,
+        run: &Run<'_>,
         mut loan: Box<dyn Loan<C>>,
         effect: Effect<C>,
         suspicion: &mut Suspicion,
     ) -> Result<(), Mishap> {
         let began = Instant::now();
-        let ran = self.guard(async { effect(loan.connection()).await }).await;
+        let ran = self.guard(async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
+        self.measure(run.topic, |meters| meters.handler_time.record(began.elapsed()));
         let db = loan.session();
         let fault = match ran {
             Ok(()) => match in_time(commit_after_handler(db)).await {
@@ -97,7 +125,7 @@ impl<C: Send> Worker<C> {
             }
         };
         drop(loan);
-        Err(self.judge(fault, began, suspicion).await)
+        Err(run.failed(self.judge(fault, began, suspicion).await))
     }
 
     async fn guard<T>(&self, run: impl Future<Output = Result<T, Complaint>>) -> Result<T, Fault> {

@@ -15,25 +15,36 @@ use super::health::Health;
 use super::intake::Intake;
 use super::worker::Worker;
 use super::{Consumer, topology};
-use crate::alert::deliver_alerts;
-use crate::kafka::{Admin, Subscription};
+use crate::kafka::{Admin, Statistics, Subscription};
+use crate::monitor::meters::TopicMeters;
+use crate::monitor::{Consuming, Monitor, Roles};
 use crate::outage::{OutageLog, until_answered};
 use crate::relay::Pump;
-use crate::store::alerts::Audience;
 use crate::store::link::{Link, check_migrated};
 use crate::store::owners;
 use crate::store::pool::SharedConnector;
+use crate::store::subscriptions::{self, Subscribed};
 use crate::tasks::Tasks;
-use crate::{Registry, Result};
+use crate::{Registry, Result, Settings};
 
 pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl Future) -> Result<()> {
     let stages = consumer.stages()?;
-    let Consumer { name, pool, settings, sources, extractor, sinks, .. } = consumer;
+    let Consumer { name, pool, settings, sources, extractor, wishes, .. } = consumer;
     let reads_avro = sources.values().any(Source::reads_avro);
     let schemas = reads_avro.then(|| Registry::new(&settings)).transpose()?.map(WriterSchemas::new);
     let (connector, admin): (SharedConnector, _) = (pool.clone(), Admin::new(&settings)?);
+    let (own, statistics, mut tasks) = (&settings.0.consumer, Statistics::default(), Tasks::default());
+    let relay = own.embedded_relay.then(Statistics::default);
+    let consuming = Consuming {
+        name: name.to_string(),
+        source_topics: sources.keys().cloned().collect(),
+        statistics: statistics.clone(),
+    };
+    let roles = Roles { relay: relay.clone(), consumer: Some(consuming) };
+    let monitor = Monitor::new(&connector, &settings, roles, wishes, &mut tasks)?;
     let checks = async {
         until_answered(|| check_migrated(&connector)).await?;
+        until_answered(|| register(&connector, &name, &stages, &settings)).await?;
         until_answered(|| topology::check(&admin, &stages)).await
     };
     let mut shutdown = pin!(shutdown);
@@ -43,14 +54,15 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     }
     drop(admin);
 
-    let own = &settings.0.consumer;
-    let pump = own.embedded_relay.then(|| Pump::new(&connector, &settings)).transpose()?;
-    let subscription = Subscription::new(&settings, &name, &stages.keys().map(|topic| &**topic).collect::<Vec<_>>())?;
+    let pump = relay.map(|statistics| Pump::new(&connector, &settings, statistics)).transpose()?;
+    let topics: Vec<_> = stages.keys().map(|topic| &**topic).collect();
+    let subscription = Subscription::new(&settings, &name, &topics, &statistics)?;
     let worker = Arc::new(Worker {
         name: name.clone(),
         instance: uuid::Uuid::now_v7().to_string(),
         settings: own.clone(),
         pool,
+        meters: sources.keys().map(|topic| (topic.clone(), TopicMeters::new(&name, topic))).collect(),
         sources,
         schemas,
         health: Health::default(),
@@ -60,13 +72,12 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         outages: OutageLog::default(),
     });
 
-    let (mut tasks, last) = (Tasks::default(), CancellationToken::new());
+    let last = tasks.stop.clone();
     let ((found_overdue, overdue), (revoked, to_unmark)) = (mpsc::channel(1), mpsc::unbounded_channel());
     if let Some(pump) = pump {
         tasks.spawn(pump.run(last.clone(), own.shutdown_timeout / 8));
     }
-    let audience = Audience { consumer: Some(name.to_string()), relay: own.embedded_relay };
-    tasks.spawn(deliver_alerts(Link::new(&connector), audience, sinks, last.clone()));
+    monitor.start(&mut tasks);
     tasks.spawn(keep_house(worker.clone(), connector, found_overdue, to_unmark, last.clone()));
 
     let registrar = Registrar { consumer: name.clone(), hold_keys: own.hold_keys, extractor };
@@ -94,6 +105,23 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let (_, finished) = tokio::join!(closing, tasks.finish_within(after_tenths(10) - Instant::now()));
     tracing::info!(consumer = &*name, "consumer stopped");
     ran.and(drained.unwrap_or(Ok(()))).and(told).and(finished)
+}
+
+async fn register(
+    connector: &SharedConnector,
+    name: &str,
+    stages: &topology::Stages,
+    settings: &Settings,
+) -> Result<()> {
+    let subscribed = stages.iter().map(|(topic, (source, _))| Subscribed {
+        consumer: name.to_owned(),
+        topic: topic.to_string(),
+        source: source.clone(),
+        retention_days: settings.0.inbox.cleanup_retention_days,
+        longest_wait: settings.0.consumer.retry_delays.iter().sum(),
+    });
+    let subscribed: Vec<_> = subscribed.collect();
+    Link::new(connector).transact_durably(|db| Box::pin(subscriptions::register(db, name, &subscribed))).await
 }
 
 /// Watches the database, sweeps, and removes the markers of partitions that are no longer ours.

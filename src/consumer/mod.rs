@@ -20,7 +20,7 @@ mod route;
 mod schedule;
 mod step;
 mod sweeper;
-mod topology;
+pub(crate) mod topology;
 mod verdict;
 mod watermark;
 mod worker;
@@ -36,11 +36,11 @@ pub use message::Message;
 pub use verdict::{Failure, HandlerError, Verdict};
 
 use self::arrival::Extractor;
-use self::assignments::Stages;
 use self::dispatch::Source;
 use self::route::Route;
-use crate::alert::Sinks;
+use self::topology::Stages;
 use crate::kafka::Admin;
+use crate::monitor::Wishes;
 use crate::names::check_topic_name;
 use crate::retry::topics::RetryTopics;
 use crate::store::pool::Lender;
@@ -58,7 +58,7 @@ pub struct Consumer<C> {
     settings: Settings,
     sources: HashMap<String, Source<C>>,
     extractor: Option<Box<Extractor>>,
-    sinks: Sinks,
+    wishes: Wishes,
     mistake: Option<Error>,
 }
 
@@ -72,7 +72,7 @@ impl<C: Connection + 'static> Consumer<C> {
             settings: settings.clone(),
             sources: HashMap::new(),
             extractor: None,
-            sinks: Sinks::default(),
+            wishes: Wishes::default(),
             mistake: check_topic_name("consumer name", name).err(),
         }
     }
@@ -153,9 +153,16 @@ impl<C: Connection + 'static> Consumer<C> {
         self
     }
 
-    /// Adds a sink for alerts. With none, they are logged.
+    /// Adds a sink for alerts, beside those in the settings. With none, alerts are logged.
     pub fn alert(mut self, sink: impl AlertSink) -> Self {
-        self.sinks.add(sink);
+        self.wishes.sinks.add(sink);
+        self
+    }
+
+    /// Serves `/metrics` for Prometheus and the probes `/livez` and `/readyz` while it runs.
+    #[cfg(feature = "http")]
+    pub fn listen(mut self, address: std::net::SocketAddr) -> Self {
+        self.wishes.listen = Some(address);
         self
     }
 
@@ -207,7 +214,10 @@ impl<C> Consumer<C> {
         match &self.mistake {
             Some(mistake) => Err(Error::new(mistake.kind(), mistake.to_string())),
             None if self.sources.is_empty() => Err(Error::settings("the consumer has no handler: call `on` first")),
-            None => topology::stages(&self.sources, &self.settings.0.consumer.retry_delays),
+            None => {
+                let sources = self.sources.iter().map(|(topic, source)| (&**topic, &source.retry_topics));
+                topology::stages(sources, &self.settings.0.consumer.retry_delays)
+            }
         }
     }
 }

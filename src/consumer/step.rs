@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::attempt::{Mishap, Suspicion};
+use super::attempt::{Mishap, Run, Suspicion};
 use super::dispatch::Dispatch;
 use super::message::Envelope;
 use super::route::{Effect, Marking, Work};
@@ -15,11 +15,13 @@ use crate::retry;
 use crate::retry::policy::{self, Next, Setback};
 use crate::settings::HoldKeys;
 use crate::store::Session;
+use crate::store::alerts::{self, NewAlert};
 use crate::store::inbox::Identity;
 use crate::store::link::{self, in_time, transact};
 use crate::store::pool::Loan;
-use crate::store::queue::{self, Head, KeyId, Phase, Progress, Queued, Take};
+use crate::store::queue::{self, Burial, Head, KeyId, Phase, Progress, Queued, Take};
 use crate::store::transaction::{Durability, begin, hand_over, roll_back};
+use crate::text::pattern;
 use crate::{AlertKind, Cause, DeadLetter, Record, Result};
 
 /// How long a take lasts beyond an outside call. While the handler runs, its transaction's lock on
@@ -104,36 +106,46 @@ impl<C: Send + 'static> Worker<C> {
     ) -> Result<(), Mishap> {
         let Taken { take, identity, record, redrive, ref progress } = *taken;
         policy::may_run(progress, self.settings.max_crashes).map_err(Mishap::Setback)?;
+        let run = Run::new(identity, record);
         let (id, record) = (identity.message_id.to_owned(), record.clone());
         if progress.phase == Phase::Run {
             let envelope =
                 Envelope { consumer: self.name.clone(), id, record, attempt: progress.attempts + 1, redrive };
             let effect = match self.bind(dispatch, envelope).map_err(Mishap::Setback)? {
                 Work::Direct(effect) => effect,
-                Work::AfterCall(call) => self.call(call).await?,
+                Work::AfterCall(call) => self.call(&run, call).await?,
             };
-            return self.conclude(loan, |db| Box::pin(queue::finish(db, identity, take)), effect, suspicion).await;
+            if self.conclude(&run, loan, |db| Box::pin(queue::finish(db, identity, take)), effect, suspicion).await? {
+                self.measure(identity.topic, |meters| meters.handled.increment(1));
+            }
+            return Ok(());
         }
-        let Some(marking) = &dispatch.route.marking else {
-            let error = "there is no DLT handler for this event type".to_owned();
-            return Err(Mishap::Setback(Setback::Final { cause: Cause::Other, error }));
-        };
         let (cause, error) = progress.last_failure();
+        let unmarked = |why: &str| Mishap::Setback(Setback::Final { cause: Cause::Other, error: why.to_owned() });
+        if cause == Cause::TooOld && !redrive {
+            return Err(unmarked("its business record may be a success"));
+        }
+        let marking =
+            dispatch.route.marking.as_ref().ok_or_else(|| unmarked("there is no DLT handler for this event type"))?;
         let letter =
             DeadLetter { event: None, id, record, cause, error: error.to_owned(), attempts: progress.attempts };
         let Marking { effect, is_readable } = marking(dispatch.writer.as_deref(), letter);
         let mark_error = (!is_readable).then_some("the event cannot be read");
-        self.conclude(loan, |db| Box::pin(self.bury(db, taken, mark_error)), effect, suspicion).await
+        if self.conclude(&run, loan, |db| Box::pin(self.bury(db, taken, mark_error)), effect, suspicion).await? {
+            self.measure(identity.topic, |meters| meters.dead.increment(1));
+        }
+        Ok(())
     }
 
-    /// Commits our `books` and the user's `effect` together, unless `books` finds the take lost.
+    /// Commits our `books` and the user's `effect` together. Returns `false` if `books` finds the take lost.
     async fn conclude<'a>(
         &self,
+        run: &Run<'_>,
         mut loan: Box<dyn Loan<C>>,
         books: impl link::Work<'a, bool>,
         effect: Effect<C>,
         suspicion: &mut Suspicion,
-    ) -> Result<(), Mishap> {
+    ) -> Result<bool, Mishap> {
         let db = loan.session();
         let still_ours = in_time(async {
             begin(db, Durability::Durable).await?;
@@ -144,23 +156,30 @@ impl<C: Send + 'static> Worker<C> {
             }
             Ok(still_ours)
         });
-        if still_ours.await? { self.apply(loan, effect, suspicion).await } else { Ok(()) }
+        if still_ours.await? { self.apply(run, loan, effect, suspicion).await.map(|()| true) } else { Ok(false) }
     }
 
     /// Stores the dead letter and its alert. Returns `false` if the take is lost.
     async fn bury(&self, db: &mut dyn Session, taken: &Taken<'_>, mark_error: Option<&str>) -> Result<bool> {
-        let Taken { take, identity, ref progress, .. } = *taken;
+        let Taken { take, identity, record, ref progress, .. } = *taken;
         let keep_key_held = self.settings.hold_keys == HoldKeys::AfterDeadLetter;
-        if !queue::bury(db, identity, take, mark_error, keep_key_held).await? {
-            return Ok(false);
-        }
         let (cause, error) = progress.last_failure();
+        let burial = Burial { mark_error, pattern: &pattern(error), keep_key_held };
+        let row_id @ Some(_) = queue::bury(db, identity, take, burial).await? else { return Ok(false) };
         let (kind, detail) = match mark_error {
             None => (AlertKind::DeadLetter, cause.explain(error)),
             Some(why) => (AlertKind::UnmarkedDeadLetter, format!("{} (not marked: {why})", cause.explain(error))),
         };
-        kind.raise(db, Some(identity.consumer), identity.topic, identity.message_id, &detail).await?;
-        Ok(true)
+        let alert = NewAlert {
+            kind: kind.name(),
+            consumer: Some(identity.consumer),
+            topic: identity.topic,
+            message_id: Some(identity.message_id),
+            key: record.key(),
+            row_id,
+            detail: &detail,
+        };
+        alerts::raise(db, alert).await.map(|()| true)
     }
 
     async fn reschedule(&self, taken: &Taken<'_>, setback: &Setback) -> Result<Then> {

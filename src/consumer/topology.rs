@@ -1,25 +1,30 @@
 //! The topics that a consumer needs, and whether Kafka has them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::assignments::Stages;
-use super::dispatch::Source;
 use crate::kafka::Admin;
 use crate::names::check_topic_name;
 use crate::outage::Backoff;
-use crate::retry::topics::Stage;
+use crate::retry::topics::{RetryTopics, Stage};
 use crate::{Error, ErrorKind, Result};
 
 /// How long a new topic may take to show in every broker's metadata.
 const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) fn stages<C>(sources: &HashMap<String, Source<C>>, delays: &[Duration]) -> Result<Stages> {
+/// For each subscribed topic, the source topic that it serves and how.
+pub(crate) type Stages = HashMap<Arc<str>, (String, Stage)>;
+
+pub(crate) fn stages<'s>(
+    sources: impl Iterator<Item = (&'s str, &'s RetryTopics)>,
+    delays: &[Duration],
+) -> Result<Stages> {
     let mut stages = Stages::new();
-    for (source, Source { retry_topics, .. }) in sources {
-        for (topic, stage) in [(source.as_str(), Stage::Source)].into_iter().chain(retry_topics.stages(delays)) {
+    for (source, retry_topics) in sources {
+        for (topic, stage) in [(source, Stage::Source)].into_iter().chain(retry_topics.stages(delays)) {
             check_topic_name("topic", topic)?;
-            if stages.insert(topic.into(), (source.clone(), stage)).is_some() {
+            if stages.insert(topic.into(), (source.to_owned(), stage)).is_some() {
                 return Err(Error::settings(format!(
                     "the topic `{topic}` is named twice: each retry topic and DLT serves one topic"
                 )));
@@ -43,7 +48,7 @@ pub(super) async fn check(admin: &Admin, stages: &Stages) -> Result<()> {
             ErrorKind::Topic,
             format!(
                 "these topics do not exist, or this client may not see them: {}; create them, for example with \
-                 `Consumer::create_topics`",
+                 `Consumer::create_topics` or `oncebox topics --create`",
                 missing.join(", ")
             ),
         )),
@@ -51,7 +56,7 @@ pub(super) async fn check(admin: &Admin, stages: &Stages) -> Result<()> {
 }
 
 /// Returns the names of the topics that were missing.
-pub(super) async fn create(admin: &Admin, stages: &Stages, partitions: u16) -> Result<Vec<String>> {
+pub(crate) async fn create(admin: &Admin, stages: &Stages, partitions: u16) -> Result<Vec<String>> {
     let existing = admin.topics().await?;
     let missing = missing(stages, &existing);
     let partitions_of = |topic| {

@@ -11,6 +11,7 @@ use super::gate::Gate;
 use super::health::Health;
 use super::message::Envelope;
 use super::route::{Work, no_effect};
+use crate::monitor::meters::TopicMeters;
 use crate::outage::{Backoff, OutageLog};
 use crate::retry::policy::{Next, Setback};
 use crate::settings::{ConsumerSettings, UnknownEvents};
@@ -28,6 +29,7 @@ pub(super) struct Worker<C> {
     pub settings: ConsumerSettings,
     pub pool: Arc<dyn Lender<C>>,
     pub sources: HashMap<String, Source<C>>,
+    pub meters: HashMap<String, TopicMeters>,
     pub schemas: Option<WriterSchemas>,
     pub health: Health,
     pub gate: Gate,
@@ -61,6 +63,12 @@ impl<C: Send + 'static> Worker<C> {
         let unknown =
             || Error::new(ErrorKind::Topic, format!("this consumer has no handler for topic `{}`", record.topic));
         self.sources.get(&record.topic).ok_or_else(unknown)
+    }
+
+    pub(super) fn measure(&self, topic: &str, record: impl FnOnce(&TopicMeters)) {
+        if let Some(meters) = self.meters.get(topic) {
+            record(meters);
+        }
     }
 
     pub(super) async fn dispatch(&self, record: &Record) -> Result<Dispatch<'_, C>> {
@@ -120,6 +128,11 @@ impl<C: Send + 'static> Worker<C> {
             Next::MarkAgain { wait } => format!("the DLT handler failed, and is tried again in {wait:?}"),
             Next::GiveUp => "the FAIL mark cannot be made".to_owned(),
         };
+        self.measure(identity.topic, |meters| match next {
+            Next::Retry { .. } => meters.retried.increment(1),
+            Next::GiveUp => meters.dead.increment(1),
+            Next::DeadLetter | Next::MarkAgain { .. } => {}
+        });
         tracing::warn!(topic = identity.topic, id = identity.message_id, "{outlook}: {}", setback.error());
         crate::outbox::wake::signal();
     }

@@ -2,55 +2,76 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use rdkafka::ClientContext;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::DeliveryResult;
+use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::oneshot;
 
-use super::client::{self, ClientLog, Detached};
+use super::Statistics;
+use super::client::{self, Context, Detached, common_callbacks};
 use crate::settings::Properties;
 use crate::text::tame;
 use crate::{Error, ErrorKind, Result, Settings};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-const CREATE_TIMEOUT: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const BROKER_DEFAULT: i32 = -1;
 
-/// Lists and creates topics.
+/// Lists, describes and creates topics.
 pub(crate) struct Admin {
-    client: Detached<Arc<AdminClient<Quiet>>>,
+    /// rdkafka's admin client serves no callback, so it learns no error and gets no token.
+    lister: Detached<Arc<ThreadedProducer<Quiet>>>,
+    config: ClientConfig,
+    quiet: Quiet,
     brokers: String,
+    has_token_hook: bool,
+}
+
+/// How long a topic keeps its records.
+pub(crate) enum Retention {
+    For(Duration),
+    Unlimited,
 }
 
 /// Callers get the cause of a failure in their error, so nothing is logged twice.
-#[derive(Default)]
-struct Quiet(Mutex<Option<String>>);
+#[derive(Clone)]
+struct Quiet {
+    context: Context,
+    last_error: Arc<Mutex<Option<String>>>,
+}
 
 impl ClientContext for Quiet {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        ClientLog::line(level, facility, message);
-    }
+    common_callbacks!();
 
     fn error(&self, error: KafkaError, reason: &str) {
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(tame(reason));
+            *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) = Some(tame(reason));
         }
     }
+}
+
+impl ProducerContext for Quiet {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
 }
 
 impl Admin {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
         let config = client::config(settings, &[], &Properties::default())?;
-        let client = config.create_with_context(Quiet::default()).map_err(client::creation_error)?;
-        Ok(Self { client: Detached::new(Arc::new(client)), brokers: settings.kafka_brokers()?.to_owned() })
+        let quiet = Quiet { context: Context::new(settings, &Statistics::default())?, last_error: Arc::default() };
+        let lister = config.create_with_context(quiet.clone()).map_err(client::creation_error)?;
+        let (brokers, has_token_hook) = (settings.kafka_brokers()?.to_owned(), settings.0.kafka.token.is_some());
+        Ok(Self { lister: Detached::new(Arc::new(lister)), config, quiet, brokers, has_token_hook })
     }
 
     /// The partition count of every topic that this client may see. It never creates one.
     pub(crate) async fn topics(&self) -> Result<HashMap<String, usize>> {
-        let (client, (answer, answered)) = (Arc::clone(&self.client), oneshot::channel());
+        let (lister, (answer, answered)) = (Arc::clone(&self.lister), oneshot::channel());
         let fetch = move || {
-            let topics = client.inner().fetch_metadata(None, TIMEOUT).map(|metadata| {
+            let topics = lister.client().fetch_metadata(None, TIMEOUT).map(|metadata| {
                 metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect()
             });
             answer.send(topics).ok();
@@ -67,8 +88,8 @@ impl Admin {
     pub(crate) async fn create(&self, topics: &[(&str, i32)]) -> Result<()> {
         let new = |&(name, partitions)| NewTopic::new(name, partitions, TopicReplication::Fixed(BROKER_DEFAULT));
         let topics: Vec<_> = topics.iter().map(new).collect();
-        let options = AdminOptions::new().request_timeout(Some(CREATE_TIMEOUT));
-        let results = self.client.create_topics(&topics, &options).await.map_err(|error| self.unreachable(&error))?;
+        let (client, options) = self.admin_client()?;
+        let results = client.create_topics(&topics, &options).await.map_err(|error| self.unreachable(&error))?;
         match results
             .into_iter()
             .filter_map(Result::err)
@@ -81,8 +102,33 @@ impl Admin {
         }
     }
 
+    pub(crate) async fn retention(&self, topic: &str) -> Result<Retention> {
+        let (client, options) = self.admin_client()?;
+        let answers = client.describe_configs([&ResourceSpecifier::Topic(topic)], &options).await;
+        let answer = answers.map_err(|error| self.unreachable(&error))?.pop().and_then(Result::ok);
+        let value = |name| answer.as_ref()?.get(name)?.value.as_deref();
+        let (Some(policy), Some(millis)) = (value("cleanup.policy"), value("retention.ms")) else {
+            let message =
+                format!("Kafka does not show the settings of `{topic}`, which needs the DescribeConfigs permission");
+            return Err(Error::new(ErrorKind::Topic, message));
+        };
+        // No limit is written as -1.
+        let limit = millis.parse().ok().filter(|_| policy.contains("delete"));
+        Ok(limit.map_or(Retention::Unlimited, |millis| Retention::For(Duration::from_millis(millis))))
+    }
+
+    fn admin_client(&self) -> Result<(Detached<AdminClient<Quiet>>, AdminOptions)> {
+        if self.has_token_hook {
+            return Err(Error::settings(
+                "rdkafka's admin client cannot use a token hook: create and describe topics with other credentials",
+            ));
+        }
+        let client = self.config.create_with_context(self.quiet.clone()).map_err(client::creation_error)?;
+        Ok((Detached::new(client), AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT))))
+    }
+
     fn unreachable(&self, error: &dyn std::fmt::Display) -> Error {
-        let reason = self.client.inner().context().0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let reason = self.quiet.last_error.lock().unwrap_or_else(PoisonError::into_inner).clone();
         Error::new(
             ErrorKind::Unavailable,
             client::unreachable(&self.brokers, &reason.unwrap_or_else(|| error.to_string())),

@@ -1,15 +1,18 @@
 //! What every Kafka client here has in common: its properties, its log and its way of closing.
 
 use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rdkafka::ClientConfig;
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::client::OAuthToken;
 use rdkafka::error::KafkaError;
 use tokio::sync::oneshot;
 
+use super::Statistics;
 use crate::outage::OutageLog;
-use crate::settings::Properties;
+use crate::settings::{Properties, TokenHook};
 use crate::text::tame;
 use crate::{Error, Result, Settings};
 
@@ -50,20 +53,23 @@ pub(super) fn unreachable(brokers: &str, cause: &dyn std::fmt::Display) -> Strin
     )
 }
 
-/// Turns librdkafka's flood of lines about an outage into one warning.
+/// What every client's context does: it logs an outage once, keeps the statistics and fetches tokens.
 #[derive(Clone)]
-pub(super) struct ClientLog {
+pub(super) struct Context {
     brokers: Arc<str>,
     outage: Arc<OutageLog>,
+    statistics: Statistics,
+    token: Option<TokenHook>,
 }
 
-impl ClientLog {
-    pub(super) fn new(settings: &Settings) -> Result<Self> {
-        Ok(Self { brokers: settings.kafka_brokers()?.into(), outage: Arc::default() })
-    }
-
-    pub(super) fn line(level: RDKafkaLogLevel, facility: &str, message: &str) {
-        tracing::debug!(target: "librdkafka", ?level, facility, "{message}");
+impl Context {
+    pub(super) fn new(settings: &Settings, statistics: &Statistics) -> Result<Self> {
+        Ok(Self {
+            brokers: settings.kafka_brokers()?.into(),
+            outage: Arc::default(),
+            statistics: statistics.clone(),
+            token: settings.0.kafka.token.clone(),
+        })
     }
 
     pub(super) fn error(&self, error: &KafkaError, reason: &str) {
@@ -76,7 +82,40 @@ impl ClientLog {
             _ => self.outage.report(&format_args!("Kafka reports {error}: {reason}")),
         }
     }
+
+    pub(super) fn note_statistics(&self, json: &[u8]) {
+        self.statistics.update(json);
+    }
+
+    pub(super) fn token(&self) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        let TokenHook(fetch) = self.token.as_ref().ok_or("OAUTHBEARER needs `SettingsBuilder::kafka_token`")?;
+        let fetched = catch_unwind(AssertUnwindSafe(&**fetch)).map_err(|_| "the token hook panicked")?;
+        let (token, expires) = fetched.map_err(|error| tame(&error.to_string()))?;
+        let lifetime_ms = expires.duration_since(SystemTime::UNIX_EPOCH)?.as_millis().try_into()?;
+        // The broker takes the principal from the token.
+        Ok(OAuthToken { token, principal_name: "oncebox".to_owned(), lifetime_ms })
+    }
 }
+
+/// The callbacks of `ClientContext` but `error`, for a type with a [`Context`] in its field `context`.
+macro_rules! common_callbacks {
+    () => {
+        const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+        fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
+            tracing::debug!(target: "librdkafka", ?level, facility, "{message}");
+        }
+
+        fn stats_raw(&self, json: &[u8]) {
+            self.context.note_statistics(json);
+        }
+
+        fn generate_oauth_token(&self, _: Option<&str>) -> Result<rdkafka::client::OAuthToken, Box<dyn std::error::Error>> {
+            self.context.token()
+        }
+    };
+}
+pub(super) use common_callbacks;
 
 /// Closes a client on a thread of its own. With the broker away that can block for 45 s, and a
 /// runtime would wait for a blocking task when it shuts down.

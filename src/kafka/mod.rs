@@ -3,8 +3,10 @@
 mod admin;
 mod client;
 mod producer;
+mod statistics;
 mod subscription;
 
-pub(crate) use admin::Admin;
+pub(crate) use admin::{Admin, Retention};
 pub(crate) use producer::{Delivery, Outgoing, Producer, SendError};
+pub(crate) use statistics::{Statistics, TopicStatistics};
 pub(crate) use subscription::{Event, Partition, Subscription};

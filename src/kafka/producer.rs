@@ -1,11 +1,11 @@
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Message, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::mpsc;
 
-use super::client::{self, ClientLog, Detached};
+use super::client::{self, Context, Detached, common_callbacks};
+use super::statistics::{self, Statistics};
 use crate::{Header, Result, Settings};
 
 /// Room for what the relay and Kafka add to a row's own bytes.
@@ -47,11 +47,12 @@ pub(crate) struct Producer {
 }
 
 impl Producer {
-    pub(crate) fn new(settings: &Settings) -> Result<Self> {
+    pub(crate) fn new(settings: &Settings, statistics: &Statistics) -> Result<Self> {
         let max_bytes = (settings.0.outbox.batch_bytes + RECORD_OVERHEAD_BYTES).to_string();
         let defaults = [
             ("enable.idempotence", "true"),
             ("acks", "all"),
+            statistics::INTERVAL,
             // Java's partitioner, so that other producers put a key where we do.
             ("partitioner", "murmur2_random"),
             // A key waits for each acknowledgement, and would pay any linger every time.
@@ -66,7 +67,7 @@ impl Producer {
         ];
         let config = client::config(settings, &defaults, &settings.0.kafka.producer)?;
         let (sender, deliveries) = mpsc::unbounded_channel();
-        let reporter = Reporter { deliveries: sender, alone: false, log: ClientLog::new(settings)? };
+        let reporter = Reporter { deliveries: sender, alone: false, context: Context::new(settings, statistics)? };
         Ok(Self { bulk: create(&config, reporter.clone())?, single: None, config, reporter, deliveries })
     }
 
@@ -97,7 +98,8 @@ impl Producer {
                 config
                     .set("batch.num.messages", "1")
                     .set("enable.idempotence", "false")
-                    .remove("enable.gapless.guarantee");
+                    .remove("enable.gapless.guarantee")
+                    .remove(statistics::INTERVAL.0);
                 let reporter = Reporter { alone: true, ..self.reporter.clone() };
                 create(&config, reporter).map_err(|error| SendError::Unavailable(error.to_string()))?
             }
@@ -124,16 +126,14 @@ fn create(config: &ClientConfig, reporter: Reporter) -> Result<Detached<Threaded
 struct Reporter {
     deliveries: mpsc::UnboundedSender<Delivery>,
     alone: bool,
-    log: ClientLog,
+    context: Context,
 }
 
 impl ClientContext for Reporter {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        ClientLog::line(level, facility, message);
-    }
+    common_callbacks!();
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.log.error(&error, reason);
+        self.context.error(&error, reason);
     }
 }
 

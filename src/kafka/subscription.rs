@@ -2,14 +2,14 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance, StreamConsumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Headers, Message};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use tokio::sync::mpsc;
 
-use super::client::{self, ClientLog, Detached};
+use super::client::{self, Context, Detached, common_callbacks};
+use super::statistics::{self, Statistics};
 use crate::{Error, ErrorKind, Header, Record, Result, Settings};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -33,9 +33,10 @@ pub(crate) struct Subscription {
 }
 
 impl Subscription {
-    pub(crate) fn new(settings: &Settings, group: &str, topics: &[&str]) -> Result<Self> {
+    pub(crate) fn new(settings: &Settings, group: &str, topics: &[&str], statistics: &Statistics) -> Result<Self> {
         let defaults = [
             ("group.id", group),
+            statistics::INTERVAL,
             ("auto.offset.reset", "earliest"),
             ("enable.auto.offset.store", "false"),
             ("enable.auto.commit", "true"),
@@ -51,7 +52,7 @@ impl Subscription {
             ("socket.timeout.ms", "15000"),
         ];
         let (sender, rebalances) = mpsc::unbounded_channel();
-        let listener = Listener { rebalances: sender, log: ClientLog::new(settings)? };
+        let listener = Listener { rebalances: sender, context: Context::new(settings, statistics)? };
         let config = client::config(settings, &defaults, &settings.0.kafka.consumer)?;
         let consumer: Detached<StreamConsumer<_>> =
             Detached::new(config.create_with_context(listener).map_err(client::creation_error)?);
@@ -142,16 +143,14 @@ fn record(message: &BorrowedMessage<'_>) -> Record {
 
 struct Listener {
     rebalances: mpsc::UnboundedSender<Event>,
-    log: ClientLog,
+    context: Context,
 }
 
 impl ClientContext for Listener {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        ClientLog::line(level, facility, message);
-    }
+    common_callbacks!();
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.log.error(&error, reason);
+        self.context.error(&error, reason);
     }
 }
 

@@ -127,7 +127,7 @@ impl<T> Outbox<T> {
         insert(conn, entries.into_iter().map(|entry| self.row(entry)).collect())
     }
 
-    fn row(&self, entry: Entry<'_, T>) -> Result<NewRow<'_>> {
+    fn row(&self, mut entry: Entry<'_, T>) -> Result<NewRow<'_>> {
         let refuse =
             |why: &str| Error::invalid_message(format!("cannot enqueue for topic `{}`: {}", self.topic, tame(why)));
         entry.check().map_err(|why| refuse(&why))?;
@@ -136,12 +136,14 @@ impl<T> Outbox<T> {
             payload.map_err(|error| refuse(&format!("the event cannot be encoded: {error}")).caused_by(error))?;
         entry::check_size("the payload", payload.as_ref().map_or(0, Vec::len), self.max_payload_bytes)
             .map_err(|why| refuse(&why))?;
+        // Version 7 ids rise with time, which keeps the inbox's index compact.
+        let message_id = entry.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+        crate::spans::create(&self.topic, &message_id, &mut entry.headers);
         Ok(NewRow {
             topic: &self.topic,
             key: entry.key,
             payload,
-            // Version 7 ids rise with time, which keeps the inbox's index compact.
-            message_id: entry.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string()),
+            message_id,
             event_type: self.event_type.as_deref(),
             headers: (!entry.headers.is_empty()).then(|| crate::header::to_json(&entry.headers)),
         })

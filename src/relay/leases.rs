@@ -23,6 +23,7 @@ pub(super) struct Leases {
 /// What the relay is doing, as far as its leases depend on it.
 pub(super) struct Load {
     pub in_flight: u32,
+    pub published: i64,
     pub busy_lanes: Vec<Lane>,
     /// Kafka has not answered for a whole lease, so a relay that can reach it should take over.
     pub stalled: bool,
@@ -38,7 +39,7 @@ impl Leases {
         let (lanes, settled) = link
             .transact(|db| {
                 Box::pin(async {
-                    let share = share(&me.id, &lanes::heartbeat(db, &me, load.in_flight, lease).await?);
+                    let share = share(&me.id, &lanes::heartbeat(db, &me, load.in_flight, load.published, lease).await?);
                     let mut held = lanes::renew(db, &me.id, lease).await?;
                     if held.len() < share {
                         held.extend(lanes::claim(db, &me.id, (share - held.len()) as u32, lease).await?);
@@ -127,12 +128,12 @@ mod tests {
             for (relay, action, busy_lanes) in turns {
                 match action {
                     0 => tables.expire(relay),
-                    _ => drop(tables.renew(relay, &Load { in_flight: 0, busy_lanes, stalled: action == 1 })),
+                    _ => drop(tables.renew(relay, &Load { in_flight: 0, published: 0, busy_lanes, stalled: action == 1 })),
                 }
             }
             (0..6).filter(|relay| !survivors.contains(relay)).for_each(|relay| tables.expire(relay));
             tables.listed = survivors.iter().map(|&relay| (relay, false)).collect();
-            let idle = Load { in_flight: 0, busy_lanes: Vec::new(), stalled: false };
+            let idle = Load { in_flight: 0, published: 0, busy_lanes: Vec::new(), stalled: false };
             let [_, last] = [(); 2].map(|()| survivors.iter().flat_map(|&relay| tables.renew(relay, &idle)).collect::<Vec<_>>());
             prop_assert_eq!((last.len(), BTreeSet::from_iter(last).len()), (LANE_COUNT, LANE_COUNT));
         }

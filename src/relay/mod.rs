@@ -11,12 +11,11 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use pump::Pump;
-use tokio_util::sync::CancellationToken;
 
-use crate::alert::{Sinks, deliver_alerts};
+use crate::kafka::Statistics;
+use crate::monitor::{Monitor, Roles, Wishes};
 use crate::outage::until_answered;
-use crate::store::alerts::Audience;
-use crate::store::link::{Link, check_migrated};
+use crate::store::link::check_migrated;
 use crate::store::pool::SharedConnector;
 use crate::tasks::Tasks;
 use crate::{AlertSink, Pool, Result, Settings};
@@ -37,18 +36,25 @@ use crate::{AlertSink, Pool, Result, Settings};
 pub struct Relay {
     connector: SharedConnector,
     settings: Settings,
-    sinks: Sinks,
+    wishes: Wishes,
 }
 
 impl Relay {
-    /// The relay opens two connections of its own with the pool's settings.
+    /// The relay opens three connections of its own with the pool's settings.
     pub fn new(pool: impl Pool, settings: &Settings) -> Self {
-        Self { connector: Arc::new(pool), settings: settings.clone(), sinks: Sinks::default() }
+        Self { connector: Arc::new(pool), settings: settings.clone(), wishes: Wishes::default() }
     }
 
-    /// Adds a sink for the alerts about DEAD rows. With none, they are logged.
+    /// Adds a sink for alerts, beside those in the settings. With none, alerts are logged.
     pub fn alert(mut self, sink: impl AlertSink) -> Self {
-        self.sinks.add(sink);
+        self.wishes.sinks.add(sink);
+        self
+    }
+
+    /// Serves `/metrics` for Prometheus and the probes `/livez` and `/readyz` while it runs.
+    #[cfg(feature = "http")]
+    pub fn listen(mut self, address: std::net::SocketAddr) -> Self {
+        self.wishes.listen = Some(address);
         self
     }
 
@@ -57,26 +63,23 @@ impl Relay {
     ///
     /// It waits out outages, at start-up too. It fails on wrong settings or missing migrations.
     pub async fn run(self, shutdown: impl Future) -> Result<()> {
-        let Self { connector, settings, sinks } = self;
-        let pump = Pump::new(&connector, &settings)?;
+        let Self { connector, settings, wishes } = self;
+        let (mut tasks, statistics) = (Tasks::default(), Statistics::default());
+        let roles = Roles { relay: Some(statistics.clone()), consumer: None };
+        let monitor = Monitor::new(&connector, &settings, roles, wishes, &mut tasks)?;
+        let pump = Pump::new(&connector, &settings, statistics)?;
         let mut shutdown = std::pin::pin!(shutdown);
         tokio::select! {
             migrated = until_answered(|| check_migrated(&connector)) => migrated?,
             _ = &mut shutdown => return Ok(()),
         }
 
-        let (stop, timeout) = (CancellationToken::new(), settings.0.outbox.shutdown_timeout);
-        let mut tasks = Tasks::default();
-        tasks.spawn(pump.run(stop.clone(), timeout / 2));
-        tasks.spawn(deliver_alerts(
-            Link::new(&connector),
-            Audience { consumer: None, relay: true },
-            sinks,
-            stop.clone(),
-        ));
+        let timeout = settings.0.outbox.shutdown_timeout;
+        tasks.spawn(pump.run(tasks.stop.clone(), timeout / 2));
+        monitor.start(&mut tasks);
         tokio::select! {
             error = tasks.failure() => return Err(error),
-            _ = shutdown => stop.cancel(),
+            _ = shutdown => tasks.stop.cancel(),
         }
         tasks.finish_within(timeout).await
     }

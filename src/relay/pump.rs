@@ -11,6 +11,7 @@ use super::leases::{Leases, Load};
 use super::pace;
 use super::sender::Sender;
 use super::settle::Unsettled;
+use crate::kafka::Statistics;
 use crate::outage::{Backoff, OutageLog};
 use crate::outbox::wake;
 use crate::settings::OutboxSettings;
@@ -35,12 +36,12 @@ pub(crate) struct Pump {
 }
 
 impl Pump {
-    pub(crate) fn new(connector: &SharedConnector, settings: &Settings) -> Result<Self> {
+    pub(crate) fn new(connector: &SharedConnector, settings: &Settings, statistics: Statistics) -> Result<Self> {
         Ok(Self {
             settings: settings.0.outbox.clone(),
             link: Link::new(connector),
             leases: Leases::new(settings.0.outbox.lease),
-            sender: Sender::new(settings)?,
+            sender: Sender::new(settings, statistics)?,
             unsettled: Unsettled::default(),
             enqueued: wake::subscribe(),
             last_round: Instant::now(),
@@ -113,9 +114,10 @@ impl Pump {
             max_bytes: settings.batch_bytes,
             hold_key_behind_dead: settings.hold_key_behind_dead,
         };
+        let dead = sender.meters.dead.clone();
         let exchange = async {
             // Apart, since a relay that froze while a large answer was on its way would keep its locks.
-            unsettled.write(link, &leases.id, settings).await?;
+            unsettled.write(link, &leases.id, settings, &dead).await?;
             if can_read { link.transact(|db| Box::pin(pending::read(db, read))).await } else { Ok(Vec::new()) }
         };
         let rows = sender.beside(exchange).await?;
@@ -141,6 +143,7 @@ impl Pump {
         busy_lanes.extend(self.sender.window.busy_lanes());
         let load = Load {
             in_flight: self.sender.window.in_flight() as u32,
+            published: self.sender.published,
             busy_lanes,
             stalled: self.sender.stalled_for() > self.settings.lease,
         };
@@ -163,7 +166,7 @@ impl Pump {
         // Rows without an answer stay pending, for the next relay.
         timeout(grace, landing).await.ok();
         self.unsettled.add(self.sender.window.start_round().0);
-        self.unsettled.write(&mut self.link, &self.leases.id, &self.settings).await?;
+        self.unsettled.write(&mut self.link, &self.leases.id, &self.settings, &self.sender.meters.dead).await?;
         self.link.transact(|db| Box::pin(lanes::leave(db, &self.leases.id))).await
     }
 }

@@ -1,21 +1,29 @@
 //! The Kafka side of a relay: sends what the window allows, and tells it what came of each row.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
+use tracing::Span;
 
 use super::window::Window;
 use crate::header::{self, Header};
-use crate::kafka::{Delivery, Outgoing, Producer, SendError};
+use crate::kafka::{Delivery, Outgoing, Producer, SendError, Statistics};
+use crate::monitor::meters::RelayMeters;
 use crate::names::check_topic_name;
 use crate::outage::{Backoff, OutageLog};
 use crate::store::pending::{PendingRow, Receipt};
 use crate::text::tame;
-use crate::{Result, Settings};
+use crate::{Result, Settings, spans};
 
 pub(super) struct Sender {
     pub window: Window,
+    pub meters: RelayMeters,
+    pub published: i64,
     producer: Producer,
+    statistics: Statistics,
+    /// Of the traced rows that are in flight.
+    spans: HashMap<i64, Span>,
     settings: Settings,
     deliveries: Vec<Delivery>,
     /// When Kafka last gave a verdict, or the window was last empty.
@@ -26,10 +34,14 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub(super) fn new(settings: &Settings) -> Result<Self> {
+    pub(super) fn new(settings: &Settings, statistics: Statistics) -> Result<Self> {
         Ok(Self {
             window: Window::default(),
-            producer: Producer::new(settings)?,
+            meters: RelayMeters::new(),
+            published: 0,
+            producer: Producer::new(settings, &statistics)?,
+            statistics,
+            spans: HashMap::new(),
             settings: settings.clone(),
             deliveries: Vec::new(),
             last_progress: Instant::now(),
@@ -79,9 +91,22 @@ impl Sender {
 
     fn note_deliveries(&mut self) {
         let (now, is_full) = (Instant::now(), !self.has_room());
+        let now_ms = chrono::Utc::now().timestamp_millis();
         for Delivery { tag: id, result } in self.deliveries.drain(..) {
+            let span = self.spans.remove(&id);
+            if let Err(SendError::Refused(error) | SendError::Unavailable(error)) = &result {
+                self.meters.failed.increment(1);
+                span.inspect(|span| spans::fail(span, error));
+            }
             match result {
-                Ok((partition, offset)) => self.window.acknowledged(Receipt { id, partition, offset }),
+                Ok((partition, offset)) => {
+                    if let Some(row) = self.window.row(id).filter(|row| !row.is_copy) {
+                        self.meters.latency.record((now_ms - row.enqueued_at_ms).max(0) as f64 / 1000.0);
+                    }
+                    self.meters.published.increment(1);
+                    self.published += 1;
+                    self.window.acknowledged(Receipt { id, partition, offset });
+                }
                 Err(SendError::Refused(error)) => self.window.refused(id, error),
                 Err(SendError::BatchRefused) => self.window.resend_alone(id),
                 Err(SendError::Unavailable(error)) => {
@@ -104,7 +129,7 @@ impl Sender {
         self.resume_at = None;
         if let Some(reason) = self.producer.fatal_error() {
             tracing::warn!("replacing the Kafka producer after a fatal error: {}", tame(&reason));
-            match Producer::new(&self.settings) {
+            match Producer::new(&self.settings, &self.statistics) {
                 Ok(producer) => {
                     self.producer = producer;
                     self.window.defer_all_in_flight();
@@ -120,15 +145,19 @@ impl Sender {
         while let Some(slot) = self.window.next_to_send() {
             let row = &slot.row;
             match headers_to_send(row, self.settings.0.outbox.batch_bytes) {
-                Ok(headers) => self.producer.send(&Outgoing {
-                    tag: row.id,
-                    topic: &row.topic,
-                    key: row.key.as_deref(),
-                    payload: row.payload.as_deref(),
-                    headers: &headers,
-                    alone: slot.suspect,
-                }),
+                Ok(headers) => {
+                    self.spans.extend(spans::send(&row.topic, &row.message_id, &headers).map(|span| (row.id, span)));
+                    self.producer.send(&Outgoing {
+                        tag: row.id,
+                        topic: &row.topic,
+                        key: row.key.as_deref(),
+                        payload: row.payload.as_deref(),
+                        headers: &headers,
+                        alone: slot.suspect,
+                    });
+                }
                 Err(error) => {
+                    self.meters.failed.increment(1);
                     let id = row.id;
                     self.window.refused(id, tame(&error));
                 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use metrics::Counter;
+
 use super::pace;
 use super::window::{Refusal, Verdicts};
 use crate::settings::OutboxSettings;
@@ -31,7 +33,13 @@ impl Unsettled {
     }
 
     /// Uses short transactions, so that a slow database still makes progress.
-    pub(super) async fn write(&mut self, link: &mut Link, relay: &str, settings: &OutboxSettings) -> Result<()> {
+    pub(super) async fn write(
+        &mut self,
+        link: &mut Link,
+        relay: &str,
+        settings: &OutboxSettings,
+        dead: &Counter,
+    ) -> Result<()> {
         match (&self.receipts[..], settings.cleanup_retention_days) {
             ([], _) => {}
             (receipts, 0) => link.transact(|db| Box::pin(pending::delete(db, receipts))).await?,
@@ -45,13 +53,14 @@ impl Unsettled {
                 Box::pin(async {
                     let ids = pending::charge(db, relay, charge, retry_in).await?;
                     if retry_in.is_none() {
-                        alerts::raise_for_outbox_rows(db, AlertKind::DeadOutboxRow.stored_name(), ids.clone()).await?;
+                        alerts::raise_for_outbox_rows(db, AlertKind::DeadOutboxRow.name(), ids.clone()).await?;
                     }
                     Ok(ids)
                 })
             });
             if let ids @ [first, ..] = &charged.await?[..] {
                 tracing::warn!(rows = ids.len(), first, refusals, "outbox rows were refused: {}", charge.error);
+                dead.increment(if retry_in.is_none() { ids.len() as u64 } else { 0 });
             }
             self.charges.pop();
         }

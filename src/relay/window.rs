@@ -63,6 +63,10 @@ impl Window {
         self.in_flight.len()
     }
 
+    pub(super) fn row(&self, id: i64) -> Option<&PendingRow> {
+        self.slots.get(&id).map(|slot| &slot.row)
+    }
+
     pub(super) fn has_deferred(&self) -> bool {
         !self.deferred.is_empty()
     }

@@ -70,6 +70,20 @@ pub(crate) fn last_error(record: &Record) -> Option<String> {
     Some(tame(&String::from_utf8_lossy(message)))
 }
 
+/// The topic and the consumer that a retry or DLT record of ours came from.
+pub(crate) fn origin(headers: &[Header]) -> Option<(String, String)> {
+    let text =
+        |name: &str| Some(tame(str::from_utf8(headers.iter().find(|header| header.name == name)?.value()?).ok()?));
+    text("kafka_original-topic").zip(text(GROUP))
+}
+
+/// The error that sent one of our records on its hop, and whether that was to the DLT.
+pub(crate) fn failure(headers: &[Header]) -> (String, bool) {
+    let [hop, dlt] =
+        PREFIXES.map(|prefix| headers.iter().find(|header| header.name == format!("{prefix}exception-message")));
+    (tame(&String::from_utf8_lossy(hop.and_then(Header::value).unwrap_or_default())), dlt.is_some())
+}
+
 /// Later hops append, so the first header is the original.
 fn original<'r>(record: &'r Record, name: &str) -> Option<&'r [u8]> {
     let with_prefix = |prefix| record.headers.iter().find(|header| header.name.strip_prefix(prefix) == Some(name));

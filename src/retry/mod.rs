@@ -30,5 +30,5 @@ pub(crate) async fn forward(
         event_type: None,
         headers: Some(header::to_json(&headers::for_next_hop(record, identity.consumer, progress, due_ms))),
     };
-    outbox::insert(db, &[row]).await
+    outbox::insert_copy(db, &row).await
 }

@@ -1,7 +1,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::Sections;
+use super::{OutboxSettings, Sections};
 use crate::{Error, Result};
 
 const HOUR_MS: u128 = 3_600_000;
@@ -25,13 +25,14 @@ const FIXED_PROPERTIES: &[(&str, &[&str], &str)] = &[
         &["earliest", "smallest", "beginning"],
         "records written before the first start would be skipped",
     ),
+    ("statistics.interval.ms", &[], "the probes and the alerts rest on the client's statistics"),
     ("group.id", &[], "the group is the consumer's name"),
     ("bootstrap.servers", &[], "it comes from `kafka.brokers`"),
     ("metadata.broker.list", &[], "it comes from `kafka.brokers`"),
 ];
 
 pub(super) fn check(settings: &Sections) -> Result<()> {
-    let Sections { database, registry, outbox, consumer, .. } = settings;
+    let Sections { database, registry, outbox, consumer, inbox, alerts, .. } = settings;
     let delays = consumer.retry_delays.iter().map(Duration::as_millis);
     let ranges = [
         ("database.pool-size", database.pool_size.unwrap_or(1).into(), 1..=10_000),
@@ -50,13 +51,30 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("consumer.max-crashes", consumer.max_crashes.into(), 2..=1000),
         ("consumer.sweep-interval-ms", consumer.sweep_interval.as_millis(), 10..=HOUR_MS),
         ("consumer.shutdown-timeout-ms", consumer.shutdown_timeout.as_millis(), 100..=HOUR_MS),
+        ("inbox.cleanup-retention-days", inbox.cleanup_retention_days.into(), 1..=36_500),
+        ("alerts.backlog-age-ms", alerts.backlog_age.as_millis(), 1..=365 * DAY_MS),
+        ("alerts.held-key-age-ms", alerts.held_key_age.as_millis(), 1..=365 * DAY_MS),
+        ("alerts.check-interval-ms", alerts.check_interval.as_millis(), 10..=HOUR_MS),
+        ("alerts.max-delay-ms", alerts.max_delay.as_millis(), 0..=HOUR_MS),
     ];
     ranges.into_iter().try_for_each(|(key, value, range)| check_range(key, value, range))?;
-    outbox.cleanup_cron.parse::<croner::Cron>().map_err(|error| {
-        Error::settings(format!(r#"`outbox.cleanup-cron` is not a cron expression like "0 0 3 * * *": {error}"#))
-    })?;
+    outbox.cleanup_schedule()?;
+    let email = [alerts.smtp_url.is_some(), alerts.email_from.is_some(), !alerts.email_to.is_empty()];
+    if email.contains(&true) && email.contains(&false) {
+        return Err(Error::settings("email needs all of `alerts.smtp-url`, `alerts.email-from` and `alerts.email-to`"));
+    }
     check_servers(settings)?;
     check_properties(settings)
+}
+
+impl OutboxSettings {
+    pub(crate) fn cleanup_schedule(&self) -> Result<(croner::Cron, chrono_tz::Tz)> {
+        let cron = self.cleanup_cron.parse().map_err(|error| {
+            Error::settings(format!(r#"`outbox.cleanup-cron` is not a cron expression like "0 0 3 * * *": {error}"#))
+        })?;
+        let unknown = |_| Error::settings("`outbox.cleanup-time-zone` is not a name like UTC or Europe/Berlin");
+        Ok((cron, self.cleanup_time_zone.trim().parse().map_err(unknown)?))
+    }
 }
 
 fn check_range(key: &str, value: u128, range: RangeInclusive<u128>) -> Result<()> {

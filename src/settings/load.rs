@@ -1,16 +1,18 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use config::{Config, ConfigError, File, FileFormat};
 
-use super::Settings;
 use super::check::{check, key_alone};
+use super::{Sections, Settings, TokenHook};
 use crate::text::tame;
-use crate::{Error, Result};
+use crate::{BoxError, Error, Result};
 
 const SERVER_VARIABLES: [(&str, &str); 3] =
     [("DATABASE_URL", "database.url"), ("KAFKA_BROKERS", "kafka.brokers"), ("SCHEMA_REGISTRY_URL", "registry.url")];
-const SECTION_PREFIXES: [&str; 5] = ["DATABASE_", "KAFKA_", "REGISTRY_", "OUTBOX_", "CONSUMER_"];
+const SECTION_PREFIXES: [&str; 7] = ["DATABASE_", "KAFKA_", "REGISTRY_", "OUTBOX_", "CONSUMER_", "INBOX_", "ALERTS_"];
 
 /// Gathers [`Settings`]. The environment wins over the file, and [`set`](Self::set) over both.
 #[derive(Clone, Default)]
@@ -19,6 +21,7 @@ pub struct SettingsBuilder {
     file: Option<PathBuf>,
     variables: Vec<(String, String)>,
     overrides: Vec<(String, String)>,
+    kafka_token: Option<TokenHook>,
 }
 
 impl SettingsBuilder {
@@ -41,6 +44,18 @@ impl SettingsBuilder {
         self
     }
 
+    /// Gives Kafka's OAUTHBEARER mechanism its tokens. `fetch` returns one with the time at which it expires.
+    ///
+    /// Each Kafka client calls it at its start, before each token expires, and 10 s after an error.
+    /// A consumer calls it from async code, so it should return a token that it has at hand.
+    pub fn kafka_token(
+        mut self,
+        fetch: impl Fn() -> Result<(String, SystemTime), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.kafka_token = Some(TokenHook(Arc::new(fetch)));
+        self
+    }
+
     /// Reads the sources and checks every value.
     pub fn build(self) -> Result<Settings> {
         let mut config = Config::builder();
@@ -52,7 +67,8 @@ impl SettingsBuilder {
                 .set_override(&key, value)
                 .map_err(|_| Error::settings(format!("`{}` is not a setting", tame(&key))))?;
         }
-        let sections = config.build().and_then(Config::try_deserialize).map_err(explain)?;
+        let mut sections: Sections = config.build().and_then(Config::try_deserialize).map_err(explain)?;
+        sections.kafka.token = self.kafka_token;
         check(&sections)?;
         Ok(Settings(sections))
     }
@@ -213,6 +229,9 @@ mod tests {
             ("outbox: {batch-size: 4294967297}", "batch-size"),
             ("outbox: {poll-interval-ms: 5s}", "poll-interval-ms"),
             ("outbox: {cleanup-cron: nightly}", "cleanup-cron"),
+            ("outbox: {cleanup-time-zone: Mars/Olympus}", "cleanup-time-zone"),
+            ("inbox: {cleanup-retention-days: 0}", "inbox.cleanup-retention-days"),
+            ("alerts: {smtp-url: 'smtp://mail'}", "alerts.email-to"),
             ("consumer: {retry-delays-ms: [1s]}", "retry-delays-ms"),
             ("consumer: {hold-keys: sometimes}", "hold-keys"),
             ("registry: {url: 'localhost:8081'}", "registry.url"),
@@ -242,7 +261,8 @@ mod tests {
         let syntax = refusal("s.toml", "[database]\nurl = postgres://app:s3cret@db/shop", &[]);
         assert!(syntax.contains("line 2"), "{syntax}");
         let misplaced = refusal("s.yaml", "database: postgres://app:s3cret@db/shop", &[]);
-        let text = "database: {url: 'postgres://app:s3cret@db/shop'}\nkafka: {properties: {sasl.password: s3cret}}";
+        let text = "database: {url: 'postgres://app:s3cret@db/shop'}\nkafka: {properties: {sasl.password: s3cret}}\n\
+                    alerts: {slack-url: 'https://hooks.example/s3cret'}\nregistry: {token: s3cret}";
         let debug = format!("{:?}", load("s.yaml", text, &[]).unwrap());
         for shown in [syntax, misplaced, debug] {
             assert!(!shown.contains("s3cret"), "{shown}");

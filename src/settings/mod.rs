@@ -4,6 +4,7 @@ mod check;
 mod load;
 mod sections;
 mod urls;
+mod values;
 
 use std::path::Path;
 
@@ -11,6 +12,8 @@ pub use load::SettingsBuilder;
 pub use sections::SubjectStrategy;
 pub(crate) use sections::*;
 pub(crate) use urls::ServerUrl;
+#[cfg(feature = "kafka")]
+pub(crate) use values::{Properties, Secret};
 
 use crate::{Error, Result};
 

@@ -1,13 +1,12 @@
-use std::collections::BTreeMap;
 use std::fmt;
-use std::str::FromStr;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use config::{Value, ValueKind};
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use super::ServerUrl;
+use super::values::{Properties, Secret, brokers, comma_list, millis, millis_list, section, some_whole, whole};
+use crate::BoxError;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,6 +21,10 @@ pub(crate) struct Sections {
     pub outbox: OutboxSettings,
     #[serde(deserialize_with = "section")]
     pub consumer: ConsumerSettings,
+    #[serde(deserialize_with = "section")]
+    pub inbox: InboxSettings,
+    #[serde(deserialize_with = "section")]
+    pub alerts: AlertSettings,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -40,12 +43,26 @@ pub(crate) struct KafkaSettings {
     pub properties: Properties,
     pub producer: Properties,
     pub consumer: Properties,
+    #[serde(skip)]
+    pub token: Option<TokenHook>,
+}
+
+/// Fetches an OAUTHBEARER token, and says when it expires.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
+pub(crate) struct TokenHook(pub Arc<dyn Fn() -> Result<(String, SystemTime), BoxError> + Send + Sync>);
+
+impl fmt::Debug for TokenHook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TokenHook")
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct RegistrySettings {
     pub url: Option<ServerUrl>,
+    pub token: Option<Secret>,
     pub auto_register: bool,
     pub subject_strategy: SubjectStrategy,
     #[serde(rename = "timeout-ms", deserialize_with = "millis")]
@@ -56,6 +73,7 @@ impl Default for RegistrySettings {
     fn default() -> Self {
         Self {
             url: None,
+            token: None,
             auto_register: true,
             subject_strategy: SubjectStrategy::Topic,
             timeout: Duration::from_secs(10),
@@ -97,6 +115,7 @@ pub(crate) struct OutboxSettings {
     #[serde(deserialize_with = "whole")]
     pub cleanup_retention_days: u32,
     pub cleanup_cron: String,
+    pub cleanup_time_zone: String,
 }
 
 impl Default for OutboxSettings {
@@ -112,6 +131,7 @@ impl Default for OutboxSettings {
             shutdown_timeout: Duration::from_secs(5),
             cleanup_retention_days: 30,
             cleanup_cron: "0 0 3 * * *".to_owned(),
+            cleanup_time_zone: "UTC".to_owned(),
         }
     }
 }
@@ -167,85 +187,54 @@ pub(crate) enum UnknownEvents {
     Skip,
 }
 
-/// librdkafka properties. Their values may be secrets, so `Debug` shows the names alone.
-#[derive(Clone, Default)]
-pub(crate) struct Properties(pub BTreeMap<String, String>);
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct InboxSettings {
+    #[serde(deserialize_with = "whole")]
+    pub cleanup_retention_days: u32,
+}
 
-impl fmt::Debug for Properties {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+impl Default for InboxSettings {
+    fn default() -> Self {
+        Self { cleanup_retention_days: 30 }
     }
 }
 
-impl<'de> Deserialize<'de> for Properties {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut entries = Vec::new();
-        flatten(String::new(), Value::deserialize(deserializer)?, &mut entries);
-        if entries.iter().any(|(name, _)| name.is_empty()) {
-            return Err(D::Error::custom("expected librdkafka property names with their values"));
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct AlertSettings {
+    pub slack_url: Option<Secret>,
+    pub webhook_url: Option<Secret>,
+    pub webhook_token: Option<Secret>,
+    pub smtp_url: Option<Secret>,
+    pub email_from: Option<String>,
+    #[serde(deserialize_with = "comma_list")]
+    pub email_to: Vec<String>,
+    pub include_payload: bool,
+    #[serde(rename = "backlog-age-ms", deserialize_with = "millis")]
+    pub backlog_age: Duration,
+    #[serde(rename = "held-key-age-ms", deserialize_with = "millis")]
+    pub held_key_age: Duration,
+    #[serde(rename = "check-interval-ms", deserialize_with = "millis")]
+    pub check_interval: Duration,
+    #[serde(rename = "max-delay-ms", deserialize_with = "millis")]
+    pub max_delay: Duration,
+}
+
+impl Default for AlertSettings {
+    fn default() -> Self {
+        Self {
+            slack_url: None,
+            webhook_url: None,
+            webhook_token: None,
+            smtp_url: None,
+            email_from: None,
+            email_to: Vec::new(),
+            include_payload: false,
+            backlog_age: Duration::from_secs(300),
+            held_key_age: Duration::from_secs(900),
+            check_interval: Duration::from_secs(10),
+            max_delay: Duration::from_secs(60),
         }
-        // The environment spells `linger.ms` as `linger-ms`, and must win over the file.
-        entries.sort_by_key(|(name, _)| name.contains('-'));
-        Ok(Self(entries.into_iter().map(|(name, value)| (name.replace('-', "."), value)).collect()))
     }
-}
-
-/// TOML reads an unquoted `linger.ms = 5` as a nested table.
-fn flatten(name: String, value: Value, entries: &mut Vec<(String, String)>) {
-    match value.kind {
-        // `{name:value}` is a key with no value, and is kept so that the check can refuse it.
-        ValueKind::Nil if !name.contains([':', '=']) => {}
-        ValueKind::Table(table) => {
-            for (part, value) in table {
-                flatten(if name.is_empty() { part } else { format!("{name}.{part}") }, value, entries);
-            }
-        }
-        _ => entries.push((name, list(value).join(","))),
-    }
-}
-
-fn list(value: Value) -> Vec<String> {
-    match value.kind {
-        ValueKind::Nil => Vec::new(),
-        ValueKind::Array(items) => items.iter().map(Value::to_string).collect(),
-        _ => vec![value.to_string()],
-    }
-}
-
-/// A list, or one text with commas as the environment must give it.
-fn comma_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    let text = list(Value::deserialize(deserializer)?).join(",");
-    let items = text.trim_matches(['[', ']']).split(',').map(str::trim);
-    Ok(items.filter(|item| !item.is_empty()).map(str::to_owned).collect())
-}
-
-fn brokers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    Ok(Some(comma_list(deserializer)?.join(",")).filter(|brokers| !brokers.is_empty()))
-}
-
-/// A YAML section whose keys are all commented out is null.
-fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
-/// The `config` crate would read `off` as 0, which for a retention means the opposite.
-fn whole<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<T, D::Error> {
-    let digits = Value::deserialize(deserializer)?.to_string().trim().replace('_', "");
-    digits.parse().map_err(|_| D::Error::custom("expected a whole number within range, with no unit"))
-}
-
-fn some_whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
-    whole(deserializer).map(Some)
-}
-
-fn millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    whole(deserializer).map(Duration::from_millis)
-}
-
-fn millis_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Duration>, D::Error> {
-    let parse = |item: &String| {
-        let not_millis = |_| D::Error::custom(format!("`{item}` is not a number of milliseconds"));
-        item.parse().map(Duration::from_millis).map_err(not_millis)
-    };
-    comma_list(deserializer)?.iter().map(parse).collect()
 }

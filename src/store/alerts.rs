@@ -1,79 +1,91 @@
-//! Alerts, stored with their cause and kept until a sink has taken them.
+//! Alerts, stored with their cause and kept until every sink has taken them.
 
 use std::time::Duration;
 
-use super::{Session, sql};
+use super::{Row, Session, sql};
 use crate::Result;
+
+#[derive(Default)]
+pub(crate) struct NewAlert<'a> {
+    pub kind: &'a str,
+    /// `None` for a relay's alert.
+    pub consumer: Option<&'a str>,
+    pub topic: &'a str,
+    pub message_id: Option<&'a str>,
+    pub key: Option<&'a [u8]>,
+    pub row_id: Option<i64>,
+    pub detail: &'a str,
+}
 
 pub(crate) struct AlertRow {
     pub id: i64,
     pub kind: String,
     pub consumer: Option<String>,
     pub topic: String,
-    pub message_id: String,
+    pub message_id: Option<String>,
+    pub row_id: Option<i64>,
     pub detail: String,
+    pub sent_to: String,
 }
 
-/// Whose alerts a process delivers: it has the sinks that were meant for them.
-#[derive(Clone)]
-pub(crate) struct Audience {
-    pub consumer: Option<String>,
-    pub relay: bool,
-}
-
-pub(crate) async fn raise(
-    db: &mut dyn Session,
-    kind: &str,
-    consumer: Option<&str>,
-    topic: &str,
-    message_id: &str,
-    detail: &str,
-) -> Result<()> {
-    let insert = sql("INSERT INTO oncebox_alert (kind, consumer, topic, message_id, detail) VALUES (?, ?, ?, ?, ?)");
-    db.execute(insert.bind(kind).bind(consumer).bind(topic).bind(message_id).bind(detail)).await.map(drop)
+pub(crate) async fn raise(db: &mut dyn Session, alert: NewAlert<'_>) -> Result<()> {
+    let NewAlert { kind, consumer, topic, message_id, key, row_id, detail } = alert;
+    let insert = sql("INSERT INTO oncebox_alert (kind, consumer, topic, message_id, message_key, row_id, detail)
+         VALUES (?, ?, ?, ?, ?, ?, ?)");
+    let insert = insert.bind(kind).bind(consumer).bind(topic).bind(message_id).bind(key).bind(row_id).bind(detail);
+    db.execute(insert).await.map(drop)
 }
 
 /// Raises one alert for each of these outbox rows, from its last error.
 pub(crate) async fn raise_for_outbox_rows(db: &mut dyn Session, kind: &str, ids: Vec<i64>) -> Result<()> {
-    let insert = sql("INSERT INTO oncebox_alert (kind, topic, message_id, detail)
-         SELECT ?, topic, message_id, concat('row ', id, ' was refused ', attempts, ' times: ', last_error)
+    let insert = sql("INSERT INTO oncebox_alert (kind, topic, message_id, message_key, row_id, detail)
+         SELECT ?, topic, message_id, message_key, id, concat('row ', id, ' was refused ', attempts, ' times: ', last_error)
          FROM oncebox_outbox {by PRIMARY} WHERE id {in} ?");
     db.execute(insert.bind(kind).bind(ids)).await.map(drop)
 }
 
-/// Takes the oldest undelivered alerts. They are due again after `lease` unless they are delivered.
+/// The consumers that have an alert due, with `None` for the relays.
+pub(crate) async fn audiences_with_news(db: &mut dyn Session) -> Result<Vec<Option<String>>> {
+    let select = sql("SELECT DISTINCT consumer FROM oncebox_alert {by oncebox_alert_undelivered}
+         WHERE delivered_at IS NULL AND due_at <= {now}");
+    db.rows(select, Row::next).await
+}
+
+/// Takes the alerts that are longest due. They are due again after `lease` unless they are delivered.
 pub(crate) async fn claim(
     db: &mut dyn Session,
-    audience: &Audience,
+    consumer: Option<&str>,
     limit: u32,
     lease: Duration,
 ) -> Result<Vec<AlertRow>> {
-    let select =
-        sql("SELECT id, kind, consumer, topic, message_id, detail FROM oncebox_alert {by oncebox_alert_undelivered}
-         WHERE delivered_at IS NULL AND due_at <= {now} AND (consumer = ? OR (consumer IS NULL AND ?))
-         ORDER BY id LIMIT ? FOR UPDATE SKIP LOCKED");
-    let select = select.bind(audience.consumer.as_deref()).bind(audience.relay).bind(limit);
-    let alerts = db
-        .rows(select, |row| {
-            Ok(AlertRow {
-                id: row.next()?,
-                kind: row.next()?,
-                consumer: row.next()?,
-                topic: row.next()?,
-                message_id: row.next()?,
-                detail: row.next()?,
-            })
-        })
-        .await?;
-    if !alerts.is_empty() {
-        postpone(db, alerts.iter().map(|alert| alert.id).collect(), lease).await?;
-    }
+    let select = sql("SELECT id, kind, consumer, topic, message_id, row_id, detail, sent_to
+         FROM oncebox_alert {by oncebox_alert_undelivered}
+         WHERE delivered_at IS NULL AND due_at <= {now} AND coalesce(consumer, '') = ?
+         ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED");
+    let mut alerts = db.rows(select.bind(consumer.unwrap_or_default()).bind(limit), alert_row).await?;
+    alerts.sort_unstable_by_key(|alert| alert.id);
+    postpone(db, alerts.iter().map(|alert| alert.id).collect(), lease, "").await?;
     Ok(alerts)
 }
 
-pub(crate) async fn postpone(db: &mut dyn Session, ids: Vec<i64>, wait: Duration) -> Result<()> {
-    let update = sql("UPDATE oncebox_alert {by PRIMARY} SET due_at = {now} + ? WHERE id {in} ?");
-    db.execute(update.bind(wait).bind(ids)).await.map(drop)
+fn alert_row(row: &mut Row) -> Result<AlertRow> {
+    Ok(AlertRow {
+        id: row.next()?,
+        kind: row.next()?,
+        consumer: row.next()?,
+        topic: row.next()?,
+        message_id: row.next()?,
+        row_id: row.next()?,
+        detail: row.next()?,
+        sent_to: row.next()?,
+    })
+}
+
+/// `sent_to` is added to what each of them has there.
+pub(crate) async fn postpone(db: &mut dyn Session, ids: Vec<i64>, wait: Duration, sent_to: &str) -> Result<()> {
+    let update =
+        sql("UPDATE oncebox_alert {by PRIMARY} SET due_at = {now} + ?, sent_to = concat(sent_to, ?) WHERE id {in} ?");
+    db.execute(update.bind(wait).bind(sent_to).bind(ids)).await.map(drop)
 }
 
 pub(crate) async fn mark_delivered(db: &mut dyn Session, ids: Vec<i64>) -> Result<()> {

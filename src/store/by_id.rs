@@ -7,6 +7,7 @@ use super::{Dialect, Session, sql};
 use crate::Result;
 
 /// The DELETE for PostgreSQL and for MySQL.
+#[derive(Clone, Copy)]
 pub(super) struct ById(pub &'static str, pub &'static str);
 
 macro_rules! by_id {

@@ -24,11 +24,13 @@ pub(crate) async fn heartbeat<'a>(
     db: &mut dyn Session,
     me: &'a Peer,
     in_flight: u32,
+    published: i64,
     lease: Duration,
 ) -> Result<Vec<Peer>> {
-    let announce = sql("INSERT INTO oncebox_relay (id, expires_at, in_flight, stalled) VALUES (?, {now} + ?, ?, ?)
-         {or-update id} expires_at = {now} + ?, in_flight = ?, stalled = ?");
-    let values = |statement: Statement<'a>| statement.bind(lease).bind(in_flight).bind(me.stalled);
+    let announce = sql("INSERT INTO oncebox_relay (id, expires_at, in_flight, published, stalled)
+         VALUES (?, {now} + ?, ?, ?, ?)
+         {or-update id} expires_at = {now} + ?, in_flight = ?, published = ?, stalled = ?");
+    let values = |statement: Statement<'a>| statement.bind(lease).bind(in_flight).bind(published).bind(me.stalled);
     db.execute(values(values(announce.bind(&me.id)))).await?;
     let expired = sql("SELECT id FROM oncebox_relay WHERE expires_at < {now} FOR UPDATE SKIP LOCKED");
     for relay in db.rows(expired, Row::next::<String>).await? {

@@ -55,11 +55,19 @@ impl Link {
     }
 
     pub(crate) async fn transact<'a, T>(&mut self, work: impl Work<'a, T>) -> Result<T> {
+        self.run(Durability::Repeatable, work).await
+    }
+
+    pub(crate) async fn transact_durably<'a, T>(&mut self, work: impl Work<'a, T>) -> Result<T> {
+        self.run(Durability::Durable, work).await
+    }
+
+    async fn run<'a, T>(&mut self, durability: Durability, work: impl Work<'a, T>) -> Result<T> {
         let mut db = match self.open.take() {
             Some(db) => db,
             None => in_time(self.connector.connect()).await?,
         };
-        let value = transact(&mut *db, Durability::Repeatable, work).await?;
+        let value = transact(&mut *db, durability, work).await?;
         self.open = Some(db);
         Ok(value)
     }
@@ -67,4 +75,9 @@ impl Link {
 
 pub(crate) async fn check_migrated(connector: &SharedConnector) -> Result<()> {
     in_time(async { migrations::check(&mut *connector.connect().await?).await }).await
+}
+
+/// The database's clock, in epoch milliseconds.
+pub(crate) async fn now_ms(db: &mut dyn Session) -> Result<i64> {
+    Ok(db.value(sql("SELECT {millis now}")).await?.unwrap_or_default())
 }

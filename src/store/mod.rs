@@ -1,6 +1,7 @@
 //! All SQL. Functions here take a [`Session`], so the rest of the crate names no database or driver.
 
 mod driver;
+pub(crate) mod horizon;
 pub(crate) mod inbox;
 pub(crate) mod migrations;
 pub(crate) mod outbox;
@@ -12,6 +13,10 @@ pub(crate) mod alerts;
 #[cfg(feature = "kafka")]
 mod by_id;
 #[cfg(feature = "kafka")]
+pub(crate) mod cleanup;
+#[cfg(feature = "kafka")]
+pub(crate) mod inspect;
+#[cfg(feature = "kafka")]
 pub(crate) mod lanes;
 #[cfg(feature = "kafka")]
 pub(crate) mod link;
@@ -21,13 +26,15 @@ pub(crate) mod owners;
 pub(crate) mod pending;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
+#[cfg(feature = "kafka")]
+pub(crate) mod reminders;
+#[cfg(feature = "kafka")]
+pub(crate) mod subscriptions;
 
 pub(crate) use driver::blocking;
 use driver::dialect::Dialect;
 #[cfg(feature = "mysql")]
 pub use driver::mysql;
-#[cfg(feature = "kafka")]
-pub(crate) use driver::pool;
 #[cfg(feature = "postgres")]
 pub use driver::postgres;
 pub use driver::session::Connection;
@@ -35,3 +42,5 @@ pub(crate) use driver::session::Session;
 #[cfg(feature = "kafka")]
 use driver::statement::Row;
 use driver::statement::{Statement, sql};
+#[cfg(feature = "kafka")]
+pub(crate) use driver::{by_url, pool};

@@ -1,6 +1,6 @@
 //! Writing to the outbox.
 
-use super::{Session, sql};
+use super::{Session, Statement, sql};
 use crate::Result;
 
 macro_rules! insert_one {
@@ -36,6 +36,26 @@ pub(crate) async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<
     db.end_transaction(inserted).await
 }
 
+/// Inserts a retry or DLT record, which a replay leaves out.
+#[cfg(feature = "kafka")]
+pub(crate) async fn insert_copy(db: &mut dyn Session, row: &NewRow<'_>) -> Result<()> {
+    let insert = sql(
+        "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type, headers, first_enqueued_at)
+         VALUES (?, ?, ?, ?, ?, ?, {now})",
+    );
+    db.execute(bind_row(insert, row)).await.map(drop)
+}
+
+fn bind_row<'a>(statement: Statement<'a>, row: &'a NewRow<'_>) -> Statement<'a> {
+    statement
+        .bind(row.topic)
+        .bind(row.key.as_deref())
+        .bind(row.payload.as_deref())
+        .bind(&row.message_id)
+        .bind(row.event_type)
+        .bind_json(row.headers.as_deref())
+}
+
 fn first_chunk<'r, 'a>(rows: &'r [NewRow<'a>]) -> &'r [NewRow<'a>] {
     let mut bytes = 0;
     let fits = |row: &&NewRow<'_>| {
@@ -51,20 +71,11 @@ async fn insert_in_chunks(db: &mut dyn Session, mut rows: &[NewRow<'_>]) -> Resu
     while !rows.is_empty() {
         let chunk = first_chunk(rows);
         rows = &rows[chunk.len()..];
-        let mut statement = match chunk.len() - 1 {
+        let statement = match chunk.len() - 1 {
             0 => sql(insert_one!()),
             more => sql(insert_one!().to_owned() + &ONE_MORE.repeat(more)),
         };
-        for row in chunk {
-            statement = statement
-                .bind(row.topic)
-                .bind(row.key.as_deref())
-                .bind(row.payload.as_deref())
-                .bind(&row.message_id)
-                .bind(row.event_type)
-                .bind_json(row.headers.as_deref());
-        }
-        db.execute(statement).await?;
+        db.execute(chunk.iter().fold(statement, bind_row)).await?;
     }
     Ok(())
 }

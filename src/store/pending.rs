@@ -17,7 +17,9 @@ pub(crate) struct PendingRow {
     pub attempts: u32,
     /// Bytes of key, payload and headers. Over the read's byte limit, they are left unread.
     pub size: i64,
+    /// For a copy, that of its original.
     pub enqueued_at_ms: i64,
+    pub is_copy: bool,
     pub topic: String,
     pub message_id: String,
     pub event_type: Option<String>,
@@ -49,12 +51,13 @@ pub(crate) struct Receipt {
 // DEAD rows hold their key, the row limit, and the byte limit again.
 // OFFSET 0 keeps the search for a blocking row an index probe, whatever the statistics say.
 const POSTGRES_READ: &str = "
-    SELECT id, lane, attempts, size, {millis enqueued_at}, topic, message_id, event_type, message_key,
+    SELECT id, lane, attempts, size, {millis coalesce(first_enqueued_at, enqueued_at)}, first_enqueued_at IS NOT NULL,
+           topic, message_id, event_type, message_key,
            CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
     FROM (
         SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
         FROM (
-            SELECT id, lane, attempts, enqueued_at, topic, message_id, event_type, message_key,
+            SELECT id, lane, attempts, enqueued_at, first_enqueued_at, topic, message_id, event_type, message_key,
                    payload, headers::text,
                    coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
                        + coalesce(octet_length(headers::text), 0) AS size
@@ -74,7 +77,8 @@ const POSTGRES_READ: &str = "
 
 // The blobs are joined last, or MySQL would copy them into a temporary table.
 const MYSQL_READ: &str = "
-    SELECT o.id, lane, attempts, size, {millis enqueued_at}, topic, message_id, event_type, message_key,
+    SELECT o.id, lane, attempts, size, {millis coalesce(first_enqueued_at, enqueued_at)}, first_enqueued_at IS NOT NULL,
+           topic, message_id, event_type, message_key,
            CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
     FROM (
         SELECT id, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
@@ -121,6 +125,7 @@ fn pending_row(row: &mut Row) -> Result<PendingRow> {
         attempts: row.next()?,
         size: row.next()?,
         enqueued_at_ms: row.next()?,
+        is_copy: row.next()?,
         topic: row.next()?,
         message_id: row.next()?,
         event_type: row.next()?,
@@ -155,9 +160,9 @@ async fn archive_mysql(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()>
     // A relay that lost its lease may be archiving the same rows.
     let copy = sql("INSERT INTO oncebox_outbox_archive
              (id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-              kafka_partition, kafka_offset)
+              kafka_partition, kafka_offset, is_copy)
          SELECT o.id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-                place.kafka_partition, place.kafka_offset
+                place.kafka_partition, place.kafka_offset, first_enqueued_at IS NOT NULL
          FROM json_table(?, '$[*]' COLUMNS (
              id bigint PATH '$[0]', kafka_partition integer PATH '$[1]', kafka_offset bigint PATH '$[2]')) place
          STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = place.id
@@ -172,9 +177,9 @@ async fn archive_postgres(db: &mut dyn Session, receipts: &[Receipt]) -> Result<
     let archive = sql("WITH sent AS (DELETE FROM oncebox_outbox WHERE id {in} ? RETURNING *, width_bucket(id, ?) AS n)
          INSERT INTO oncebox_outbox_archive
              (id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-              kafka_partition, kafka_offset)
+              kafka_partition, kafka_offset, is_copy)
          SELECT id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-                ?[n], ?[n]
+                ?[n], ?[n], first_enqueued_at IS NOT NULL
          FROM sent");
     let archive = archive
         .bind(ids.clone())

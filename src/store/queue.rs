@@ -43,7 +43,7 @@ impl Progress {
 #[derive(PartialEq, Eq)]
 pub(crate) enum Admission {
     Duplicate,
-    /// Earlier messages of the key are queued. The caller must roll back.
+    /// The message must go through the queue, so the caller rolls back.
     Held,
     Free,
 }
@@ -89,7 +89,12 @@ pub(crate) async fn admit(db: &mut dyn Session, identity: Identity<'_>, key: &Ke
     })
 }
 
-/// Records the message as QUEUED at the end of its key's line. Returns `false` for a duplicate.
+/// Records the message as QUEUED, for [`append`]. Returns `false` for a duplicate.
+pub(crate) async fn reserve(db: &mut dyn Session, identity: Identity<'_>) -> Result<bool> {
+    inbox::insert(db, identity, "QUEUED").await
+}
+
+/// Puts the message at the end of its key's line.
 pub(crate) async fn append(
     db: &mut dyn Session,
     identity: Identity<'_>,
@@ -97,10 +102,7 @@ pub(crate) async fn append(
     record: &Record,
     progress: &Progress,
     wait: Duration,
-) -> Result<bool> {
-    if !inbox::insert(db, identity, "QUEUED").await? {
-        return Ok(false);
-    }
+) -> Result<()> {
     let headers = header::to_json(&record.headers);
     let insert = sql("INSERT INTO oncebox_queue
              (consumer, topic, message_id, key_id, kafka_partition, kafka_offset, kafka_timestamp,
@@ -120,7 +122,7 @@ pub(crate) async fn append(
         .bind(progress.cause.map(Cause::stored_name))
         .bind(progress.error.as_deref())
         .bind(wait);
-    db.execute(insert).await.map(|_| true)
+    db.execute(insert).await.map(drop)
 }
 
 /// Looks at a key's oldest row without locking it.
@@ -237,31 +239,40 @@ pub(crate) async fn finish(db: &mut dyn Session, identity: Identity<'_>, take: T
     remove(db, take).await
 }
 
-/// Sets DEAD and stores the dead letter, as marked unless there is a `mark_error`.
-/// Returns `false`, with nothing changed, if the take is lost.
+pub(crate) struct Burial<'a> {
+    /// Why the FAIL mark is not made.
+    pub mark_error: Option<&'a str>,
+    pub pattern: &'a str,
+    pub keep_key_held: bool,
+}
+
+/// Sets DEAD and stores the dead letter. Returns its id, or `None` with nothing changed if the take is lost.
 pub(crate) async fn bury(
     db: &mut dyn Session,
     identity: Identity<'_>,
     take: Take<'_>,
-    mark_error: Option<&str>,
-    keep_key_held: bool,
-) -> Result<bool> {
+    burial: Burial<'_>,
+) -> Result<Option<i64>> {
+    let Burial { mark_error, pattern, keep_key_held } = burial;
     if !lock(db, identity, take).await? {
-        return Ok(false);
+        return Ok(None);
     }
     set_state(db, identity, "DEAD").await?;
     let store = sql("INSERT INTO oncebox_dead_letter
              (consumer, topic, message_id, kafka_partition, kafka_offset, kafka_timestamp, message_key,
-              payload, headers, cause, error, attempts, marked, mark_error)
+              payload, headers, cause, error, attempts, key_id, marked, mark_error, pattern, queue_seq)
          SELECT consumer, topic, message_id, kafka_partition, kafka_offset, kafka_timestamp, message_key,
-                payload, headers, cause, last_error, attempts, ?, ?
+                payload, headers, cause, last_error, attempts, key_id, ?, ?, ?, ?
          FROM oncebox_queue WHERE seq = ?");
-    db.execute(store.bind(mark_error.is_none()).bind(mark_error).bind(take.seq)).await?;
+    let store = store.bind(mark_error.is_none()).bind(mark_error).bind(pattern).bind(keep_key_held.then_some(take.seq));
+    db.execute(store.bind(take.seq)).await?;
     if keep_key_held {
         db.execute(sql("UPDATE oncebox_queue SET phase = 'DEAD', token = NULL WHERE seq = ?").bind(take.seq)).await?;
-        return Ok(true);
+    } else {
+        remove(db, take).await?;
     }
-    remove(db, take).await
+    let stored = sql("SELECT id FROM oncebox_dead_letter WHERE consumer = ? AND topic = ? AND message_id = ?");
+    db.value(stored.bind_identity(identity)).await
 }
 
 /// One held key, as the sweeper sees it.
@@ -305,7 +316,7 @@ pub(crate) async fn held_keys(
 
 /// The time `wait` from now on the database's clock, in epoch milliseconds.
 pub(crate) async fn due_time(db: &mut dyn Session, wait: Duration) -> Result<i64> {
-    let now: i64 = db.value(sql("SELECT {millis now}")).await?.unwrap_or_default();
+    let now = super::link::now_ms(db).await?;
     Ok(now.saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX)))
 }
 

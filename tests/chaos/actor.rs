@@ -57,6 +57,7 @@ impl Player {
             .env("ONCEBOX_KAFKA__CONSUMER__SESSION_TIMEOUT_MS", SESSION_TIMEOUT_MS)
             .env("ONCEBOX_KAFKA__CONSUMER__HEARTBEAT_INTERVAL_MS", "1000")
             .env("ONCEBOX_CONSUMER__EMBEDDED_RELAY", "false")
+            .env("ONCEBOX_ALERTS__MAX_DELAY_MS", "2000")
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log)

@@ -42,7 +42,7 @@ struct Printer;
 impl AlertSink for Printer {
     async fn send(&self, alerts: &[Alert]) -> Result<(), BoxError> {
         for alert in alerts {
-            println!("{ALERT_MARK}{} {}", alert.consumer().unwrap_or("relay"), alert.message_id());
+            println!("{ALERT_MARK}{} {}", alert.consumer().unwrap_or("relay"), alert.message_id().unwrap_or_default());
         }
         Ok(())
     }

@@ -21,6 +21,19 @@ pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";
 pub const SLEEP: &str = "DO sleep(1000)";
 pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
 
+pub fn next_outbox_id(id: usize) -> String {
+    format!("ALTER TABLE oncebox_outbox AUTO_INCREMENT = {id}")
+}
+
+/// A URL's query for a verified server, given the folder of the certificates and the authority's file.
+pub fn verified_tls(folder: &str, authority: &str) -> String {
+    format!("ssl_mode=verify_identity&ssl_ca={folder}/{authority}")
+}
+
+pub fn client_certificate(folder: &str) -> String {
+    format!("ssl_pkcs12={folder}/client.p12")
+}
+
 /// A database of a test's own.
 pub struct Sandbox {
     pub url: Url,

@@ -17,6 +17,19 @@ pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";
 pub const SLEEP: &str = "SELECT pg_sleep(1000)";
 pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
 
+pub fn next_outbox_id(id: usize) -> String {
+    format!("ALTER TABLE oncebox_outbox ALTER id RESTART WITH {id}")
+}
+
+/// A URL's query for a verified server, given the folder of the certificates and the authority's file.
+pub fn verified_tls(folder: &str, authority: &str) -> String {
+    format!("sslmode=verify-full&sslrootcert={folder}/{authority}")
+}
+
+pub fn client_certificate(folder: &str) -> String {
+    format!("sslcert={folder}/client.pem&sslkey={folder}/client.key")
+}
+
 /// A schema of a test's own.
 pub struct Sandbox {
     pub url: Url,

@@ -25,10 +25,16 @@ async fn each_registration_ends_as_one_user_or_as_fail_with_a_reason() {
         "nobody|FAIL|`nobody` is not an email address",
     ];
     world.until_rows("SELECT email, status, reason FROM registration_request ORDER BY 1, 2", &expected).await;
-    assert_eq!(consumer.terminate().await.matches("ALERT").count(), 2);
+    world.until_count("oncebox_alert WHERE delivered_at IS NOT NULL", 2).await;
     let users = "SELECT u.email, u.name, status FROM app_user u JOIN registration_request r ON r.id = request_id";
     assert_eq!(world.rows(users).await, ["ada@example.com|ada|SUCCESS"]);
     assert_eq!(world.rows("SELECT attempts FROM oncebox_dead_letter ORDER BY 1").await, ["1", "4"]);
+
+    world.rows("DELETE FROM app_user").await;
+    world.says("dead-letters redrive --key ada@example.com --yes").await;
+    world.until_rows("SELECT status FROM registration_request ORDER BY 1", &["FAIL", "SUCCESS", "SUCCESS"]).await;
+    assert_eq!(world.rows(users).await, ["ada@example.com|ada|SUCCESS"]);
+    assert_eq!(consumer.terminate().await.matches("ALERT").count(), 2);
 }
 
 #[tokio::test]

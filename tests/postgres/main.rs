@@ -2,9 +2,15 @@
 
 mod database;
 mod examples;
+mod kafka_security;
+mod page_guard;
 mod pgbouncer;
+mod registry_credentials;
+mod sinks;
 mod snapshots;
 #[path = "../suite/mod.rs"]
 mod suite;
 #[path = "../support/mod.rs"]
 mod support;
+#[cfg(feature = "opentelemetry")]
+mod traces;

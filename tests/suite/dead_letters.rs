@@ -1,14 +1,12 @@
 //! A message that cannot succeed is marked FAIL once, stored, and alerted.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use oncebox::{Alert, AlertKind, AlertSink, BoxError, Entry};
+use oncebox::{AlertKind, Entry};
 use rdkafka::Message;
 use rdkafka::message::Headers;
 
 use crate::support::kafka::{self, header, text};
 use crate::support::script::Step;
-use crate::support::world::{Running, World};
+use crate::support::world::World;
 use crate::support::{assert_mentions, until};
 
 const LETTERS: &str = "SELECT message_id, cause, attempts, error, CASE WHEN marked THEN 'marked' ELSE mark_error END
@@ -130,21 +128,4 @@ async fn the_largest_event_with_a_long_error_passes_every_tier_unchanged() {
     assert!(header(&dead, "kafka_dlt-exception-message").unwrap().len() <= 2048);
     let header_count = async |topic| only_record(topic).await.headers().unwrap().count();
     assert_eq!(header_count(&first_tier).await, header_count(&last_tier).await);
-}
-
-#[tokio::test]
-async fn an_alert_comes_again_after_a_sink_fails() {
-    struct FailsOnce(AtomicBool);
-    impl AlertSink for FailsOnce {
-        async fn send(&self, _: &[Alert]) -> Result<(), BoxError> {
-            if self.0.swap(true, Ordering::Relaxed) { Ok(()) } else { Err("no signal".into()) }
-        }
-    }
-    let world = World::new().await;
-    world.enqueue(["a/1 permanent"]).await;
-    let consumer = world.scripted_consumer(world.settings()).await.alert(FailsOnce(false.into()));
-    let _consumer = Running::consumer(consumer).await;
-    world.until_rows("SELECT count(delivered_at) FROM oncebox_alert", &["1"]).await;
-    let [first, second] = &world.probe.until_alerts(2).await[..] else { panic!("expected two deliveries") };
-    assert_eq!(first, second);
 }

@@ -1,16 +1,24 @@
 //! The tests that every database must pass. `crate::database` says which one this is.
 
+mod alerts;
 mod bad_input;
+mod cleanup;
 mod cli;
 mod consumer;
 mod crashes;
 mod dead_letters;
 mod held_key;
 mod inbox;
+mod incident;
+mod mending;
+mod monitoring;
 mod outages;
 mod outbox;
 mod rebalances;
 mod refusals;
 mod relay;
+mod reports;
 mod retries;
 mod schemas;
+mod stuck_rows;
+mod tls;

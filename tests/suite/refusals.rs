@@ -28,7 +28,10 @@ async fn only_the_large_row_of_a_refused_batch_is_parked_and_only_its_key_waits(
     assert_eq!(by_key(ids(&kafka::records(&world.topic).await)), ["b/1", "b/2", "c/1", "d/1", "e/1", "f/1"]);
     assert_eq!(world.rows("SELECT max(attempts) FROM oncebox_outbox_archive").await, ["0"]);
     let [alert] = &world.probe.until_alerts(1).await[..] else { panic!("expected one alert") };
-    assert_eq!((alert.kind(), alert.message_id(), alert.topic()), (AlertKind::DeadOutboxRow, "a/1", &*world.topic));
+    assert_eq!(
+        (alert.kind(), alert.message_id(), alert.topic()),
+        (AlertKind::DeadOutboxRow, Some("a/1"), &*world.topic)
+    );
     assert_mentions(alert, &["refused 3 times", "too large"]);
 }
 

@@ -65,6 +65,11 @@ pub async fn create_topic(name: &str, partitions: usize, settings: &[(&str, &str
     until(async || partition_count(name).await, |&count| count == partitions).await;
 }
 
+pub async fn add_partitions(name: &str, total: usize) {
+    let change = rdkafka::admin::NewPartitions::new(name, total);
+    admin().create_partitions([&change], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+}
+
 /// Replaces all of a topic's own settings.
 pub async fn configure_topic(name: &str, key: &str, value: &str) {
     let change = AlterConfig::new(ResourceSpecifier::Topic(name)).set(key, value);

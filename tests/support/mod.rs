@@ -1,6 +1,9 @@
 //! What the tests share: a world of their own on the real servers, and ways to break it.
 
+pub mod browser;
+pub mod hook;
 pub mod kafka;
+pub mod operator;
 pub mod process;
 pub mod proxy;
 pub mod script;

@@ -14,7 +14,6 @@ pub fn cli() -> Command {
     Command::new(env!("CARGO_BIN_EXE_oncebox"))
 }
 
-#[allow(dead_code, reason = "the examples are for PostgreSQL")]
 pub fn example(name: &str) -> Command {
     let path = Path::new(env!("CARGO_BIN_EXE_oncebox")).with_file_name("examples").join(name);
     assert!(path.exists(), "build the examples first: cargo build --all-features --examples");
@@ -65,8 +64,12 @@ impl Process {
         peak.trim_end_matches("kB").trim().parse::<u64>().unwrap().div_ceil(1024)
     }
 
+    pub fn id(&self) -> i32 {
+        self.child.id().unwrap().cast_signed()
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.child.id().unwrap().cast_signed()), signal).unwrap();
+        kill(Pid::from_raw(self.id()), signal).unwrap();
     }
 
     pub async fn exit(&mut self) -> ExitStatus {

@@ -17,6 +17,8 @@ use crate::database::{self, Conn};
 
 pub const SCHEMA: &str = r#"{"type": "record", "name": "Step", "namespace": "test", "fields": [
     {"name": "name", "type": "string"}, {"name": "script", "type": "string"}]}"#;
+/// An error that tries to mention a channel, add a mail header, clear a terminal and run in a browser.
+pub const HOSTILE: &str = "<!channel> & <@U1>\r\nBcc: eve@example.com\r\n\x1b[2J\u{9b}2J <img src=x onerror=alert(1)>";
 pub const LATER: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -71,6 +73,7 @@ impl Probe {
             "fails-twice" if attempt <= 2 => Err(format!("{name} failed"))?,
             "fails-at-length" => Err("long ".repeat(100_000))?,
             "broken" if !is_mended => Err(format!("{name} is broken"))?,
+            "hostile" if !is_mended => Err(Failure::permanent(HOSTILE))?,
             "later" if attempt <= 1 => Err(Failure::retry_after(LATER, "not yet"))?,
             "unavailable" if !is_mended => Err(Failure::unavailable("the bank is closed"))?,
             "permanent" | "unmarkable" => Err(Failure::permanent(format!("{name} is invalid")))?,

@@ -21,6 +21,8 @@ CREATE TABLE IF NOT EXISTS oncebox_outbox (
     attempts    integer NOT NULL DEFAULT 0,
     retry_at    datetime(6),
     last_error  text,
+    -- Set on a copy: a replayed event, or a retry or DLT record.
+    first_enqueued_at datetime(6),
     -- Finds the rows that can block their key.
     refused_key bigint AS (if(attempts > 0, crc32(message_key), NULL)) STORED,
     INDEX oncebox_outbox_refused (refused_key),
@@ -40,7 +42,9 @@ CREATE TABLE IF NOT EXISTS oncebox_outbox_archive (
     attempts        integer NOT NULL,
     sent_at         datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
     kafka_partition integer NOT NULL,
-    kafka_offset    bigint NOT NULL
+    kafka_offset    bigint NOT NULL,
+    is_copy         boolean NOT NULL DEFAULT false,
+    erased          boolean NOT NULL DEFAULT false
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
 
 CREATE TABLE IF NOT EXISTS oncebox_lane (
@@ -57,6 +61,7 @@ CREATE TABLE IF NOT EXISTS oncebox_relay (
     id         varchar(64) PRIMARY KEY,
     expires_at datetime(6) NOT NULL,
     in_flight  integer NOT NULL, -- the PROCESSING count
+    published  bigint NOT NULL,  -- since its start
     stalled    boolean NOT NULL  -- Kafka has not answered this relay for a whole lease
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
 
@@ -72,7 +77,7 @@ CREATE TABLE IF NOT EXISTS oncebox_inbox (
     consumer   varchar(255) NOT NULL,
     topic      varchar(255) NOT NULL,
     message_id varchar(255) NOT NULL,
-    state      varchar(16) NOT NULL, -- QUEUED, DONE or DEAD
+    state      varchar(16) NOT NULL, -- QUEUED, DONE, DEAD or DISCARDED
     updated_at datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
     PRIMARY KEY (consumer, topic, message_id)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
@@ -129,6 +134,10 @@ CREATE TABLE IF NOT EXISTS oncebox_dead_letter (
     attempts        integer NOT NULL,
     marked          boolean NOT NULL, -- whether the FAIL mark was made
     mark_error      text,             -- and if not, why
+    pattern         varchar(200) NOT NULL, -- the error without its values, to group by
+    key_id          binary(32) NOT NULL,   -- the line that a redrive joins
+    queue_seq       bigint,                -- the queue row that keeps its key held, if any
+    erased          boolean NOT NULL DEFAULT false,
     created_at      datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
     UNIQUE (consumer, topic, message_id)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
@@ -138,10 +147,53 @@ CREATE TABLE IF NOT EXISTS oncebox_alert (
     kind         varchar(64) NOT NULL,
     consumer     varchar(255), -- NULL for a relay's alert
     topic        text NOT NULL,
-    message_id   varchar(255) NOT NULL,
+    message_id   varchar(255),
+    message_key  longblob, -- never shown: it lets `forget` find the detail
+    row_id       bigint,   -- the dead letter, held key or outbox row
     detail       text NOT NULL,
+    sent_to      text NOT NULL DEFAULT (''), -- the sinks that have it while others fail
     created_at   datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
     due_at       datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
     delivered_at datetime(6),
-    INDEX oncebox_alert_undelivered (delivered_at, id)
+    INDEX oncebox_alert_undelivered (delivered_at, due_at)
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- Lets one of many processes do a thing, and none do it again before `due_at`.
+CREATE TABLE IF NOT EXISTS oncebox_reminder (
+    subject varchar(300) PRIMARY KEY,
+    due_at  datetime(6) NOT NULL,
+    streak  integer NOT NULL
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- The topics of each consumer, as of its last start.
+CREATE TABLE IF NOT EXISTS oncebox_subscription (
+    consumer        varchar(255) NOT NULL,
+    topic           varchar(255) NOT NULL,
+    source          varchar(255) NOT NULL, -- differs for a retry topic or a DLT
+    retention_days  integer NOT NULL,      -- of its inbox rows
+    longest_wait_ms bigint NOT NULL,       -- all of its retry delays together
+    PRIMARY KEY (consumer, topic)
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- The partition count that each topic was last seen with.
+CREATE TABLE IF NOT EXISTS oncebox_topic (
+    topic      varchar(255) PRIMARY KEY,
+    partitions integer NOT NULL
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- Cleanup may have removed the id of a message that was enqueued up to this time.
+CREATE TABLE IF NOT EXISTS oncebox_horizon (
+    consumer varchar(255) NOT NULL,
+    topic    varchar(255) NOT NULL,
+    epoch_ms bigint NOT NULL,
+    PRIMARY KEY (consumer, topic)
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+CREATE TABLE IF NOT EXISTS oncebox_audit (
+    id         bigint AUTO_INCREMENT PRIMARY KEY,
+    created_at datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    actor      text NOT NULL,
+    action     varchar(64) NOT NULL,
+    selection  text NOT NULL,
+    changed    bigint NOT NULL DEFAULT 0
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;

@@ -17,7 +17,9 @@ CREATE TABLE oncebox_outbox (
     state       text NOT NULL DEFAULT 'PENDING', -- or DEAD
     attempts    integer NOT NULL DEFAULT 0,
     retry_at    timestamptz,
-    last_error  text
+    last_error  text,
+    -- Set on a copy: a replayed event, or a retry or DLT record.
+    first_enqueued_at timestamptz
 ) WITH (
     autovacuum_vacuum_scale_factor = 0,
     autovacuum_vacuum_threshold = 5000,
@@ -42,7 +44,9 @@ CREATE TABLE oncebox_outbox_archive (
     attempts        integer NOT NULL,
     sent_at         timestamptz NOT NULL DEFAULT statement_timestamp(),
     kafka_partition integer NOT NULL,
-    kafka_offset    bigint NOT NULL
+    kafka_offset    bigint NOT NULL,
+    is_copy         boolean NOT NULL DEFAULT false,
+    erased          boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE oncebox_lane (
@@ -56,6 +60,7 @@ CREATE TABLE oncebox_relay (
     id         text COLLATE "C" PRIMARY KEY,
     expires_at timestamptz NOT NULL,
     in_flight  integer NOT NULL, -- the PROCESSING count
+    published  bigint NOT NULL,  -- since its start
     stalled    boolean NOT NULL  -- Kafka has not answered this relay for a whole lease
 );
 
@@ -71,7 +76,7 @@ CREATE TABLE oncebox_inbox (
     consumer   text COLLATE "C" NOT NULL,
     topic      text COLLATE "C" NOT NULL,
     message_id text COLLATE "C" NOT NULL,
-    state      text NOT NULL, -- QUEUED, DONE or DEAD
+    state      text NOT NULL, -- QUEUED, DONE, DEAD or DISCARDED
     updated_at timestamptz NOT NULL DEFAULT statement_timestamp(),
     PRIMARY KEY (consumer, topic, message_id)
 );
@@ -137,6 +142,10 @@ CREATE TABLE oncebox_dead_letter (
     attempts        integer NOT NULL,
     marked          boolean NOT NULL, -- whether the FAIL mark was made
     mark_error      text,             -- and if not, why
+    pattern         text NOT NULL,    -- the error without its values, to group by
+    key_id          bytea NOT NULL,   -- the line that a redrive joins
+    queue_seq       bigint,           -- the queue row that keeps its key held, if any
+    erased          boolean NOT NULL DEFAULT false,
     created_at      timestamptz NOT NULL DEFAULT statement_timestamp(),
     UNIQUE (consumer, topic, message_id)
 );
@@ -146,11 +155,54 @@ CREATE TABLE oncebox_alert (
     kind         text NOT NULL,
     consumer     text, -- NULL for a relay's alert
     topic        text NOT NULL,
-    message_id   text NOT NULL,
+    message_id   text,
+    message_key  bytea,  -- never shown: it lets `forget` find the detail
+    row_id       bigint, -- the dead letter, held key or outbox row
     detail       text NOT NULL,
+    sent_to      text NOT NULL DEFAULT '', -- the sinks that have it while others fail
     created_at   timestamptz NOT NULL DEFAULT statement_timestamp(),
     due_at       timestamptz NOT NULL DEFAULT statement_timestamp(),
     delivered_at timestamptz
 );
 
-CREATE INDEX oncebox_alert_undelivered ON oncebox_alert (id) WHERE delivered_at IS NULL;
+CREATE INDEX oncebox_alert_undelivered ON oncebox_alert (due_at) WHERE delivered_at IS NULL;
+
+-- Lets one of many processes do a thing, and none do it again before `due_at`.
+CREATE TABLE oncebox_reminder (
+    subject text PRIMARY KEY,
+    due_at  timestamptz NOT NULL,
+    streak  integer NOT NULL
+);
+
+-- The topics of each consumer, as of its last start.
+CREATE TABLE oncebox_subscription (
+    consumer        text COLLATE "C" NOT NULL,
+    topic           text COLLATE "C" NOT NULL,
+    source          text COLLATE "C" NOT NULL, -- differs for a retry topic or a DLT
+    retention_days  integer NOT NULL,          -- of its inbox rows
+    longest_wait_ms bigint NOT NULL,           -- all of its retry delays together
+    PRIMARY KEY (consumer, topic)
+);
+
+-- The partition count that each topic was last seen with.
+CREATE TABLE oncebox_topic (
+    topic      text PRIMARY KEY,
+    partitions integer NOT NULL
+);
+
+-- Cleanup may have removed the id of a message that was enqueued up to this time.
+CREATE TABLE oncebox_horizon (
+    consumer text COLLATE "C" NOT NULL,
+    topic    text COLLATE "C" NOT NULL,
+    epoch_ms bigint NOT NULL,
+    PRIMARY KEY (consumer, topic)
+);
+
+CREATE TABLE oncebox_audit (
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    created_at timestamptz NOT NULL DEFAULT statement_timestamp(),
+    actor      text NOT NULL,
+    action     text NOT NULL,
+    selection  text NOT NULL,
+    changed    bigint NOT NULL DEFAULT 0
+);

@@ -8,38 +8,48 @@ use diesel_async::pooled_connection::{AsyncDieselConnectionManager, ManagerConfi
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
+use crate::settings::ServerUrl;
 use crate::{Error, ErrorKind, Result, Settings};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Connections beyond one for each handler, for handlers and services that use the pool too.
 const SPARE_CONNECTIONS: u32 = 4;
 
+/// Opens connections to the configured server.
+pub(super) struct Dialer<C> {
+    pub server: &'static str,
+    pub url: ServerUrl,
+    pub timeout: Duration,
+    pub connect: Box<dyn Fn() -> BoxFuture<'static, Result<C, String>> + Send + Sync>,
+}
+
+impl<C> Dialer<C> {
+    fn try_dial(&self) -> impl Future<Output = Result<C, String>> + use<C> {
+        let timeout = self.timeout;
+        let connecting = tokio::time::timeout(timeout, (self.connect)());
+        connecting.map(move |answer| answer.unwrap_or_else(|_| Err(format!("no answer within {timeout:?}"))))
+    }
+
+    pub(super) async fn dial(&self) -> Result<C> {
+        self.try_dial().await.map_err(|cause| {
+            let (Self { server, url, .. }, remedy) = (self, "check DATABASE_URL and that the server is running");
+            Error::new(ErrorKind::Unavailable, format!("cannot connect to {server} at {url}: {cause}; {remedy}"))
+        })
+    }
+}
+
 /// Opens the first connection now, so that a wrong URL is reported with its cause.
-pub(super) async fn build<C>(
-    settings: &Settings,
-    server: &str,
-    mut manager: ManagerConfig<C>,
-    timeout: Duration,
-    connect: impl Fn() -> BoxFuture<'static, Result<C, String>> + Send + Sync + 'static,
-) -> Result<Pool<C>>
+pub(super) async fn build<C>(settings: &Settings, mut manager: ManagerConfig<C>, dialer: Dialer<C>) -> Result<Pool<C>>
 where
     C: PoolableConnection + 'static,
     AsyncDieselConnectionManager<C>: ::bb8::ManageConnection<Connection = C>,
 {
-    let url = settings.database_server()?;
-    let connect = move || {
-        let connecting = tokio::time::timeout(timeout, connect());
-        connecting.map(move |answer| answer.unwrap_or_else(|_| Err(format!("no answer within {timeout:?}"))))
-    };
-    let first = connect().await.map_err(|cause| {
-        let remedy = "check DATABASE_URL and that the server is running";
-        Error::new(ErrorKind::Unavailable, format!("cannot connect to {server} at {url}: {cause}; {remedy}"))
-    })?;
-    manager.custom_setup = Box::new(move |_| connect().map_err(ConnectionError::BadConnection).boxed());
+    let (first, url, timeout) = (dialer.dial().await?, dialer.url.to_string(), dialer.timeout);
+    manager.custom_setup = Box::new(move |_| dialer.try_dial().map_err(ConnectionError::BadConnection).boxed());
     let pool = Pool::builder()
         .max_size(settings.0.database.pool_size.unwrap_or(settings.0.consumer.concurrency + SPARE_CONNECTIONS))
         .connection_timeout(2 * timeout)
-        .build_unchecked(AsyncDieselConnectionManager::new_with_config(url.to_string(), manager));
+        .build_unchecked(AsyncDieselConnectionManager::new_with_config(url, manager));
     // Refused only by a full pool, which needs no more.
     pool.add(first).ok();
     Ok(pool)
@@ -62,7 +72,13 @@ mod lending {
     impl Cancel for diesel_async::AsyncPgConnection {
         fn cancel(&self) -> BoxFuture<'static, ()> {
             let token = self.cancel_token();
-            async move { drop(token.cancel_query(tokio_postgres::NoTls).await) }.boxed()
+            async move {
+                // The request holds nothing but the session's cancel key, which libpq sends in the clear.
+                if let Ok(tls) = super::super::postgres_tls::unverified_tls() {
+                    token.cancel_query(tls).await.ok();
+                }
+            }
+            .boxed()
         }
     }
 

@@ -27,17 +27,23 @@ pub(crate) fn finish<T, E: From<Error>>(work: impl Future<Output = Result<T, E>>
     work.now_or_never().unwrap_or_else(|| Err(Error::new(ErrorKind::Fatal, "a blocking call needed a runtime").into()))
 }
 
+/// libmysqlclient keeps a prepared statement's last error, and diesel reports it for every later run.
+/// After one duplicate, every message would count as a duplicate.
+fn for_driver<C: BlockingConnection>(statement: Statement<'_>) -> Statement<'_> {
+    if C::Backend::DIALECT == Dialect::Mysql { statement.push("") } else { statement }
+}
+
 impl<C: BlockingConnection> Session for Blocking<'_, C> {
     fn dialect(&self) -> Dialect {
         C::Backend::DIALECT
     }
 
     fn run_statement<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>> {
-        lazy(|_| C::Backend::run_blocking(self.0, statement)).boxed()
+        lazy(|_| C::Backend::run_blocking(self.0, for_driver::<C>(statement))).boxed()
     }
 
     fn load_rows<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
-        lazy(|_| C::Backend::load_blocking(self.0, statement)).boxed()
+        lazy(|_| C::Backend::load_blocking(self.0, for_driver::<C>(statement))).boxed()
     }
 
     fn run_script<'a>(&'a mut self, script: &'a str) -> BoxFuture<'a, QueryResult<()>> {

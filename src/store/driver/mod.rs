@@ -3,6 +3,8 @@
 #[cfg(any(feature = "postgres", feature = "mysql"))]
 mod bb8;
 pub(crate) mod blocking;
+#[cfg(feature = "kafka")]
+pub(crate) mod by_url;
 pub(super) mod dialect;
 mod errors;
 #[cfg(feature = "mysql")]
@@ -11,5 +13,9 @@ pub mod mysql;
 pub(crate) mod pool;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_tls;
 pub(super) mod session;
 pub(super) mod statement;
+#[cfg(any(feature = "postgres", feature = "mysql"))]
+mod tls;

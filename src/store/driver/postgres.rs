@@ -10,12 +10,15 @@ use diesel_async::AsyncPgConnection;
 use diesel_async::pooled_connection::{ManagerConfig, PoolableConnection, RecyclingMethod};
 use futures_util::FutureExt;
 use futures_util::future::ready;
+use postgres_native_tls::MakeTlsConnector;
 use tokio_postgres::types::Type;
 
-use super::bb8;
+use super::bb8::{self, Dialer};
 use super::dialect::Dialect;
+use super::postgres_tls::secure;
 use super::session::backend;
 use super::statement::{Bind, Cell, Row, Statement};
+use super::tls;
 use crate::error::describe;
 use crate::settings::ServerUrl;
 use crate::{Error, Result, Settings};
@@ -27,20 +30,29 @@ pub type Pool = diesel_async::pooled_connection::bb8::Pool<AsyncPgConnection>;
 ///
 /// A bb8 pool that you built yourself works just as well wherever oncebox takes one.
 pub async fn pool(settings: &Settings) -> Result<Pool> {
-    let config = parse(settings.database_server()?)?;
-    let timeout = config.get_connect_timeout().copied().unwrap_or(bb8::CONNECT_TIMEOUT);
     let mut manager = ManagerConfig::default();
     // The driver knows of a closed socket already, so a checkout needs no round trip.
     manager.recycling_method = RecyclingMethod::CustomFunction(Box::new(|conn: &mut AsyncPgConnection| {
         ready(if conn.is_broken() { Err(diesel::result::Error::BrokenTransactionManager) } else { Ok(()) }).boxed()
     }));
-    bb8::build(settings, "PostgreSQL", manager, timeout, move || connect(config.clone()).boxed()).await
+    bb8::build(settings, manager, dialer(settings)?).await
 }
 
-fn parse(url: &ServerUrl) -> Result<tokio_postgres::Config> {
+pub(super) fn dialer(settings: &Settings) -> Result<Dialer<AsyncPgConnection>> {
+    let url = settings.database_server()?.clone();
+    let (text, [mode, root, certificate, key]) =
+        tls::split(url.with_secrets(), ["sslmode", "sslrootcert", "sslcert", "sslkey"]);
+    let mut config = parse(&url, &text)?;
+    let (mode, tls) = secure(mode.as_deref(), root.as_deref(), certificate.as_deref(), key.as_deref())?;
+    config.ssl_mode(mode);
+    let timeout = config.get_connect_timeout().copied().unwrap_or(bb8::CONNECT_TIMEOUT);
+    let connect = Box::new(move || connect(config.clone(), tls.clone()).boxed());
+    Ok(Dialer { server: "PostgreSQL", url, timeout, connect })
+}
+
+fn parse(url: &ServerUrl, text: &str) -> Result<tokio_postgres::Config> {
     const FORM: &str = "DATABASE_URL must look like postgres://user:password@host:5432/database, \
                         with special characters in the password percent-encoded";
-    let text = url.with_secrets();
     // The driver ends the password at the first `@`, and would show the rest as a host name.
     let at_signs = text.split('?').next().unwrap_or(text).matches('@').count();
     if !url.has_scheme(&["postgres", "postgresql"]) || at_signs > 1 {
@@ -52,9 +64,18 @@ fn parse(url: &ServerUrl) -> Result<tokio_postgres::Config> {
     })
 }
 
-async fn connect(config: tokio_postgres::Config) -> Result<AsyncPgConnection, String> {
-    let (client, connection) = config.connect(tokio_postgres::NoTls).await.map_err(|error| describe(&error))?;
-    AsyncPgConnection::try_from_client_and_connection(client, connection).await.map_err(|error| describe(&error))
+async fn connect(config: tokio_postgres::Config, tls: Option<MakeTlsConnector>) -> Result<AsyncPgConnection, String> {
+    let wrapped = match tls {
+        Some(tls) => {
+            let (client, connection) = config.connect(tls).await.map_err(|error| describe(&error))?;
+            AsyncPgConnection::try_from_client_and_connection(client, connection).await
+        }
+        None => {
+            let (client, connection) = config.connect(tokio_postgres::NoTls).await.map_err(|error| describe(&error))?;
+            AsyncPgConnection::try_from_client_and_connection(client, connection).await
+        }
+    };
+    wrapped.map_err(|error| describe(&error))
 }
 
 backend!(Pg, Dialect::Postgres);

@@ -32,6 +32,12 @@ impl<'a> Statement<'a> {
         self.bind(Bind::Json(text))
     }
 
+    /// Adds SQL at the end, after which the statement is prepared anew for each run.
+    pub(in crate::store) fn push(mut self, text: &str) -> Self {
+        self.sql.to_mut().push_str(text);
+        self
+    }
+
     pub(super) fn write<'b, DB: Backend>(
         &'b self,
         dialect: Dialect,
@@ -151,6 +157,8 @@ from_cell! {
     i32 => Int(value) value.try_into().ok(),
     u32 => Int(value) value.try_into().ok(),
     i64 => Int(value) Some(value),
+    u64 => Int(value) value.try_into().ok(),
+    chrono::DateTime<chrono::Utc> => Int(millis) Self::from_timestamp_millis(millis),
     Duration => Int(millis) Some(Duration::from_millis(millis.try_into().unwrap_or(0))),
     String => Bytes(bytes) String::from_utf8(bytes).ok(),
     Vec<u8> => Bytes(bytes) Some(bytes),

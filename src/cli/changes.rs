@@ -1,0 +1,182 @@
+//! The commands that change something: a dry run, a question, progress, and a count.
+
+use std::io::{IsTerminal, stderr, stdin};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use oncebox::operator::{Action, Cleaned, Selection};
+use serde_json::json;
+
+use super::arguments::{Change, Consent, Topics};
+use super::{Shell, Stop, tables};
+
+/// How often a log gets a line of progress.
+const LOG_INTERVAL: Duration = Duration::from_secs(2);
+
+struct Words {
+    verb: &'static str,
+    done: &'static str,
+    noun: &'static str,
+    /// What the operator must know before saying yes.
+    consequence: &'static str,
+}
+
+fn words(action: Action) -> Words {
+    let (verb, done, noun, consequence) = match action {
+        Action::Redrive => {
+            ("redrive", "redrove", "dead letter", "Later messages of their keys may have taken effect before them.")
+        }
+        Action::MarkAgain => ("mark", "queued the FAIL mark for", "unmarked dead letter", "The handler does not run."),
+        Action::DiscardDeadLetters => {
+            ("discard", "discarded", "dead letter", "They never take effect, and their keys go on without them.")
+        }
+        Action::RetryHeld => ("retry", "retried", "held key", "A failure uses up an attempt."),
+        Action::GiveUpHeld => (
+            "give up on",
+            "gave up on",
+            "retrying key head",
+            "They become dead letters, and later messages may pass them.",
+        ),
+        Action::RetryOutbox => ("retry", "retried", "stuck outbox row", "They get fresh attempts."),
+        Action::DiscardOutbox => {
+            ("discard", "discarded", "stuck outbox row", "They are never published, and their keys go on without them.")
+        }
+        Action::Replay => (
+            "replay",
+            "replayed",
+            "archived event",
+            "They follow newer events, and consumers that know their ids drop them.",
+        ),
+        _ => ("erase", "erased", "stored record", "This cannot be undone, and Kafka keeps its own copies."),
+    };
+    Words { verb, done, noun, consequence }
+}
+
+impl Shell {
+    pub(super) async fn change(&self, action: Action, Change { consent, filter }: &Change) -> Result<(), Stop> {
+        let selection = filter.selection().map_err(Stop::Usage)?;
+        if selection == Selection::all() && !filter.all {
+            return Err(Stop::Usage("say which rows: give an id, a condition such as --topic, or --all".to_owned()));
+        }
+        self.carry_out(action, &selection, consent, filter.has_ids()).await
+    }
+
+    pub(super) async fn forget(&self, key: &str, consent: &Consent) -> Result<(), Stop> {
+        self.carry_out(Action::Forget, &Selection::all().key(key)?, consent, false).await
+    }
+
+    async fn carry_out(
+        &self,
+        action: Action,
+        selection: &Selection,
+        consent: &Consent,
+        by_id: bool,
+    ) -> Result<(), Stop> {
+        let (plan, Words { verb, done, noun, consequence }) =
+            (self.operator.plan(action, selection).await?, words(action));
+        let (matched, count) = (plan.matched(), |count| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+        if matched == 0 && by_id {
+            return Err(Stop::NotFound(format!("there is no {noun} to {verb} with that id")));
+        }
+        let mut changed = 0;
+        if matched > 0 && !consent.dry_run {
+            if !(consent.yes || by_id && matched == 1) {
+                confirm(&format!("{verb} {}", count(matched)), consequence)?;
+            }
+            changed = self.operator.apply(&plan, &self.actor, progress(Some(matched))).await?;
+        }
+        self.out.print(
+            &json!({ "matched": matched, "changed": changed, "dry_run": consent.dry_run }),
+            |_| match matched - changed {
+                _ if matched == 0 => format!("there is no {noun} to {verb}"),
+                _ if consent.dry_run => format!("would {verb} {}. {consequence}", count(matched)),
+                0 => format!("{done} {}. {consequence}", count(changed)),
+                left => format!("{done} {}; {left} were running or had moved on. {consequence}", count(changed)),
+            },
+        )
+    }
+
+    /// A script needs no `--yes`: this does only what the schedule would.
+    pub(super) async fn clean_up(&self, consent: &Consent) -> Result<(), Stop> {
+        let counts = |Cleaned { archive, inbox, alerts, .. }: &Cleaned| {
+            format!("{archive} SENT events, {inbox} DONE message ids and {alerts} delivered alerts")
+        };
+        if consent.dry_run {
+            return self
+                .out
+                .print(&self.operator.count_expired().await?, |expired| format!("would remove {}", counts(expired)));
+        }
+        if !consent.yes && has_terminal() {
+            confirm(
+                &format!("remove {}", counts(&self.operator.count_expired().await?)),
+                "They are past their retention.",
+            )?;
+        }
+        self.out.print(&self.operator.clean_up(&self.actor, progress(None)).await?, |cleaned| {
+            format!("removed {}", counts(cleaned))
+        })
+    }
+
+    pub(super) async fn topics(
+        &self,
+        Topics { consumer, topic, create, partitions, dry_run }: Topics,
+    ) -> Result<(), Stop> {
+        let mut all = match &consumer {
+            Some(consumer) if !topic.is_empty() => vec![self.operator.needs_of(consumer, &topic)?],
+            _ => self.operator.known_needs().await?,
+        };
+        all.retain(|needs| consumer.as_ref().is_none_or(|name| *name == needs.consumer));
+        if all.is_empty() {
+            return Err(Stop::NotFound(
+                "no such consumer has started on this database: give --consumer and --topic".to_owned(),
+            ));
+        }
+        if !create {
+            return self.out.print(&all, |all| tables::needs(all));
+        }
+        let mut created = Vec::new();
+        for needs in &all {
+            created.extend(match dry_run {
+                true => self.operator.missing_topics(needs).await?,
+                false => self.operator.create_topics(needs, partitions).await?,
+            });
+        }
+        let line = |topic| format!("{} {topic}", if dry_run { "would create" } else { "created" });
+        self.out.print(&created, |_| match created.is_empty() {
+            true => "every topic exists".to_owned(),
+            false => created.iter().map(line).collect::<Vec<_>>().join("\n"),
+        })
+    }
+}
+
+fn has_terminal() -> bool {
+    stdin().is_terminal() && stderr().is_terminal()
+}
+
+fn confirm(what: &str, consequence: &str) -> Result<(), Stop> {
+    if !has_terminal() {
+        return Err(Stop::Usage(format!("this would {what}: add --yes to do it, or --dry-run")));
+    }
+    let question = dialoguer::Confirm::new().with_prompt(format!("This will {what}. {consequence} Go on?"));
+    match question.default(false).wait_for_newline(true).interact() {
+        Ok(true) => Ok(()),
+        _ => Err(Stop::Usage("nothing was changed".to_owned())),
+    }
+}
+
+/// A bar on a terminal, which goes when the closure is dropped, and else a line now and then.
+fn progress(total: Option<usize>) -> impl FnMut(usize) + Send {
+    let bar = match total {
+        Some(total) => ProgressBar::new(total as u64),
+        None => ProgressBar::no_length()
+            .with_style(ProgressStyle::with_template("{pos} rows").unwrap_or(ProgressStyle::default_spinner())),
+    };
+    let mut last_line = Instant::now();
+    move |rows| {
+        bar.inc(rows as u64);
+        if bar.is_hidden() && last_line.elapsed() >= LOG_INTERVAL {
+            last_line = Instant::now();
+            eprintln!("{}{} rows", bar.position(), total.map_or(String::new(), |total| format!(" of {total}")));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Each report as text for a person.
+
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use oncebox::operator::{AuditEntry, DeadLetterGroup, DeadLetterRow, Detail, HeldKey, Needs, OutboxRow, Status, Story};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::output::{Listed, printable, table};
+
+const WIDEST_CELL: usize = 100;
+
+macro_rules! cells {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+
+fn time(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Secs, true)
+}
+
+fn age(seconds: Option<f64>) -> String {
+    seconds
+        .map_or("-".to_owned(), |seconds| humantime::format_duration(Duration::from_secs(seconds as u64)).to_string())
+}
+
+fn short(text: Option<&str>) -> String {
+    let text = text.unwrap_or("-");
+    text.char_indices().nth(WIDEST_CELL).map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+impl Listed for DeadLetterRow {
+    const HEADER: &[&str] = &["ID", "WHEN", "CONSUMER", "TOPIC", "KEY", "CAUSE", "MARKED", "ERROR"];
+
+    fn id(&self) -> i64 {
+        self.id
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let (key, marked) = (short(self.key.as_deref()), if self.marked { "FAIL" } else { "no" });
+        cells![
+            self.id,
+            time(self.created_at),
+            self.consumer,
+            self.topic,
+            key,
+            self.cause,
+            marked,
+            short(Some(&self.error))
+        ]
+    }
+}
+
+impl Listed for HeldKey {
+    const HEADER: &[&str] = &["ID", "SINCE", "CONSUMER", "TOPIC", "KEY", "QUEUED", "PHASE", "ATTEMPTS", "DUE", "ERROR"];
+
+    fn id(&self) -> i64 {
+        self.id
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let (key, error) = (short(self.key.as_deref()), short(self.error.as_deref()));
+        let due = if self.phase == "DEAD" { "-".to_owned() } else { time(self.due_at) };
+        cells![
+            self.id,
+            time(self.held_since),
+            self.consumer,
+            self.topic,
+            key,
+            self.queued,
+            self.phase,
+            self.attempts,
+            due,
+            error
+        ]
+    }
+}
+
+impl Listed for OutboxRow {
+    const HEADER: &[&str] = &["ID", "ENQUEUED", "TOPIC", "KEY", "MESSAGE", "STATE", "ATTEMPTS", "ERROR"];
+
+    fn id(&self) -> i64 {
+        self.id
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let [topic, key, error] = [Some(&*self.topic), self.key.as_deref(), self.error.as_deref()].map(short);
+        cells![self.id, time(self.enqueued_at), topic, key, self.message_id, self.state, self.attempts, error]
+    }
+}
+
+impl Listed for AuditEntry {
+    const HEADER: &[&str] = &["ID", "WHEN", "WHO", "ACTION", "ROWS", "SELECTION"];
+
+    fn id(&self) -> i64 {
+        self.id
+    }
+
+    fn cells(&self) -> Vec<String> {
+        cells![self.id, time(self.at), self.actor, self.action, self.changed, self.selection]
+    }
+}
+
+pub fn status(Status { outbox, relays, consumers, undelivered_alerts, .. }: &Status) -> String {
+    let sent = format!("{}{}", outbox.sent, if outbox.sent_is_estimate { " (estimate)" } else { "" });
+    let counts = cells![outbox.pending, outbox.processing, sent, outbox.dead, age(outbox.oldest_pending_seconds)];
+    let mut parts = vec![table(&["PENDING", "PROCESSING", "SENT", "DEAD", "OLDEST PENDING"], [counts])];
+    let relay_rows = relays.iter().map(|relay| {
+        let runs = relay.lanes.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            alone => alone.iter().map(u8::to_string).collect(),
+        });
+        let lanes = format!("{} ({})", relay.lanes.len(), runs.collect::<Vec<_>>().join(","));
+        cells![relay.id, if relay.stalled { "stalled" } else { "live" }, relay.in_flight, relay.published, lanes]
+    });
+    parts.push(match relays.is_empty() {
+        true => "No relay is running.".to_owned(),
+        false => table(&["RELAY", "STATE", "IN FLIGHT", "PUBLISHED", "LANES"], relay_rows),
+    });
+    if !consumers.is_empty() {
+        let rows = consumers.iter().map(|it| {
+            cells![it.name, it.held_keys, it.queued, age(it.oldest_held_seconds), it.dead_letters, it.unmarked]
+        });
+        parts.push(table(&["CONSUMER", "HELD KEYS", "QUEUED", "OLDEST HELD", "DEAD LETTERS", "UNMARKED"], rows));
+    }
+    if *undelivered_alerts > 0 {
+        parts.push(format!("{undelivered_alerts} alerts are not delivered yet."));
+    }
+    parts.join("\n\n")
+}
+
+pub fn groups(groups: &[DeadLetterGroup]) -> String {
+    let rows = groups
+        .iter()
+        .map(|it| cells![it.count, it.consumer, it.topic, time(it.first_at), time(it.last_at), it.pattern]);
+    if groups.is_empty() {
+        "none".to_owned()
+    } else {
+        table(&["COUNT", "CONSUMER", "TOPIC", "FIRST", "LAST", "ERROR"], rows)
+    }
+}
+
+pub fn stories(stories: &[Story]) -> String {
+    let story = |Story { message_id, topic, key, steps, .. }: &Story| {
+        let title = format!(
+            "message {message_id} of topic {topic}{}",
+            key.as_ref().map_or(String::new(), |key| format!(", key {key}"))
+        );
+        let rows = steps.iter().map(|step| {
+            let at = step.at.map_or("now".to_owned(), |at| at.to_rfc3339_opts(SecondsFormat::Millis, true));
+            cells!["", at, step.kind, step.consumer.as_deref().unwrap_or_default(), step.text]
+        });
+        format!("{}\n{}", printable(&title), table(&[], rows))
+    };
+    stories.iter().map(story).collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn detail<Row: Serialize>(Detail { row, headers, payload, .. }: &Detail<Row>) -> String {
+    let fields = serde_json::to_value(row).unwrap_or_default();
+    let fields = fields.as_object().into_iter().flatten().filter_map(|(name, value)| match value {
+        Value::Null => None,
+        Value::String(text) => Some(cells![name, text]),
+        other => Some(cells![name, other]),
+    });
+    let headers = headers
+        .iter()
+        .map(|header| cells![format!("header {}", header.name), header.value.as_deref().unwrap_or("(null)")]);
+    let note = payload.note.as_ref().map_or(String::new(), |note| format!(", not decoded: {note}"));
+    // Not a table, whose columns would be padded to the longest error.
+    let lines: String =
+        fields.chain(headers).map(|cells| format!("{:<16} {}\n", printable(&cells[0]), printable(&cells[1]))).collect();
+    format!("{lines}\npayload ({}, {} bytes{note})\n{}", payload.format, payload.size, payload.text)
+}
+
+pub fn needs(all: &[Needs]) -> String {
+    let one = |needs: &Needs| {
+        let acls = needs.acls.iter().map(|acl| cells![acl.resource, acl.name, acl.operations.join(", ")]);
+        format!("consumer {}\n{}", needs.consumer, table(&["RESOURCE", "NAME", "ACL OPERATIONS"], acls))
+    };
+    let parts: String = all.iter().map(|needs| one(needs) + "\n\n").collect();
+    parts
+        + "A relay also needs Write on each topic of its outbox. `--create` needs Create, and `doctor` DescribeConfigs."
+}

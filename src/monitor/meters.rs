@@ -1,0 +1,71 @@
+//! Every metric, through the `metrics` facade. `docs/monitoring.md` says what each means.
+
+use std::time::Duration;
+
+use metrics::{Counter, Histogram, counter, gauge, histogram};
+
+use crate::store::inspect::counts::{Backlog, ConsumerStatus};
+
+pub(crate) struct RelayMeters {
+    pub published: Counter,
+    pub failed: Counter,
+    pub dead: Counter,
+    pub latency: Histogram,
+}
+
+impl RelayMeters {
+    pub(crate) fn new() -> Self {
+        Self {
+            published: counter!(description: "Events that Kafka has acknowledged", "outbox.events.published"),
+            failed: counter!(description: "Sends that Kafka refused or did not answer", "outbox.events.failed"),
+            dead: counter!(description: "Events that became DEAD", "outbox.events.dead"),
+            latency: histogram!(description: "From the enqueue to Kafka's acknowledgement", "outbox.publish.latency.seconds"),
+        }
+    }
+}
+
+/// For one consumer and source topic.
+pub(crate) struct TopicMeters {
+    pub handled: Counter,
+    pub duplicate: Counter,
+    pub retried: Counter,
+    pub dead: Counter,
+    pub handler_time: Histogram,
+}
+
+impl TopicMeters {
+    pub(crate) fn new(consumer: &str, topic: &str) -> Self {
+        let labels = [("consumer", consumer.to_owned()), ("topic", topic.to_owned())];
+        Self {
+            handled: counter!(description: "Messages whose effect committed", "consumer.messages.handled", &labels),
+            duplicate: counter!(description: "Duplicates that were dropped", "consumer.messages.duplicate", &labels),
+            retried: counter!(description: "Retries that were scheduled", "consumer.messages.retried", &labels),
+            dead: counter!(description: "Messages that became dead letters", "consumer.messages.dead", &labels),
+            handler_time: histogram!(description: "Each run of a handler", "consumer.handler.duration.seconds", &labels),
+        }
+    }
+}
+
+pub(super) fn show_backlog(backlog: &Backlog) {
+    let age = backlog.oldest.as_ref().map_or(0.0, Duration::as_secs_f64);
+    gauge!(description: "Events that are PENDING or PROCESSING", "outbox.queue.pending").set(backlog.pending as f64);
+    gauge!(description: "Events that are DEAD", "outbox.queue.dead").set(backlog.dead as f64);
+    gauge!(description: "The age of the oldest pending event", "outbox.queue.oldest.age.seconds").set(age);
+}
+
+pub(super) fn show_undelivered_alerts(count: u64) {
+    gauge!(description: "Alerts that a sink has yet to take", "outbox.alerts.undelivered").set(count as f64);
+}
+
+pub(super) fn show_consumer(status: &ConsumerStatus) {
+    let (labels, age) = ([("consumer", status.name.clone())], status.oldest_held_seconds.unwrap_or_default());
+    gauge!(description: "Keys that wait behind a failed message", "consumer.keys.held", &labels)
+        .set(status.held_keys as f64);
+    gauge!(description: "The age of the oldest queued message", "consumer.keys.oldest.age.seconds", &labels).set(age);
+    gauge!(description: "Stored dead letters", "consumer.dead.letters", &labels).set(status.dead_letters as f64);
+}
+
+pub(super) fn show_lag(consumer: &str, topic: &str, partition: i32, lag: i64) {
+    let labels = [("consumer", consumer.to_owned()), ("topic", topic.to_owned()), ("partition", partition.to_string())];
+    gauge!(description: "Records past the group's position", "consumer.lag", &labels).set(lag as f64);
+}

@@ -1,0 +1,152 @@
+//! Keeps the gauges up to date, and raises the alerts that no single message causes.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+
+use super::{Consuming, Roles, meters};
+use crate::kafka::TopicStatistics;
+use crate::store::alerts::{self, NewAlert};
+use crate::store::inspect::{counts, events, held};
+use crate::store::link::Link;
+use crate::store::{Session, reminders, subscriptions};
+use crate::text::bytes_from_text;
+use crate::{AlertKind, Result, Settings};
+
+/// How often an alert is repeated while its cause lasts.
+const REMIND_AFTER: Duration = Duration::from_secs(3600);
+
+pub(super) struct Watchdog {
+    link: Link,
+    settings: Settings,
+    roles: Roles,
+    /// Only a count that is new to this process is stored: another's metadata may be older.
+    partition_counts: HashMap<String, u32>,
+}
+
+impl Watchdog {
+    pub(super) fn new(link: Link, settings: Settings, roles: Roles) -> Self {
+        Self { link, settings, roles, partition_counts: HashMap::new() }
+    }
+
+    pub(super) async fn run(mut self) {
+        loop {
+            if let Err(error) = self.check().await {
+                tracing::debug!("the gauges wait for the database: {error}");
+            }
+            tokio::time::sleep(self.settings.0.alerts.check_interval).await;
+        }
+    }
+
+    async fn check(&mut self) -> Result<()> {
+        let (Roles { relay, consumer }, limits) = (self.roles.clone(), &self.settings.0.alerts);
+        let (backlog_age, held_key_age) = (limits.backlog_age, limits.held_key_age);
+        if let Some(Consuming { name, source_topics, statistics }) = &consumer {
+            // Records wait in a retry topic on purpose, so its lag says nothing.
+            let mut topics = statistics.topics();
+            topics.retain(|topic| source_topics.contains(&topic.name));
+            topics.iter().for_each(|topic| show_lags(name, topic));
+            self.link.transact(|db| check_held_keys(db, name, held_key_age).boxed()).await?;
+            self.check_partitions(Some(name), topics).await?;
+        }
+        if let Some(statistics) = relay {
+            self.link.transact(|db| check_backlog(db, backlog_age).boxed()).await?;
+            self.check_partitions(None, statistics.topics()).await?;
+        }
+        meters::show_undelivered_alerts(self.link.transact(|db| counts::undelivered_alerts(db).boxed()).await?);
+        Ok(())
+    }
+
+    async fn check_partitions(&mut self, consumer: Option<&str>, topics: Vec<TopicStatistics>) -> Result<()> {
+        for TopicStatistics { name, partitions, .. } in topics {
+            // A consumer's client and its relay's learn of a change at different times.
+            let seen_by = format!("{} {name}", consumer.is_some());
+            if self.partition_counts.get(&seen_by) != Some(&partitions) {
+                self.link.transact(|db| note_partitions(db, consumer, &name, partitions).boxed()).await?;
+                self.partition_counts.insert(seen_by, partitions);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A partition that another member reads counts as 0 here, so that the members' lags add up.
+fn show_lags(consumer: &str, topic: &TopicStatistics) {
+    let lags: HashMap<_, _> = topic.lags.iter().copied().collect();
+    for partition in 0..topic.partitions.cast_signed() {
+        meters::show_lag(consumer, &topic.name, partition, lags.get(&partition).copied().unwrap_or(0));
+    }
+}
+
+/// Whether it is this caller's turn to tell of a trouble that lasts.
+async fn is_news(db: &mut dyn Session, subject: &str, is_troubled: bool) -> Result<bool> {
+    if is_troubled {
+        reminders::claim(db, subject, REMIND_AFTER).await
+    } else {
+        reminders::clear(db, subject).await.map(|()| false)
+    }
+}
+
+async fn check_backlog(db: &mut dyn Session, limit: Duration) -> Result<()> {
+    let backlog = counts::backlog(db).await?;
+    meters::show_backlog(&backlog);
+    let age = backlog.oldest.unwrap_or_default();
+    if is_news(db, "backlog", age > limit).await?
+        && let Some(oldest) = events::oldest_pending(db).await?
+    {
+        let why = match events::blocker_of(db, oldest.id).await? {
+            Some(blocker) => format!(", behind row {blocker} of its key, which Kafka refuses"),
+            None => String::new(),
+        };
+        let detail =
+            format!("{} events are pending, and this one has waited for {} s{why}", backlog.pending, age.as_secs());
+        let (kind, message_id) = (AlertKind::Backlog.name(), Some(&*oldest.message_id));
+        alerts::raise(db, NewAlert { kind, topic: &oldest.topic, message_id, detail: &detail, ..NewAlert::default() })
+            .await?;
+    }
+    Ok(())
+}
+
+async fn check_held_keys(db: &mut dyn Session, consumer: &str, limit: Duration) -> Result<()> {
+    let Some(status) = counts::consumers(db).await?.into_iter().find(|status| status.name == consumer) else {
+        return Ok(());
+    };
+    meters::show_consumer(&status);
+    let seconds = status.oldest_held_seconds.unwrap_or_default();
+    if is_news(db, &format!("held keys {consumer}"), seconds > limit.as_secs_f64()).await?
+        && let Some(head) = held::oldest(db, consumer).await?
+    {
+        let error = head.error.as_deref().unwrap_or("it has not run yet");
+        let detail = format!(
+            "{} keys are held, this one for {seconds:.0} s with {} messages: {error}",
+            status.held_keys, head.queued
+        );
+        let key = head.key.as_deref().and_then(bytes_from_text);
+        let alert = NewAlert {
+            kind: AlertKind::HeldKey.name(),
+            consumer: Some(consumer),
+            topic: &head.topic,
+            message_id: Some(&head.message_id),
+            key: key.as_deref(),
+            row_id: Some(head.id),
+            detail: &detail,
+        };
+        alerts::raise(db, alert).await?;
+    }
+    Ok(())
+}
+
+async fn note_partitions(db: &mut dyn Session, consumer: Option<&str>, topic: &str, count: u32) -> Result<()> {
+    let before = subscriptions::swap_partition_count(db, topic, count).await?;
+    // The database orders retries, so the partitions of a retry topic or a DLT do not matter.
+    if before == count
+        || subscriptions::list(db).await?.iter().any(|known| known.topic == topic && known.source != topic)
+    {
+        return Ok(());
+    }
+    let detail =
+        format!("it had {before} partitions and has {count}, so a key's new events may overtake its older ones");
+    let kind = AlertKind::PartitionsChanged.name();
+    alerts::raise(db, NewAlert { kind, consumer, topic, detail: &detail, ..NewAlert::default() }).await
+}

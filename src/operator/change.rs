@@ -1,0 +1,155 @@
+//! Changes in two steps: find the rows, then change those and no others.
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::{Operator, Selection};
+use crate::store::Session;
+use crate::store::inspect::audit::Recorder;
+use crate::store::inspect::search::{self, Order, Rows};
+use crate::store::inspect::{dead_letters, events, held};
+use crate::store::link::Link;
+use crate::store::queue::Phase;
+use crate::{Error, ErrorKind, Result};
+
+/// Small enough for one short transaction, even if every row has a megabyte.
+const BATCH_SIZE: usize = 200;
+
+/// What to do with the selected rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Runs dead letters again with fresh attempts, in their own consumer only. Later messages of
+    /// their keys may have taken effect, unless `consumer.hold-keys` is `after-dead-letter`.
+    Redrive,
+    /// Runs the DLT handler again for dead letters that have no FAIL mark.
+    MarkAgain,
+    /// Deletes dead letters. Their messages never take effect.
+    DiscardDeadLetters,
+    /// Makes the heads of held keys due now. A failure uses up an attempt as usual.
+    RetryHeld,
+    /// Makes the heads of held keys dead letters, so that their keys go on.
+    GiveUpHeld,
+    /// Gives refused outbox rows fresh attempts.
+    RetryOutbox,
+    /// Deletes refused outbox rows. They are never published, and their keys go on.
+    DiscardOutbox,
+    /// Publishes SENT events again with their ids. Consumers that know them drop them.
+    Replay,
+    /// Erases the key, payload, headers and error texts of one key's stored records, and keeps their
+    /// ids. The selection must be that key alone. It is refused while the key has unsent or queued rows.
+    Forget,
+}
+
+type Change = for<'a> fn(&'a mut dyn Session, &'a [i64]) -> BoxFuture<'a, Result<usize>>;
+
+impl Action {
+    /// Its name in the audit log, and the rows that it changes with how it changes them.
+    fn definition(self) -> (&'static str, Vec<(Rows, Change)>) {
+        let one = |name, rows, change: Change| (name, vec![(rows, change)]);
+        match self {
+            Self::Redrive => one("dead-letters redrive", dead_letters::WHOLE, |db, ids| {
+                dead_letters::requeue(db, ids, Phase::Run).boxed()
+            }),
+            Self::MarkAgain => one("dead-letters redrive --mark-only", dead_letters::UNMARKED, |db, ids| {
+                dead_letters::requeue(db, ids, Phase::Fail).boxed()
+            }),
+            Self::DiscardDeadLetters => {
+                one("dead-letters discard", dead_letters::ALL, |db, ids| dead_letters::discard(db, ids).boxed())
+            }
+            Self::RetryHeld => one("held retry", held::WAITING_HEADS, |db, ids| held::make_due(db, ids).boxed()),
+            Self::GiveUpHeld => one("held give-up", held::RETRYING_HEADS, |db, ids| held::give_up(db, ids).boxed()),
+            Self::RetryOutbox => one("outbox retry", events::STUCK, |db, ids| events::retry(db, ids).boxed()),
+            Self::DiscardOutbox => one("outbox discard", events::STUCK, |db, ids| events::discard(db, ids).boxed()),
+            Self::Replay => one("outbox replay", events::REPLAYABLE, |db, ids| events::replay(db, ids).boxed()),
+            Self::Forget => (
+                "forget",
+                vec![
+                    (dead_letters::ALL, |db, ids| dead_letters::erase(db, ids).boxed()),
+                    (events::SENT, |db, ids| events::erase(db, ids).boxed()),
+                    (search::ALERTS, |db, ids| search::erase_alerts(db, ids).boxed()),
+                ],
+            ),
+        }
+    }
+}
+
+/// The rows that a change is for. Making one changes nothing, so it is the dry run.
+#[derive(Debug, Clone)]
+#[must_use = "a plan changes nothing until it is applied"]
+pub struct Plan {
+    action: Action,
+    selection: Selection,
+    /// For each part of the action's definition.
+    ids: Vec<Vec<i64>>,
+}
+
+impl Plan {
+    /// How many rows it is for.
+    pub fn matched(&self) -> usize {
+        self.ids.iter().map(Vec::len).sum()
+    }
+}
+
+impl Operator {
+    /// Finds the rows that `action` can change. Rows that come later are not part of the plan.
+    pub async fn plan(&self, action: Action, selection: &Selection) -> Result<Plan> {
+        let (mut link, mut ids) = (self.link(), Vec::new());
+        check(&mut link, action, selection).await?;
+        for (rows, _) in action.definition().1 {
+            ids.push(rows.find(&mut link, selection, Order::OldestAfter(0), usize::MAX).await?);
+        }
+        Ok(Plan { action, selection: selection.clone(), ids })
+    }
+
+    /// Makes the change in short transactions, records it under `actor`'s name, and returns how many
+    /// rows it changed. A row that has moved on, or is being worked on, is left out.
+    ///
+    /// `progress` gets the size of each batch. After an error the batches so far stand.
+    pub async fn apply(&self, plan: &Plan, actor: &str, mut progress: impl FnMut(usize) + Send) -> Result<usize> {
+        let ((name, parts), mut link, mut changed) = (plan.action.definition(), self.link(), 0);
+        let mut recorder = Recorder::new(actor, name, plan.selection.to_string());
+        check(&mut link, plan.action, &plan.selection).await?;
+        for (part, ids) in plan.ids.iter().enumerate() {
+            let change = parts[part].1;
+            for batch in ids.chunks(BATCH_SIZE) {
+                let apply = link.transact_durably(|db| {
+                    Box::pin(async {
+                        let changed = change(db, batch).await?;
+                        recorder.add(db, changed).await.map(|()| changed)
+                    })
+                });
+                changed += apply.await?;
+                progress(batch.len());
+            }
+        }
+        crate::outbox::wake::signal();
+        // A record that moved on meanwhile, as by a redrive, has taken its payload along.
+        check(&mut link, plan.action, &plan.selection).await.map(|()| changed)
+    }
+}
+
+async fn check(link: &mut Link, action: Action, selection: &Selection) -> Result<()> {
+    if action != Action::Forget {
+        return Ok(());
+    }
+    let refuse = |why| Err(Error::new(ErrorKind::Refused, why));
+    if selection.key.is_none() || *selection != (Selection { key: selection.key.clone(), ..Selection::all() }) {
+        return refuse("forgetting needs a key, and no other condition");
+    }
+    for (rows, refusal) in [
+        (
+            events::UNSENT,
+            "the key has unsent rows: wait until they are published, or see `oncebox outbox list --key KEY`",
+        ),
+        (
+            held::QUEUED,
+            "the key has queued messages: wait until they are handled, or see `oncebox held list --key KEY`",
+        ),
+    ] {
+        if !rows.find(link, selection, Order::OldestAfter(0), 1).await?.is_empty() {
+            return refuse(refusal);
+        }
+    }
+    Ok(())
+}

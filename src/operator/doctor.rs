@@ -1,0 +1,188 @@
+//! Checks the servers and their settings, and says how to mend what it finds.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Operator, Status};
+use crate::kafka::{Admin, Retention};
+use crate::store::inspect::events;
+use crate::store::link::check_migrated;
+use crate::store::subscriptions::{self, Subscribed};
+use crate::text::tame;
+use crate::{ErrorKind, Registry, Result};
+
+const DAY: Duration = Duration::from_secs(86_400);
+/// No registry has given out this id, so a well one says that it does not know it.
+const UNUSED_SCHEMA_ID: u32 = i32::MAX as u32;
+
+/// The result of one check.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// `database`, `migrations`, `relay`, `broker`, `topics`, `retention` or `registry`.
+    pub check: &'static str,
+    /// How bad it is.
+    pub severity: Severity,
+    /// What was found, and unless all is well, how to mend it.
+    pub message: String,
+}
+
+/// How bad a [`Finding`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// All is well.
+    Ok,
+    /// Messages flow, but there is a risk, or the check could not be made.
+    Warning,
+    /// Messages cannot flow.
+    Failure,
+}
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, check: &'static str, severity: Severity, message: impl ToString) {
+        self.0.push(Finding { check, severity, message: tame(&message.to_string()) });
+    }
+
+    /// oncebox's errors name their remedy.
+    fn note<T>(&mut self, check: &'static str, result: Result<T>, success: &str) -> Option<T> {
+        match &result {
+            Ok(_) => self.add(check, Severity::Ok, success),
+            Err(error) => self.add(check, Severity::Failure, error),
+        }
+        result.ok()
+    }
+}
+
+/// What the other checks need from the database.
+#[derive(Default)]
+struct Stored {
+    subscribed: Vec<Subscribed>,
+    unsent_topics: Vec<String>,
+}
+
+impl Operator {
+    /// Checks the database, the migrations, the relays, the broker, the topics, the inbox's retention
+    /// and the registry. A server that is away is a finding, and the other checks go on.
+    pub async fn doctor(&self) -> Vec<Finding> {
+        let mut findings = Findings::default();
+        let stored = self.check_database(&mut findings).await.unwrap_or_default();
+        let broker = async {
+            let admin = Admin::new(&self.settings)?;
+            admin.topics().await.map(|topics| (admin, topics))
+        };
+        if let Some((admin, existing)) = findings.note("broker", broker.await, "Kafka answers") {
+            check_topics(&mut findings, &stored, &existing);
+            for known in stored
+                .subscribed
+                .iter()
+                .filter(|known| known.topic == known.source && existing.contains_key(&known.topic))
+            {
+                let (severity, message) = judge_retention(known, admin.retention(&known.topic).await);
+                findings.add("retention", severity, message);
+            }
+        }
+        match Registry::new(&self.settings) {
+            Ok(registry) => {
+                drop(findings.note("registry", registry.schema_by_id(UNUSED_SCHEMA_ID).await, "the registry answers"))
+            }
+            Err(error) => {
+                findings.add("registry", Severity::Warning, format!("only Avro needs a registry, but {error}"))
+            }
+        }
+        findings.0
+    }
+
+    async fn check_database(&self, findings: &mut Findings) -> Option<Stored> {
+        let (reached, migrated) = match check_migrated(&self.connector).await {
+            Err(error) if error.kind() != ErrorKind::NotMigrated => (Err(error), Ok(())),
+            migrated => (Ok(()), migrated),
+        };
+        findings.note("database", reached, "the database answers")?;
+        findings.note("migrations", migrated, "oncebox's tables are up to date")?;
+        let read = async {
+            let mut link = self.link();
+            let subscribed = link.transact(|db| Box::pin(subscriptions::list(db))).await?;
+            let unsent_topics = link.transact(|db| Box::pin(events::unsent_topics(db))).await?;
+            Ok::<_, crate::Error>((self.status().await?, Stored { subscribed, unsent_topics }))
+        };
+        let (status, stored) =
+            read.await.inspect_err(|error| findings.add("database", Severity::Failure, error)).ok()?;
+        let (severity, message) = judge_relays(&status);
+        findings.add("relay", severity, message);
+        Some(stored)
+    }
+}
+
+fn judge_relays(Status { outbox, relays, .. }: &Status) -> (Severity, String) {
+    let stalled = relays.iter().filter(|relay| relay.stalled).count();
+    if relays.is_empty() {
+        (
+            Severity::Warning,
+            format!(
+                "no relay is running, and {} events wait: start `oncebox relay` or a service with one",
+                outbox.pending
+            ),
+        )
+    } else if stalled > 0 {
+        (Severity::Warning, format!("Kafka does not answer {stalled} of {} relays: their logs say why", relays.len()))
+    } else if outbox.dead > 0 {
+        (Severity::Warning, format!("{} events are DEAD: see `oncebox outbox list`", outbox.dead))
+    } else {
+        (Severity::Ok, format!("{} running", relays.len()))
+    }
+}
+
+fn check_topics(findings: &mut Findings, stored: &Stored, existing: &HashMap<String, usize>) {
+    let before = findings.0.len();
+    for Subscribed { consumer, topic, .. } in
+        stored.subscribed.iter().filter(|known| !existing.contains_key(&known.topic))
+    {
+        let message = format!(
+            "`{topic}` does not exist, and {consumer} needs it: run `oncebox topics --consumer={consumer} --create`"
+        );
+        findings.add("topics", Severity::Failure, message);
+    }
+    for topic in stored.unsent_topics.iter().filter(|topic| !existing.contains_key(*topic)) {
+        let message = format!(
+            "`{topic}` does not exist, and the outbox has events for it: create it, then run `oncebox outbox retry`"
+        );
+        findings.add("topics", Severity::Failure, message);
+    }
+    if findings.0.len() == before {
+        findings.add("topics", Severity::Ok, "every topic that this database knows of exists");
+    }
+}
+
+/// A record can come again for as long as Kafka keeps it, and its id must outlive that.
+fn judge_retention(known: &Subscribed, retention: Result<Retention>) -> (Severity, String) {
+    let Subscribed { consumer, topic, retention_days, longest_wait, .. } = known;
+    let remembers = format!("{consumer} remembers ids for {retention_days} days");
+    let risk = "so older records that it reads again become dead letters";
+    match retention {
+        Err(error) => (Severity::Warning, error.to_string()),
+        Ok(Retention::Unlimited) => (
+            Severity::Warning,
+            format!(
+                "{remembers}, and `{topic}` keeps records without a limit, {risk}: set the topic's retention.ms, or raise `inbox.cleanup-retention-days`"
+            ),
+        ),
+        Ok(Retention::For(kept)) => match kept.saturating_add(*longest_wait).as_secs() / DAY.as_secs() + 1 {
+            needed if needed <= u64::from(*retention_days) => {
+                (Severity::Ok, format!("{remembers}, which outlasts `{topic}` and the retries"))
+            }
+            needed => (
+                Severity::Warning,
+                format!(
+                    "{remembers}, and `{topic}` with the retries lasts longer, {risk}: set its `inbox.cleanup-retention-days` to {needed} or more"
+                ),
+            ),
+        },
+    }
+}

@@ -1,0 +1,92 @@
+//! The topics and permissions that a consumer needs.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Operator;
+use crate::Result;
+use crate::consumer::topology::{self, Stages};
+use crate::kafka::Admin;
+use crate::names::check_topic_name;
+use crate::retry::topics::{RetryTopics, Stage};
+use crate::store::subscriptions;
+
+/// What one consumer needs from Kafka.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Needs {
+    /// The consumer, which is also its group.
+    pub consumer: String,
+    /// Its source topics, retry topics and DLTs.
+    pub topics: Vec<String>,
+    /// The permissions for it and for the relay that publishes its retry and DLT records.
+    pub acls: Vec<Acl>,
+    #[serde(skip)]
+    stages: Stages,
+}
+
+/// Operations that must be allowed on one resource.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Acl {
+    /// `group` or `topic`.
+    pub resource: &'static str,
+    /// The resource's name.
+    pub name: String,
+    /// By Kafka's names. Each implies `Describe`.
+    pub operations: &'static [&'static str],
+}
+
+impl Needs {
+    fn new(consumer: &str, stages: Stages) -> Self {
+        let mut sorted: Vec<_> =
+            stages.iter().map(|(topic, (source, _))| (source, **topic != **source, topic)).collect();
+        sorted.sort();
+        let topic_acl = |&(_, is_written, topic): &(_, bool, &std::sync::Arc<str>)| Acl {
+            resource: "topic",
+            name: topic.to_string(),
+            operations: if is_written { &["Read", "Write"] } else { &["Read"] },
+        };
+        let group = Acl { resource: "group", name: consumer.to_owned(), operations: &["Read"] };
+        let acls = [group].into_iter().chain(sorted.iter().map(topic_acl)).collect();
+        Self {
+            consumer: consumer.to_owned(),
+            topics: sorted.iter().map(|(.., topic)| topic.to_string()).collect(),
+            acls,
+            stages,
+        }
+    }
+}
+
+impl Operator {
+    /// What a consumer of these topics needs, with the usual names and `consumer.retry-delays-ms`.
+    pub fn needs_of(&self, consumer: &str, topics: &[impl AsRef<str>]) -> Result<Needs> {
+        check_topic_name("consumer name", consumer)?;
+        let delays = &self.settings.0.consumer.retry_delays;
+        let by_convention = |topic| (topic, RetryTopics::by_convention(topic, consumer, delays.len()));
+        let sources: BTreeMap<_, _> = topics.iter().map(AsRef::as_ref).map(by_convention).collect();
+        Ok(Needs::new(consumer, topology::stages(sources.iter().map(|(topic, retries)| (*topic, retries)), delays)?))
+    }
+
+    /// What each consumer needed when it last tried to start on this database.
+    pub async fn known_needs(&self) -> Result<Vec<Needs>> {
+        let mut consumers = BTreeMap::<String, Stages>::new();
+        for known in self.link().transact(|db| Box::pin(subscriptions::list(db))).await? {
+            let stage = if known.topic == known.source { Stage::Source } else { Stage::Dead };
+            consumers.entry(known.consumer).or_default().insert(known.topic.into(), (known.source, stage));
+        }
+        Ok(consumers.into_iter().map(|(consumer, stages)| Needs::new(&consumer, stages)).collect())
+    }
+
+    /// Those of the topics that do not exist.
+    pub async fn missing_topics(&self, needs: &Needs) -> Result<Vec<String>> {
+        let existing = Admin::new(&self.settings)?.topics().await?;
+        Ok(needs.topics.iter().filter(|topic| !existing.contains_key(*topic)).cloned().collect())
+    }
+
+    /// Creates the missing topics as [`Consumer::create_topics`](crate::Consumer::create_topics) does, and returns their names.
+    pub async fn create_topics(&self, needs: &Needs, partitions: u16) -> Result<Vec<String>> {
+        topology::create(&Admin::new(&self.settings)?, &needs.stages, partitions).await
+    }
+}

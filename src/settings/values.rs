@@ -1,0 +1,112 @@
+//! Reads values as people write them, in a file or in the environment.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use config::{Value, ValueKind};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+
+/// A token, or a URL that is one. `Debug` does not show it.
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Secret(String);
+
+impl Secret {
+    pub(crate) fn reveal(&self) -> &str {
+        self.0.trim()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<secret>")
+    }
+}
+
+/// librdkafka properties. Their values may be secrets, so `Debug` shows the names alone.
+#[derive(Clone, Default)]
+pub(crate) struct Properties(pub BTreeMap<String, String>);
+
+impl fmt::Debug for Properties {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
+
+impl<'de> Deserialize<'de> for Properties {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut entries = Vec::new();
+        flatten(String::new(), Value::deserialize(deserializer)?, &mut entries);
+        if entries.iter().any(|(name, _)| name.is_empty()) {
+            return Err(D::Error::custom("expected librdkafka property names with their values"));
+        }
+        // The environment spells `linger.ms` as `linger-ms`, and must win over the file.
+        entries.sort_by_key(|(name, _)| name.contains('-'));
+        Ok(Self(entries.into_iter().map(|(name, value)| (name.replace('-', "."), value)).collect()))
+    }
+}
+
+/// TOML reads an unquoted `linger.ms = 5` as a nested table.
+fn flatten(name: String, value: Value, entries: &mut Vec<(String, String)>) {
+    match value.kind {
+        // `{name:value}` is a key with no value, and is kept so that the check can refuse it.
+        ValueKind::Nil if !name.contains([':', '=']) => {}
+        ValueKind::Table(table) => {
+            for (part, value) in table {
+                flatten(if name.is_empty() { part } else { format!("{name}.{part}") }, value, entries);
+            }
+        }
+        _ => entries.push((name, list(value).join(","))),
+    }
+}
+
+fn list(value: Value) -> Vec<String> {
+    match value.kind {
+        ValueKind::Nil => Vec::new(),
+        ValueKind::Array(items) => items.iter().map(Value::to_string).collect(),
+        _ => vec![value.to_string()],
+    }
+}
+
+/// A list, or one text with commas as the environment must give it.
+pub(super) fn comma_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    let text = list(Value::deserialize(deserializer)?).join(",");
+    let items = text.trim_matches(['[', ']']).split(',').map(str::trim);
+    Ok(items.filter(|item| !item.is_empty()).map(str::to_owned).collect())
+}
+
+pub(super) fn brokers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(comma_list(deserializer)?.join(",")).filter(|brokers| !brokers.is_empty()))
+}
+
+/// A YAML section whose keys are all commented out is null.
+pub(super) fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// The `config` crate would read `off` as 0, which for a retention means the opposite.
+pub(super) fn whole<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<T, D::Error> {
+    let digits = Value::deserialize(deserializer)?.to_string().trim().replace('_', "");
+    digits.parse().map_err(|_| D::Error::custom("expected a whole number within range, with no unit"))
+}
+
+pub(super) fn some_whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+    whole(deserializer).map(Some)
+}
+
+pub(super) fn millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    whole(deserializer).map(Duration::from_millis)
+}
+
+pub(super) fn millis_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Duration>, D::Error> {
+    let parse = |item: &String| {
+        let not_millis = |_| D::Error::custom(format!("`{item}` is not a number of milliseconds"));
+        item.parse().map(Duration::from_millis).map_err(not_millis)
+    };
+    comma_list(deserializer)?.iter().map(parse).collect()
+}

@@ -1,0 +1,36 @@
+//! Connections to whichever database `DATABASE_URL` names.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::pool::{Connector, SharedConnector};
+use crate::store::Session;
+use crate::{Error, Result, Settings};
+
+/// It connects only when it is used, so that a database which is away can be reported on.
+pub(crate) fn connector(settings: &Settings) -> SharedConnector {
+    Arc::new(ByUrl(settings.clone()))
+}
+
+struct ByUrl(Settings);
+
+impl Connector for ByUrl {
+    fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
+        async {
+            match self.0.database_url()?.split_once("://") {
+                #[cfg(feature = "postgres")]
+                Some(("postgres" | "postgresql", _)) => {
+                    Ok(Box::new(super::postgres::dialer(&self.0)?.dial().await?) as _)
+                }
+                #[cfg(feature = "mysql")]
+                Some(("mysql", _)) => Ok(Box::new(super::mysql::dialer(&self.0)?.dial().await?) as _),
+                _ => Err(Error::settings(
+                    "DATABASE_URL must start with postgres:// or mysql://, and oncebox needs that database's feature",
+                )),
+            }
+        }
+        .boxed()
+    }
+}

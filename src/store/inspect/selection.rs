@@ -1,0 +1,105 @@
+//! Which rows an operator means.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use sha2::{Digest, Sha256};
+
+use crate::names::stored_id;
+use crate::text::{bytes_from_text, tame};
+use crate::{Error, ErrorKind, Result};
+
+/// Picks dead letters, held keys or outbox rows. A row must meet every condition.
+///
+/// ```
+/// oncebox::operator::Selection::all().consumer("billing").error("timed out");
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Selection {
+    pub(crate) ids: Vec<i64>,
+    pub(crate) message_id: Option<String>,
+    pub(crate) consumer: Option<String>,
+    pub(crate) topic: Option<String>,
+    pub(crate) key: Option<Vec<u8>>,
+    pub(crate) error: Option<String>,
+    pub(crate) pattern: Option<String>,
+    pub(crate) since: Option<DateTime<Utc>>,
+    pub(crate) until: Option<DateTime<Utc>>,
+    /// A row may have either the key or the message id.
+    pub(crate) key_or_id: bool,
+}
+
+impl Selection {
+    /// Every row.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// The row with this id. Call it again for more rows.
+    pub fn id(mut self, id: i64) -> Self {
+        self.ids.push(id);
+        self
+    }
+
+    /// The rows of this message.
+    pub fn message_id(self, id: impl AsRef<[u8]>) -> Self {
+        Self { message_id: Some(stored_id(id.as_ref()).into_owned()), ..self }
+    }
+
+    /// The rows of this consumer.
+    pub fn consumer(self, name: &str) -> Self {
+        Self { consumer: Some(tame(name)), ..self }
+    }
+
+    /// The rows of this topic.
+    pub fn topic(self, name: &str) -> Self {
+        Self { topic: Some(tame(name)), ..self }
+    }
+
+    /// The rows with this key, written as reports show it: its text, or `base64:` and its bytes.
+    pub fn key(self, key: &str) -> Result<Self> {
+        let refusal = || Error::new(ErrorKind::Refused, "the key starts with `base64:`, and the rest is not Base64");
+        Ok(Self { key: Some(bytes_from_text(key).ok_or_else(refusal)?), ..self })
+    }
+
+    /// The rows whose last error holds this text, in upper or lower case.
+    pub fn error(self, text: &str) -> Self {
+        Self { error: Some(tame(text)), ..self }
+    }
+
+    /// The dead letters of one [`DeadLetterGroup`](super::dead_letters::DeadLetterGroup).
+    pub fn pattern(self, pattern: &str) -> Self {
+        Self { pattern: Some(tame(pattern)), ..self }
+    }
+
+    /// The rows that were enqueued, were queued or became dead letters at this time or later.
+    pub fn since(self, time: DateTime<Utc>) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// The rows from before this time.
+    pub fn until(self, time: DateTime<Utc>) -> Self {
+        Self { until: Some(time), ..self }
+    }
+}
+
+/// As the audit log keeps it. A key may be personal, so only its digest is shown.
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ids = self.ids.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
+        let parts = [
+            ("id", Some(ids).filter(|ids| !ids.is_empty())),
+            ("message-id", self.message_id.clone()),
+            ("consumer", self.consumer.clone()),
+            ("topic", self.topic.clone()),
+            ("key-sha256", self.key.as_ref().map(|key| hex::encode(Sha256::digest(key)))),
+            ("error", self.error.clone()),
+            ("pattern", self.pattern.clone()),
+            ("since", self.since.map(|time| time.to_rfc3339())),
+            ("until", self.until.map(|time| time.to_rfc3339())),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect();
+        f.write_str(&if parts.is_empty() { "all".to_owned() } else { tame(&parts.join(" ")) })
+    }
+}

@@ -1,0 +1,155 @@
+//! What the page's scripts call. It changes with them, and is no public interface.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use chrono::{DateTime, Utc};
+use oncebox::ErrorKind;
+use oncebox::operator::{Action, Events, Page, Selection};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::Site;
+
+const USUAL_LIMIT: u32 = 50;
+
+type Answer = Result<Response, Refusal>;
+type Shared = State<Arc<Site>>;
+
+pub struct Refusal(pub StatusCode, pub String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl From<oncebox::Error> for Refusal {
+    fn from(error: oncebox::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Refused => StatusCode::BAD_REQUEST,
+            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+/// A misspelt condition would widen a change, so it is refused.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Request {
+    id: Option<i64>,
+    consumer: Option<String>,
+    topic: Option<String>,
+    key: Option<String>,
+    error: Option<String>,
+    pattern: Option<String>,
+    since: Option<DateTime<Utc>>,
+    until: Option<DateTime<Utc>>,
+    #[serde(default)]
+    all: bool,
+    after: Option<i64>,
+    limit: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Change {
+    selection: Request,
+    dry_run: bool,
+}
+
+#[derive(Deserialize)]
+struct Search {
+    q: String,
+}
+
+impl Request {
+    fn selection(&self) -> oncebox::Result<Selection> {
+        let selection = self.id.into_iter().fold(Selection::all(), Selection::id);
+        let selection = self.consumer.as_deref().into_iter().fold(selection, Selection::consumer);
+        let selection = self.topic.as_deref().into_iter().fold(selection, Selection::topic);
+        let selection = self.error.as_deref().into_iter().fold(selection, Selection::error);
+        let selection = self.pattern.as_deref().into_iter().fold(selection, Selection::pattern);
+        let selection = self.since.into_iter().fold(selection, Selection::since);
+        let selection = self.until.into_iter().fold(selection, Selection::until);
+        self.key.as_deref().into_iter().try_fold(selection, Selection::key)
+    }
+
+    fn page(&self) -> Page {
+        self.after.into_iter().fold(Page::first(self.limit.unwrap_or(USUAL_LIMIT)), Page::after)
+    }
+}
+
+pub(super) fn routes() -> Router<Arc<Site>> {
+    let action = |action| post(move |site, body| change(site, action, body));
+    Router::new()
+        .route("/status", get(async |site: Shared| answer(site.operator.status().await?)))
+        .route("/history", get(async |site: Shared| answer(site.history.samples().await)))
+        .route(
+            "/audit",
+            get(async |site: Shared, query: Query<Request>| answer(site.operator.audit(query.page()).await?)),
+        )
+        .route("/trace", get(async |site: Shared, query: Query<Search>| answer(site.operator.trace(&query.q).await?)))
+        .route("/dead-letter-groups", get(dead_letter_groups))
+        .route("/dead-letters", get(dead_letters))
+        .route("/dead-letters/{id}", get(async |site: Shared, Path(id)| found(site.operator.dead_letter(id).await?)))
+        .route("/dead-letters/redrive", action(Action::Redrive))
+        .route("/dead-letters/mark", action(Action::MarkAgain))
+        .route("/dead-letters/discard", action(Action::DiscardDeadLetters))
+        .route("/held", get(held_keys))
+        .route("/held/retry", action(Action::RetryHeld))
+        .route("/held/give-up", action(Action::GiveUpHeld))
+        .route("/outbox", get(stuck_events))
+        .route("/outbox/{id}", get(async |site: Shared, Path(id)| found(site.operator.event(id).await?)))
+        .route("/outbox/retry", action(Action::RetryOutbox))
+        .route("/outbox/discard", action(Action::DiscardOutbox))
+}
+
+fn answer(report: impl Serialize) -> Answer {
+    Ok(Json(report).into_response())
+}
+
+fn found(report: Option<impl Serialize>) -> Answer {
+    answer(report.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "it is not there any more".to_owned()))?)
+}
+
+async fn dead_letter_groups(site: Shared, query: Query<Request>) -> Answer {
+    answer(site.operator.dead_letter_groups(&query.selection()?).await?)
+}
+
+async fn dead_letters(site: Shared, query: Query<Request>) -> Answer {
+    answer(site.operator.dead_letters(&query.selection()?, query.page()).await?)
+}
+
+async fn held_keys(site: Shared, query: Query<Request>) -> Answer {
+    answer(site.operator.held_keys(&query.selection()?, query.page()).await?)
+}
+
+async fn stuck_events(site: Shared, query: Query<Request>) -> Answer {
+    answer(site.operator.events(Events::Stuck, &query.selection()?, query.page()).await?)
+}
+
+/// `Json` insists on its content type, which no other site can send without this server's leave.
+async fn change(
+    State(site): Shared,
+    action: Action,
+    Json(Change { selection: request, dry_run }): Json<Change>,
+) -> Answer {
+    let selection = request.selection()?;
+    if selection == Selection::all() && !request.all {
+        return Err(Refusal(StatusCode::BAD_REQUEST, "the change selects nothing".to_owned()));
+    }
+    let plan = site.operator.plan(action, &selection).await?;
+    let matched = plan.matched();
+    // A task of its own, so that closing the tab does not stop a change half-way.
+    let applying =
+        tokio::spawn(async move { if dry_run { Ok(0) } else { site.operator.apply(&plan, &site.actor, drop).await } });
+    let changed = applying.await.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
+    answer(json!({ "matched": matched, "changed": changed }))
+}

@@ -1,0 +1,50 @@
+//! The web page's face of the operator's API.
+
+mod api;
+mod assets;
+mod guard;
+mod history;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use oncebox::operator::Operator;
+use tokio::net::TcpListener;
+
+use self::guard::Guard;
+use self::history::History;
+use crate::cli::{Stop, Ui};
+
+struct Site {
+    operator: Operator,
+    actor: String,
+    history: History,
+}
+
+pub async fn serve(
+    operator: Operator,
+    actor: String,
+    options: Ui,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), Stop> {
+    let (address, guard) = (options.listen, Arc::new(Guard::new(options).map_err(Stop::Usage)?));
+    // A wrong URL or missing tables are better told here than in the browser.
+    operator.status().await?;
+    let listener = TcpListener::bind(address)
+        .await
+        .map_err(|error| Stop::Error(format!("cannot listen on {address}: {error}")))?;
+    eprintln!("the page is at http://{}/", listener.local_addr()?);
+
+    let site = Arc::new(Site { operator, actor: format!("the page of {actor}"), history: History::default() });
+    let routes = Router::new()
+        .nest("/api", api::routes().layer(from_fn_with_state(guard.clone(), guard::check_token)))
+        .fallback(assets::serve)
+        .layer(from_fn_with_state(guard, guard::check_site))
+        .with_state(site.clone());
+    tokio::select! {
+        served = axum::serve(listener, routes) => Ok(served?),
+        () = site.history.record(&site.operator) => Ok(()),
+        () = shutdown => Ok(()),
+    }
+}

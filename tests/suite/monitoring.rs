@@ -1,0 +1,112 @@
+//! Metrics and probes. A process has one recorder, so these tests scrape real processes.
+
+use std::process::Stdio;
+
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+
+use crate::database;
+use crate::support::process::{child_role, this_test_as};
+use crate::support::proxy::Line;
+use crate::support::script::Probe;
+use crate::support::until;
+use crate::support::world::{World, quick_settings};
+
+async fn get(url: String) -> (u16, String) {
+    let answer = reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.unwrap();
+    (answer.status().as_u16(), answer.text().await.unwrap())
+}
+
+/// Waits until the series of each name add up to its value.
+async fn until_metrics(url: &str, expected: &[(&str, u32)]) {
+    let scrape = async || {
+        let text = get(format!("{url}/metrics")).await.1;
+        let total = |name: &str| {
+            let series = text.lines().filter(|line| line.split([' ', '{']).next() == Some(name));
+            series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap() as u32).reduce(|a, b| a + b)
+        };
+        expected
+            .iter()
+            .map(|&(name, value)| (name, total(name), value))
+            .filter(|(_, found, value)| *found != Some(*value))
+            .collect::<Vec<_>>()
+    };
+    until(scrape, Vec::is_empty).await;
+}
+
+#[tokio::test]
+async fn a_relay_serves_its_metrics_and_is_ready_only_with_both_servers() {
+    let world = World::new().await;
+    let (database, kafka) = (world.database_proxy().await, world.kafka_proxy().await);
+    let mut command = world.command("relay --listen 127.0.0.1:0");
+    command.env("DATABASE_URL", &database.address).env("KAFKA_BROKERS", &kafka.address);
+    command.env("ONCEBOX_OUTBOX__RETRY_BACKOFF_MS", "10").env("ONCEBOX_ALERTS__CHECK_INTERVAL_MS", "100");
+    let relay = crate::support::process::Process::start(&mut command);
+    let url = relay.until_url().await;
+    until_metrics(&url, &[("outbox_events_published", 0), ("outbox_events_dead", 0), ("outbox_queue_pending", 0)])
+        .await;
+
+    world.enqueue(["a/1", "b/1"]).await;
+    world.rows("INSERT INTO oncebox_outbox (topic, message_key) VALUES ('no spaces', 'k'), ('no spaces', 'k')").await;
+    let expected = [
+        ("outbox_events_published", 2),
+        ("outbox_publish_latency_seconds_count", 2),
+        ("outbox_events_failed", 3),
+        ("outbox_events_dead", 1),
+        ("outbox_queue_pending", 1),
+        ("outbox_queue_dead", 1),
+        ("outbox_alerts_undelivered", 0),
+    ];
+    until_metrics(&url, &expected).await;
+    until(async || get(format!("{url}/metrics")).await.1, |text| !text.contains("outbox_queue_oldest_age_seconds 0"))
+        .await;
+
+    let mut promtool = Command::new("promtool")
+        .args(["check", "metrics"])
+        .stdin(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    promtool.stdin.take().unwrap().write_all(get(format!("{url}/metrics")).await.1.as_bytes()).await.unwrap();
+    let remarks = String::from_utf8(promtool.wait_with_output().await.unwrap().stderr).unwrap();
+    assert!(remarks.lines().all(|remark| remark.contains("_total")), "{remarks}");
+
+    for (line, complaint) in [(&database, "database"), (&kafka, "Kafka")] {
+        until(async || get(format!("{url}/readyz")).await, |(status, _)| *status == 200).await;
+        line.set(Line::Cut);
+        until(async || get(format!("{url}/readyz")).await, |(status, text)| *status == 503 && text.contains(complaint))
+            .await;
+        assert_eq!(get(format!("{url}/livez")).await.0, 200);
+        line.set(Line::Open);
+    }
+    relay.terminate().await;
+}
+
+#[tokio::test]
+async fn a_consumer_counts_what_becomes_of_each_message() {
+    if let Some(name) = child_role() {
+        tracing_subscriber::fmt().with_ansi(false).init();
+        let settings =
+            quick_settings().set("consumer.retry-delays-ms", "10,600000").set("alerts.check-interval-ms", 100);
+        let settings = settings.set("consumer.handler-timeout-ms", 600_000).build().unwrap();
+        let consumer = oncebox::Consumer::new(&name, database::pool(&settings).await.unwrap(), &settings);
+        let consumer = Probe::default().attach(consumer, &format!("{name}-steps")).listen(([127, 0, 0, 1], 0).into());
+        consumer.create_topics(1).await.unwrap();
+        return consumer.run(std::future::pending::<()>()).await.unwrap();
+    }
+    let world = World::with_topic(1, &[]).await;
+    world.enqueue(["a/1", "a/1", "b/1 fails-once", "c/1 permanent", "d/1 fails", "e/1 hangs", "e/2"]).await;
+    let consumer = world.start(&mut this_test_as(&world.name));
+    let expected = [
+        ("consumer_messages_handled", 2),
+        ("consumer_messages_duplicate", 1),
+        ("consumer_messages_retried", 3),
+        ("consumer_messages_dead", 1),
+        ("consumer_dead_letters", 1),
+        ("consumer_keys_held", 1),
+        ("consumer_lag", 2),
+        ("consumer_handler_duration_seconds_count", 7),
+        ("outbox_events_published", 11),
+    ];
+    until_metrics(&consumer.until_url().await, &expected).await;
+}
