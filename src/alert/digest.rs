@@ -64,7 +64,7 @@ pub(super) fn text(alerts: &[Alert]) -> String {
     for group in groups.iter().take(MAX_GROUPS) {
         let Group { first, count } = group;
         let more = if *count > 1 { format!(", and {} more like it", count - 1) } else { String::new() };
-        write!(text, "\n\nWhat: {}{more}\nWhy: {}", cut(&first.headline()), cut(&first.detail)).ok();
+        write!(text, "\n\nWhat: {}{more}\nWhy: {}", first.headline(), cut(&first.detail)).ok();
         if let Some(payload) = &first.payload {
             write!(text, "\nPayload: {}", cut(payload)).ok();
         }
@@ -76,7 +76,7 @@ pub(super) fn text(alerts: &[Alert]) -> String {
     }
 }
 
-fn cut(text: &str) -> String {
+pub(super) fn cut(text: &str) -> String {
     text.char_indices().nth(MAX_QUOTED_CHARACTERS).map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 

@@ -148,8 +148,9 @@ impl Alert {
 
     /// What happened, and where.
     fn headline(&self) -> String {
-        let Self { topic, consumer, message_id, .. } = self;
-        let message = format!("message {} of topic {topic}", tame(message_id.as_deref().unwrap_or_default()));
+        let (Self { consumer, message_id, .. }, topic) = (self, digest::cut(&self.topic));
+        let message =
+            format!("message {} of topic {topic}", digest::cut(&tame(message_id.as_deref().unwrap_or_default())));
         let what = match self.kind {
             AlertKind::DeadLetter => format!("{message} is a dead letter"),
             AlertKind::UnmarkedDeadLetter => format!("{message} is a dead letter with no FAIL mark"),

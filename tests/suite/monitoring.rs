@@ -95,8 +95,10 @@ async fn a_consumer_counts_what_becomes_of_each_message() {
         return consumer.run(std::future::pending::<()>()).await.unwrap();
     }
     let world = World::with_topic(1, &[]).await;
-    world.enqueue(["a/1", "a/1", "b/1 fails-once", "c/1 permanent", "d/1 fails", "e/1 hangs", "e/2"]).await;
+    world.enqueue(["a/1", "a/1", "b/1 fails-once", "c/1 permanent", "d/1 fails"]).await;
     let consumer = world.start(&mut this_test_as(&world.name));
+    world.until_committed(5).await;
+    world.enqueue(["e/1 hangs", "e/2"]).await;
     let expected = [
         ("consumer_messages_handled", 2),
         ("consumer_messages_duplicate", 1),
