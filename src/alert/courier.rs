@@ -122,7 +122,9 @@ impl Courier {
             digest::groups(alerts).iter().take(digest::MAX_GROUPS).map(|group| group.first.id).collect();
         for alert in alerts.iter_mut().filter(|alert| shown.contains(&alert.id)) {
             let (rows, id) = match (alert.kind, alert.row_id) {
-                (AlertKind::DeadLetter | AlertKind::UnmarkedDeadLetter, Some(id)) => (dead_letters::ALL, id),
+                (AlertKind::DeadLetter | AlertKind::UnmarkedDeadLetter | AlertKind::PossibleDuplicate, Some(id)) => {
+                    (dead_letters::ALL, id)
+                }
                 (AlertKind::DeadOutboxRow, Some(id)) => (events::UNSENT, id),
                 (AlertKind::HeldKey, Some(id)) => (held::QUEUED, id),
                 _ => continue,

@@ -40,6 +40,8 @@ pub enum AlertKind {
     DeadLetter,
     /// A message is a dead letter, and the FAIL mark could not be made.
     UnmarkedDeadLetter,
+    /// A message is older than the ids that cleanup has removed, and is a dead letter in case it is a duplicate.
+    PossibleDuplicate,
     /// Kafka keeps refusing an outbox row, which is now DEAD.
     DeadOutboxRow,
     /// An event has waited in the outbox for longer than `alerts.backlog-age-ms`.
@@ -54,9 +56,10 @@ pub enum AlertKind {
     Other,
 }
 
-const KINDS: [(AlertKind, &str); 7] = [
+const KINDS: [(AlertKind, &str); 8] = [
     (AlertKind::DeadLetter, "dead-letter"),
     (AlertKind::UnmarkedDeadLetter, "unmarked-dead-letter"),
+    (AlertKind::PossibleDuplicate, "possible-duplicate"),
     (AlertKind::DeadOutboxRow, "dead-outbox-row"),
     (AlertKind::Backlog, "backlog"),
     (AlertKind::HeldKey, "held-key"),
@@ -124,6 +127,14 @@ impl Alert {
                 "see `oncebox dead-letters {look} {shown}`, mend the cause, then run `oncebox dead-letters redrive {changed}`, \
                  with --mark-only if the message is to stay failed"
             ),
+            AlertKind::PossibleDuplicate => format!(
+                "see `oncebox dead-letters {look} --cause=too-old {shown}` and the business record; if it has the effect, \
+                 run `oncebox dead-letters discard --cause=too-old {changed}`, and only if it has not, redrive"
+            ),
+            AlertKind::HeldKey if self.row_id.is_none() => {
+                "it waits behind its dead letter: see `oncebox dead-letters list`, then redrive or discard that"
+                    .to_owned()
+            }
             AlertKind::DeadOutboxRow => {
                 format!(
                     "see `oncebox outbox {look} {shown}`, mend the cause, then run `oncebox outbox retry {changed}`"
@@ -154,6 +165,7 @@ impl Alert {
         let what = match self.kind {
             AlertKind::DeadLetter => format!("{message} is a dead letter"),
             AlertKind::UnmarkedDeadLetter => format!("{message} is a dead letter with no FAIL mark"),
+            AlertKind::PossibleDuplicate => format!("{message} is set aside as a dead letter"),
             AlertKind::DeadOutboxRow => format!("{message} is DEAD in the outbox"),
             AlertKind::Backlog => format!("{message} is the oldest of a backlog in the outbox"),
             AlertKind::HeldKey => format!("{message} holds up its key"),

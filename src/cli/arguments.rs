@@ -92,6 +92,8 @@ pub enum DeadLetters {
     /// Show one, with its payload decoded
     Show(Filter),
     /// Run them again with fresh attempts. Later messages of their keys may have overtaken them
+    ///
+    /// Those with the cause too-old may have taken effect already, and need their id or --cause.
     Redrive {
         #[command(flatten)]
         change: Change,
@@ -198,6 +200,9 @@ pub struct Filter {
     /// The key's text, or base64: and its bytes
     #[arg(long, allow_hyphen_values = true)]
     key: Option<String>,
+    /// A dead letter's, such as too-old
+    #[arg(long, value_name = "NAME")]
+    cause: Option<String>,
     /// A part of the last error, in upper or lower case
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     error: Option<String>,
@@ -264,6 +269,7 @@ impl Filter {
         selection = self.consumer.as_deref().into_iter().fold(selection, Selection::consumer);
         selection = self.topic.as_deref().into_iter().fold(selection, Selection::topic);
         selection = self.error.as_deref().into_iter().fold(selection, Selection::error);
+        selection = self.cause.as_deref().into_iter().fold(selection, Selection::cause);
         selection = self.since.into_iter().fold(selection, Selection::since);
         selection = self.until.into_iter().fold(selection, Selection::until);
         self.key.as_deref().into_iter().try_fold(selection, Selection::key).map_err(|error| error.to_string())

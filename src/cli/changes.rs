@@ -17,6 +17,8 @@ struct Words {
     verb: &'static str,
     done: &'static str,
     noun: &'static str,
+    /// Which rows the action can change.
+    scope: &'static str,
     /// What the operator must know before saying yes.
     consequence: &'static str,
 }
@@ -49,7 +51,15 @@ fn words(action: Action) -> Words {
         ),
         _ => ("erase", "erased", "stored record", "This cannot be undone, and Kafka keeps its own copies."),
     };
-    Words { verb, done, noun, consequence }
+    let scope = match action {
+        Action::Redrive => "a dead letter that still has its payload",
+        Action::MarkAgain => "a dead letter with its payload and no FAIL mark",
+        Action::RetryHeld | Action::GiveUpHeld => "a key's oldest message while it waits for a retry",
+        Action::RetryOutbox | Action::DiscardOutbox => "a row that Kafka has refused",
+        Action::Replay => "a SENT event that is neither erased nor a copy",
+        _ => "a dead letter",
+    };
+    Words { verb, done, noun, scope, consequence }
 }
 
 impl Shell {
@@ -72,11 +82,11 @@ impl Shell {
         consent: &Consent,
         by_id: bool,
     ) -> Result<(), Stop> {
-        let (plan, Words { verb, done, noun, consequence }) =
+        let (plan, Words { verb, done, noun, scope, consequence }) =
             (self.operator.plan(action, selection).await?, words(action));
         let (matched, count) = (plan.matched(), |count| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
         if matched == 0 && by_id {
-            return Err(Stop::NotFound(format!("there is no {noun} to {verb} with that id")));
+            return Err(Stop::NotFound(format!("nothing to {verb}: that id is unknown, or is not that of {scope}")));
         }
         let mut changed = 0;
         if matched > 0 && !consent.dry_run {

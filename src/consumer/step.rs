@@ -168,6 +168,7 @@ impl<C: Send + 'static> Worker<C> {
         let row_id @ Some(_) = queue::bury(db, identity, take, burial).await? else { return Ok(false) };
         let (kind, detail) = match mark_error {
             None => (AlertKind::DeadLetter, cause.explain(error)),
+            Some(_) if cause == Cause::TooOld => (AlertKind::PossibleDuplicate, error.to_owned()),
             Some(why) => (AlertKind::UnmarkedDeadLetter, format!("{} (not marked: {why})", cause.explain(error))),
         };
         let alert = NewAlert {

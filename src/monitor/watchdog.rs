@@ -9,7 +9,7 @@ use super::{Consuming, Roles, meters};
 use crate::kafka::TopicStatistics;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::inspect::{counts, events, held};
-use crate::store::link::Link;
+use crate::store::link::{Link, now_ms};
 use crate::store::{Session, reminders, subscriptions};
 use crate::text::bytes_from_text;
 use crate::{AlertKind, Result, Settings};
@@ -113,10 +113,14 @@ async fn check_held_keys(db: &mut dyn Session, consumer: &str, limit: Duration) 
         return Ok(());
     };
     meters::show_consumer(&status);
-    let seconds = status.oldest_held_seconds.unwrap_or_default();
-    if is_news(db, &format!("held keys {consumer}"), seconds > limit.as_secs_f64()).await?
-        && let Some(head) = held::oldest(db, consumer).await?
-    {
+    let (any_is_old, now) = (status.oldest_held_seconds > Some(limit.as_secs_f64()), now_ms(db).await?);
+    // Apart, so that a key which is parked for good does not hide the others.
+    for behind_dead_letter in [false, true] {
+        let head = if any_is_old { held::oldest(db, consumer, behind_dead_letter).await? } else { None };
+        let seconds = head.as_ref().map_or(0.0, |head| (now - head.held_since.timestamp_millis()) as f64 / 1000.0);
+        let subject = format!("{} keys {consumer}", if behind_dead_letter { "parked" } else { "held" });
+        let is_news = is_news(db, &subject, seconds > limit.as_secs_f64()).await?;
+        let Some(head) = head.filter(|_| is_news) else { continue };
         let error = head.error.as_deref().unwrap_or("it has not run yet");
         let detail = format!(
             "{} keys are held, this one for {seconds:.0} s with {} messages: {error}",
@@ -129,7 +133,7 @@ async fn check_held_keys(db: &mut dyn Session, consumer: &str, limit: Duration) 
             topic: &head.topic,
             message_id: Some(&head.message_id),
             key: key.as_deref(),
-            row_id: Some(head.id),
+            row_id: (!behind_dead_letter).then_some(head.id),
             detail: &detail,
         };
         alerts::raise(db, alert).await?;

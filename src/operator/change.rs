@@ -21,6 +21,9 @@ const BATCH_SIZE: usize = 200;
 pub enum Action {
     /// Runs dead letters again with fresh attempts, in their own consumer only. Later messages of
     /// their keys may have taken effect, unless `consumer.hold-keys` is `after-dead-letter`.
+    ///
+    /// A letter with the cause `too-old` may have taken effect already. This action and the next
+    /// leave it out, unless the selection names it by id, message id, cause or pattern.
     Redrive,
     /// Runs the DLT handler again for dead letters that have no FAIL mark.
     MarkAgain,
@@ -45,13 +48,18 @@ type Change = for<'a> fn(&'a mut dyn Session, &'a [i64]) -> BoxFuture<'a, Result
 
 impl Action {
     /// Its name in the audit log, and the rows that it changes with how it changes them.
-    fn definition(self) -> (&'static str, Vec<(Rows, Change)>) {
+    fn definition(self, selection: &Selection) -> (&'static str, Vec<(Rows, Change)>) {
         let one = |name, rows, change: Change| (name, vec![(rows, change)]);
+        let Selection { ids, message_id, cause, pattern, .. } = selection;
+        let (whole, unmarked) = match ids.is_empty() && [message_id, cause, pattern].iter().all(|name| name.is_none()) {
+            true => (dead_letters::WHOLE_AND_NEW, dead_letters::UNMARKED_AND_NEW),
+            false => (dead_letters::WHOLE, dead_letters::UNMARKED),
+        };
         match self {
-            Self::Redrive => one("dead-letters redrive", dead_letters::WHOLE, |db, ids| {
-                dead_letters::requeue(db, ids, Phase::Run).boxed()
-            }),
-            Self::MarkAgain => one("dead-letters redrive --mark-only", dead_letters::UNMARKED, |db, ids| {
+            Self::Redrive => {
+                one("dead-letters redrive", whole, |db, ids| dead_letters::requeue(db, ids, Phase::Run).boxed())
+            }
+            Self::MarkAgain => one("dead-letters redrive --mark-only", unmarked, |db, ids| {
                 dead_letters::requeue(db, ids, Phase::Fail).boxed()
             }),
             Self::DiscardDeadLetters => {
@@ -96,7 +104,7 @@ impl Operator {
     pub async fn plan(&self, action: Action, selection: &Selection) -> Result<Plan> {
         let (mut link, mut ids) = (self.link(), Vec::new());
         check(&mut link, action, selection).await?;
-        for (rows, _) in action.definition().1 {
+        for (rows, _) in action.definition(selection).1 {
             ids.push(rows.find(&mut link, selection, Order::OldestAfter(0), usize::MAX).await?);
         }
         Ok(Plan { action, selection: selection.clone(), ids })
@@ -107,10 +115,32 @@ impl Operator {
     ///
     /// `progress` gets the size of each batch. After an error the batches so far stand.
     pub async fn apply(&self, plan: &Plan, actor: &str, mut progress: impl FnMut(usize) + Send) -> Result<usize> {
-        let ((name, parts), mut link, mut changed) = (plan.action.definition(), self.link(), 0);
+        let (name, mut link) = (plan.action.definition(&plan.selection).0, self.link());
         let mut recorder = Recorder::new(actor, name, plan.selection.to_string());
         check(&mut link, plan.action, &plan.selection).await?;
-        for (part, ids) in plan.ids.iter().enumerate() {
+        let mut changed = plan.carry_out(&mut link, &mut recorder, &mut progress).await?;
+        // A record that has moved on meanwhile, as by a redrive, has taken its payload along.
+        if plan.action == Action::Forget {
+            while let rest = self.plan(Action::Forget, &plan.selection).await?
+                && rest.matched() > 0
+            {
+                changed += rest.carry_out(&mut link, &mut recorder, &mut progress).await?;
+            }
+        }
+        crate::outbox::wake::signal();
+        Ok(changed)
+    }
+}
+
+impl Plan {
+    async fn carry_out(
+        &self,
+        link: &mut Link,
+        recorder: &mut Recorder,
+        progress: &mut (impl FnMut(usize) + Send),
+    ) -> Result<usize> {
+        let (parts, mut changed) = (self.action.definition(&self.selection).1, 0);
+        for (part, ids) in self.ids.iter().enumerate() {
             let change = parts[part].1;
             for batch in ids.chunks(BATCH_SIZE) {
                 let apply = link.transact_durably(|db| {
@@ -123,9 +153,7 @@ impl Operator {
                 progress(batch.len());
             }
         }
-        crate::outbox::wake::signal();
-        // A record that moved on meanwhile, as by a redrive, has taken its payload along.
-        check(&mut link, plan.action, &plan.selection).await.map(|()| changed)
+        Ok(changed)
     }
 }
 
@@ -140,12 +168,9 @@ async fn check(link: &mut Link, action: Action, selection: &Selection) -> Result
     for (rows, refusal) in [
         (
             events::UNSENT,
-            "the key has unsent rows: wait until they are published, or see `oncebox outbox list --key KEY`",
+            "the key has unsent rows: wait until they are published, or see `oncebox outbox list --state unsent --key KEY`",
         ),
-        (
-            held::QUEUED,
-            "the key has queued messages: wait until they are handled, or see `oncebox held list --key KEY`",
-        ),
+        (held::QUEUED, "the key has queued messages: `oncebox trace KEY` says what they wait for"),
     ] {
         if !rows.find(link, selection, Order::OldestAfter(0), 1).await?.is_empty() {
             return refuse(refusal);

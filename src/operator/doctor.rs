@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{Operator, Status};
 use crate::kafka::{Admin, Retention};
+use crate::names::check_topic_name;
 use crate::store::inspect::events;
 use crate::store::link::check_migrated;
 use crate::store::subscriptions::{self, Subscribed};
@@ -150,9 +151,13 @@ fn check_topics(findings: &mut Findings, stored: &Stored, existing: &HashMap<Str
         findings.add("topics", Severity::Failure, message);
     }
     for topic in stored.unsent_topics.iter().filter(|topic| !existing.contains_key(*topic)) {
-        let message = format!(
-            "`{topic}` does not exist, and the outbox has events for it: create it, then run `oncebox outbox retry`"
-        );
+        let remedy = match check_topic_name("topic", topic) {
+            Ok(()) => format!("create it, then run `oncebox outbox retry --topic={topic}`"),
+            Err(_) => {
+                "no topic can have that name, so find them with `oncebox outbox list` and discard them".to_owned()
+            }
+        };
+        let message = format!("`{topic}` does not exist, and the outbox has events for it: {remedy}");
         findings.add("topics", Severity::Failure, message);
     }
     if findings.0.len() == before {

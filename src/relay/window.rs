@@ -237,7 +237,7 @@ mod tests {
                     let id = self.sent.swap_remove(pick % self.sent.len());
                     match action {
                         5 => self.window.refused(id, String::new()),
-                        6 => self.window.defer(id, pick % 2 == 0),
+                        6 => self.window.defer(id, pick.is_multiple_of(2)),
                         7 => self.window.resend_alone(id),
                         _ => {
                             self.topic.push(id);

@@ -58,7 +58,9 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("alerts.max-delay-ms", alerts.max_delay.as_millis(), 0..=HOUR_MS),
     ];
     ranges.into_iter().try_for_each(|(key, value, range)| check_range(key, value, range))?;
-    outbox.cleanup_schedule()?;
+    if outbox.cleanup_schedule()?.0.find_next_occurrence(&chrono::Utc::now(), false).is_err() {
+        return Err(Error::settings("`outbox.cleanup-cron` names no time that will ever come"));
+    }
     let email = [alerts.smtp_url.is_some(), alerts.email_from.is_some(), !alerts.email_to.is_empty()];
     if email.contains(&true) && email.contains(&false) {
         return Err(Error::settings("email needs all of `alerts.smtp-url`, `alerts.email-from` and `alerts.email-to`"));

@@ -229,6 +229,7 @@ mod tests {
             ("outbox: {batch-size: 4294967297}", "batch-size"),
             ("outbox: {poll-interval-ms: 5s}", "poll-interval-ms"),
             ("outbox: {cleanup-cron: nightly}", "cleanup-cron"),
+            ("outbox: {cleanup-cron: 0 0 3 31 2 *}", "cleanup-cron"),
             ("outbox: {cleanup-time-zone: Mars/Olympus}", "cleanup-time-zone"),
             ("inbox: {cleanup-retention-days: 0}", "inbox.cleanup-retention-days"),
             ("alerts: {smtp-url: 'smtp://mail'}", "alerts.email-to"),

@@ -16,6 +16,8 @@ use serde_json::json;
 use super::Site;
 
 const USUAL_LIMIT: u32 = 50;
+/// Questions that may be open at once, over all tabs.
+const MAX_PLANS: usize = 16;
 
 type Answer = Result<Response, Refusal>;
 type Shared = State<Arc<Site>>;
@@ -59,9 +61,8 @@ struct Request {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Change {
-    selection: Request,
-    dry_run: bool,
+struct Confirmation {
+    plan: String,
 }
 
 #[derive(Deserialize)]
@@ -87,7 +88,7 @@ impl Request {
 }
 
 pub(super) fn routes() -> Router<Arc<Site>> {
-    let action = |action| post(move |site, body| change(site, action, body));
+    let action = |action| post(move |site, body| plan(site, action, body));
     Router::new()
         .route("/status", get(async |site: Shared| answer(site.operator.status().await?)))
         .route("/history", get(async |site: Shared| answer(site.history.samples().await)))
@@ -96,6 +97,7 @@ pub(super) fn routes() -> Router<Arc<Site>> {
             get(async |site: Shared, query: Query<Request>| answer(site.operator.audit(query.page()).await?)),
         )
         .route("/trace", get(async |site: Shared, query: Query<Search>| answer(site.operator.trace(&query.q).await?)))
+        .route("/apply", post(apply))
         .route("/dead-letter-groups", get(dead_letter_groups))
         .route("/dead-letters", get(dead_letters))
         .route("/dead-letters/{id}", get(async |site: Shared, Path(id)| found(site.operator.dead_letter(id).await?)))
@@ -135,21 +137,28 @@ async fn stuck_events(site: Shared, query: Query<Request>) -> Answer {
     answer(site.operator.events(Events::Stuck, &query.selection()?, query.page()).await?)
 }
 
-/// `Json` insists on its content type, which no other site can send without this server's leave.
-async fn change(
-    State(site): Shared,
-    action: Action,
-    Json(Change { selection: request, dry_run }): Json<Change>,
-) -> Answer {
+/// The dry run. `Json` insists on its content type, which no other site can send without this server's leave.
+async fn plan(site: Shared, action: Action, request: Json<Request>) -> Answer {
     let selection = request.selection()?;
     if selection == Selection::all() && !request.all {
         return Err(Refusal(StatusCode::BAD_REQUEST, "the change selects nothing".to_owned()));
     }
-    let plan = site.operator.plan(action, &selection).await?;
+    let (name, plan) = (uuid::Uuid::now_v7().to_string(), site.operator.plan(action, &selection).await?);
+    let (counted, mut plans) = (json!({ "matched": plan.matched(), "plan": name }), site.plans.lock().await);
+    plans.push_front((name, plan));
+    plans.truncate(MAX_PLANS);
+    answer(counted)
+}
+
+/// Changes the rows that the operator was asked about, and none that came since.
+async fn apply(State(site): Shared, confirmation: Json<Confirmation>) -> Answer {
+    let plan =
+        site.plans.lock().await.iter().find(|(name, _)| *name == confirmation.plan).map(|(_, plan)| plan.clone());
+    let plan = plan
+        .ok_or_else(|| Refusal(StatusCode::GONE, "this question is too old: cancel it, and start again".to_owned()))?;
     let matched = plan.matched();
     // A task of its own, so that closing the tab does not stop a change half-way.
-    let applying =
-        tokio::spawn(async move { if dry_run { Ok(0) } else { site.operator.apply(&plan, &site.actor, drop).await } });
+    let applying = tokio::spawn(async move { site.operator.apply(&plan, &site.actor, drop).await });
     let changed = applying.await.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
     answer(json!({ "matched": matched, "changed": changed }))
 }

@@ -5,12 +5,14 @@ mod assets;
 mod guard;
 mod history;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use oncebox::operator::Operator;
+use oncebox::operator::{Operator, Plan};
 use tokio::net::TcpListener;
+use tokio::sync::Mutex;
 
 use self::guard::Guard;
 use self::history::History;
@@ -20,6 +22,8 @@ struct Site {
     operator: Operator,
     actor: String,
     history: History,
+    /// Dry runs that wait for their confirmation, newest first.
+    plans: Mutex<VecDeque<(String, Plan)>>,
 }
 
 pub async fn serve(
@@ -36,7 +40,12 @@ pub async fn serve(
         .map_err(|error| Stop::Error(format!("cannot listen on {address}: {error}")))?;
     eprintln!("the page is at http://{}/", listener.local_addr()?);
 
-    let site = Arc::new(Site { operator, actor: format!("the page of {actor}"), history: History::default() });
+    let site = Arc::new(Site {
+        operator,
+        actor: format!("the page of {actor}"),
+        history: History::default(),
+        plans: Mutex::default(),
+    });
     let routes = Router::new()
         .nest("/api", api::routes().layer(from_fn_with_state(guard.clone(), guard::check_token)))
         .fallback(assets::serve)

@@ -98,8 +98,9 @@ pub fn check(history: &History) -> Vec<Violation> {
                 checker.report(promise, Some(posting.account), format!("{group}: posting {} {what}", posting.id));
             }
         }
-        for id in effects.keys() {
-            checker.report(Promise::Atomic, None, format!("{group}: posting {id} took effect, and never committed"));
+        let strays = outcomes.dead_letters.keys().filter(|id| !checker.places.contains_key(id));
+        for id in effects.keys().chain(strays).collect::<Vec<_>>() {
+            checker.report(Promise::Atomic, None, format!("{group}: posting {id} was consumed, and never committed"));
         }
     }
     for id in &history.charged_by_relay {
@@ -121,7 +122,15 @@ impl<'h> Checker<'h> {
         for Record { id, account, payload, .. } in &history.records {
             if !self.places.contains_key(id) {
                 self.report(Promise::Atomic, Some(*account), format!("posting {id} is published, and never committed"));
-            } else if payloads.insert(*id, &payload[..]).is_none() {
+            } else if let Some(earlier) = payloads.insert(*id, &payload[..]) {
+                if earlier != payload {
+                    self.report(
+                        Promise::Atomic,
+                        Some(*account),
+                        format!("posting {id} is published again with other bytes"),
+                    );
+                }
+            } else {
                 firsts.push(*id);
             }
         }
@@ -155,7 +164,8 @@ impl<'h> Checker<'h> {
             let total = expected.entry(account).or_insert(0);
             *total = (*total * FACTOR + amount) % MODULUS;
         }
-        for (account, total) in &outcomes.balances {
+        for account in expected.keys().chain(outcomes.balances.keys()).collect::<HashSet<_>>() {
+            let total = outcomes.balances.get(account).unwrap_or(&0);
             let expected = expected.get(account).unwrap_or(&0);
             if total != expected {
                 let what = format!("{group}: the balance is {total}, and its effects make {expected}");

@@ -57,12 +57,17 @@ fn a_lost_or_uncommitted_event_is_not_atomic() {
         history.records.retain(|record| record.id != 2)
     });
     assert_breaks(Atomic, "9 is published, and never committed", |history| history.records.push(record(9)));
+    assert_breaks(Atomic, "with other bytes", |history| history.records[2].payload.push(0));
+    assert_breaks(Atomic, "9 was consumed", |history| {
+        history.consumers[0].dead_letters.insert(9, DeadLetter { attempts: 1, payload: Vec::new() });
+    });
     let phantom = Effect { posting: 9, attempt: Some(1) };
-    assert_breaks(Atomic, "9 took effect", |history| history.consumers[1].effects.push(phantom));
+    assert_breaks(Atomic, "9 was consumed", |history| history.consumers[1].effects.push(phantom));
 }
 
 #[test]
 fn two_effects_none_or_an_effect_beside_a_fail_mark_is_not_once() {
+    assert_breaks(Once, "the balance is 0", |history| history.consumers[1].balances.clear());
     for (posting, attempt) in [(1, Some(1)), (1, None), (3, None), (3, Some(1))] {
         let extra = Effect { posting, attempt };
         assert_breaks(Once, &format!("audit: posting {posting} has"), |history| {

@@ -1,7 +1,7 @@
 //! Who may use the page.
 
 use reqwest::Client;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::assert_mentions;
 use crate::support::world::World;
@@ -25,7 +25,7 @@ async fn other_host_names_and_other_sites_are_refused() {
     let front = client.get(&url).send().await.unwrap();
     assert_mentions(front.headers()["content-security-policy"].to_str().unwrap(), &["default-src 'self'"]);
 
-    let change = |selection| json!({ "selection": selection, "dry_run": false }).to_string();
+    let change = |selection: Value| selection.to_string();
     let (all, json) = (change(json!({ "all": true })), "application/json");
     for (header, kind, body, status) in [
         (("origin", &*url), json, &all, 200),
@@ -57,4 +57,22 @@ async fn beyond_loopback_it_needs_a_token_and_then_shows_nothing_without_it() {
         assert_eq!(request.send().await.unwrap().status(), status);
     }
     assert!(!page.terminate().await.contains("s3cret"));
+}
+
+#[tokio::test]
+async fn a_confirmation_changes_only_the_rows_that_were_counted() {
+    let world = World::new().await;
+    let _consumer = world.consume(world.settings()).await;
+    let page = world.start(&mut world.command("ui --listen 127.0.0.1:0"));
+    let (url, client) = (page.until_url().await, Client::builder().no_proxy().build().unwrap());
+    let post = async |path: &str, body: Value| {
+        client.post(format!("{url}/api/{path}")).json(&body).send().await.unwrap().json::<Value>().await.unwrap()
+    };
+    world.enqueue(["a/1 permanent"]).await;
+    world.until_count("oncebox_dead_letter", 1).await;
+    let counted = post("dead-letters/discard", json!({ "key": "a" })).await;
+    world.enqueue(["a/2 permanent"]).await;
+    world.until_count("oncebox_dead_letter", 2).await;
+    assert_eq!(post("apply", json!({ "plan": counted["plan"] })).await["changed"], 1);
+    assert_eq!(world.column("dead-letters list", "message_id").await, ["a/2"]);
 }

@@ -108,6 +108,22 @@ async fn a_key_that_is_held_for_long_alerts_with_its_error() {
 }
 
 #[tokio::test]
+async fn a_key_behind_its_dead_letter_has_its_own_remedy_and_hides_no_other() {
+    let world = World::new().await;
+    let settings = world.settings().set("consumer.retry-delays-ms", 600_000).set("alerts.held-key-age-ms", 200);
+    let settings = settings.set("alerts.check-interval-ms", 50).set("consumer.hold-keys", "after-dead-letter");
+    let _consumer = world.consume(settings).await;
+    for (step, remedy) in [("a/1 permanent", "behind its dead letter"), ("b/1 broken", "oncebox held retry 2")] {
+        world.enqueue([step]).await;
+        until(
+            async || world.probe.until_alerts(1).await,
+            |alerts| alerts.iter().any(|alert| alert.remedy().contains(remedy)),
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn more_partitions_alert_once() {
     let world = World::new().await;
     let settings = world.settings().set("alerts.check-interval-ms", 50);

@@ -41,7 +41,8 @@ async fn three_instances_under_traffic(digits: u32) {
     assert_eq!(world.json("cleanup --dry-run").await, json!({ "archive": expired, "inbox": expired, "alerts": 0 }));
     let clean = async || {
         let output = world.command("cleanup --json").output().await.unwrap();
-        serde_json::from_slice::<serde_json::Value>(&output.stdout).expect(str::from_utf8(&output.stderr).unwrap())
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()
     };
     let (a, b, c, ()) = tokio::join!(clean(), clean(), clean(), world.enqueue(steps(10, 10)));
     let removed = |table: &str| [&a, &b, &c].iter().map(|cleaned| cleaned[table].as_u64().unwrap()).sum::<u64>();
@@ -112,7 +113,10 @@ async fn a_message_from_before_the_horizon_goes_to_an_operator_and_not_to_the_ha
     world.until_count("oncebox_inbox WHERE state = 'DONE'", 1).await;
     assert_eq!(world.rows("SELECT message_id, cause FROM oncebox_dead_letter WHERE NOT marked").await, ["a/1|too-old"]);
     assert_eq!(world.effects().await.len(), 2);
-    world.says("dead-letters redrive a/1").await;
+    for change in ["redrive --all", "redrive --mark-only --all", "redrive --key a"] {
+        assert_eq!(world.json(&format!("dead-letters {change} --yes")).await["matched"], 0);
+    }
+    world.says("dead-letters redrive --cause too-old --yes").await;
     world.until_effects(3).await;
 }
 

@@ -82,3 +82,13 @@ async fn a_forgotten_key_leaves_its_ids_and_nothing_to_replay_or_redrive() {
     assert!(kafka::records(&world.topic).await.iter().all(|record| record.payload().is_some()));
     assert_eq!(world.rows("SELECT count(*) FROM oncebox_inbox").await, ["3"]);
 }
+
+#[tokio::test]
+async fn a_row_that_a_relay_may_be_sending_is_not_discarded() {
+    let world = World::new().await;
+    world.enqueue(["due/1", "waiting/1"]).await;
+    let retry_at = "CASE WHEN id = 1 THEN TIMESTAMP '2020-01-01 00:00:00' ELSE TIMESTAMP '2100-01-01 00:00:00' END";
+    world.rows(&format!("UPDATE oncebox_outbox SET attempts = 1, retry_at = {retry_at}")).await;
+    assert_mentions(world.says("outbox discard --all --yes").await, &["discarded 1 stuck", "1 were running"]);
+    assert_eq!(world.column("outbox list", "message_id").await, ["due/1"]);
+}

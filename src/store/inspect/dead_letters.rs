@@ -20,10 +20,13 @@ pub(crate) const ALL: Rows = Rows {
     time: "created_at",
     consumer: Some("consumer"),
     error: Some("concat_ws(' ', error, mark_error)"),
-    pattern: Some("pattern"),
+    has_causes: true,
 };
 pub(crate) const WHOLE: Rows = Rows { condition: "NOT erased", ..ALL };
 pub(crate) const UNMARKED: Rows = Rows { condition: "NOT erased AND NOT marked", ..ALL };
+/// The same two without the messages that may have taken effect already.
+pub(crate) const WHOLE_AND_NEW: Rows = Rows { condition: "NOT erased AND cause <> 'too-old'", ..ALL };
+pub(crate) const UNMARKED_AND_NEW: Rows = Rows { condition: "NOT erased AND NOT marked AND cause <> 'too-old'", ..ALL };
 
 /// A message that a consumer has given up on.
 #[derive(Debug, Clone, Serialize)]

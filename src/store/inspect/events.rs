@@ -16,7 +16,7 @@ pub(crate) const UNSENT: Rows = Rows {
     time: "enqueued_at",
     consumer: None,
     error: Some("last_error"),
-    pattern: None,
+    has_causes: false,
 };
 pub(crate) const STUCK: Rows = Rows { condition: "attempts > 0", ..UNSENT };
 pub(crate) const SENT: Rows = Rows { noun: "sent events", table: "oncebox_outbox_archive", error: None, ..UNSENT };
@@ -106,9 +106,14 @@ pub(crate) async fn oldest_pending(db: &mut dyn Session) -> Result<Option<Outbox
 
 /// The first refused row that stands before this one in its key.
 pub(crate) async fn blocker_of(db: &mut dyn Session, id: i64) -> Result<Option<i64>> {
-    let select = sql("SELECT min(refused.id) FROM oncebox_outbox o JOIN oncebox_outbox refused
-             ON refused.attempts > 0 AND refused.message_key = o.message_key AND refused.topic = o.topic AND refused.id < o.id
-         WHERE o.id = ?");
+    let (join, indexed) = db
+        .dialect()
+        .pick(("JOIN", "refused.attempts > 0"), ("STRAIGHT_JOIN", "refused.refused_key = crc32(o.message_key)"));
+    let select = sql(format!(
+        "SELECT min(refused.id) FROM oncebox_outbox o {join} oncebox_outbox refused {{by oncebox_outbox_refused}}
+             ON {indexed} AND refused.message_key = o.message_key AND refused.topic = o.topic AND refused.id < o.id
+         WHERE o.id = ?"
+    ));
     Ok(db.value::<Option<i64>>(select.bind(id)).await?.flatten())
 }
 
@@ -126,8 +131,9 @@ pub(crate) async fn retry(db: &mut dyn Session, ids: &[i64]) -> Result<usize> {
     db.execute(update.bind(ids)).await
 }
 
+/// A row whose wait is over may be on its way to Kafka, and is left alone.
 pub(crate) async fn discard(db: &mut dyn Session, ids: &[i64]) -> Result<usize> {
-    let ids = STUCK.lock(db, ids).await?;
+    let ids = Rows { condition: "(state = 'DEAD' OR retry_at > {now})", ..STUCK }.lock(db, ids).await?;
     db.delete_ids(by_id!("oncebox_outbox"), ids).await
 }
 

@@ -22,7 +22,7 @@ pub(crate) const QUEUED: Rows = Rows {
     time: "queued_at",
     consumer: Some("consumer"),
     error: Some("last_error"),
-    pattern: None,
+    has_causes: false,
 };
 pub(crate) const HEADS: Rows = Rows { condition: is_head!(), ..QUEUED };
 pub(crate) const WAITING_HEADS: Rows = Rows { condition: concat!("phase <> 'DEAD' AND ", is_head!()), ..QUEUED };
@@ -87,10 +87,12 @@ pub(crate) async fn head_of(db: &mut dyn Session, id: i64) -> Result<Option<Held
     Ok(read(db, head.as_slice()).await?.pop())
 }
 
-/// The key that this consumer has held for longest.
-pub(crate) async fn oldest(db: &mut dyn Session, consumer: &str) -> Result<Option<HeldKey>> {
-    let select = sql("SELECT seq FROM oncebox_queue WHERE consumer = ? ORDER BY seq LIMIT 1");
-    let head: Option<i64> = db.value(select.bind(consumer)).await?;
+/// The key that this consumer has held for longest, of those behind a dead letter or of the others.
+pub(crate) async fn oldest(db: &mut dyn Session, consumer: &str, behind_dead_letter: bool) -> Result<Option<HeldKey>> {
+    let select =
+        sql(concat!("SELECT seq FROM oncebox_queue t WHERE consumer = ? AND (phase = 'DEAD') = ? AND ", is_head!()));
+    let head: Option<i64> =
+        db.value(select.push(" ORDER BY seq LIMIT 1").bind(consumer).bind(behind_dead_letter)).await?;
     Ok(read(db, head.as_slice()).await?.pop())
 }
 

@@ -20,7 +20,7 @@ pub(crate) struct Rows {
     pub(super) time: &'static str,
     pub(super) consumer: Option<&'static str>,
     pub(super) error: Option<&'static str>,
-    pub(super) pattern: Option<&'static str>,
+    pub(super) has_causes: bool,
 }
 
 pub(crate) const ALERTS: Rows = Rows {
@@ -31,7 +31,7 @@ pub(crate) const ALERTS: Rows = Rows {
     time: "created_at",
     consumer: None,
     error: None,
-    pattern: None,
+    has_causes: false,
 };
 
 #[derive(Clone, Copy)]
@@ -44,7 +44,8 @@ impl Rows {
     /// The table goes by the name `t`. More conditions may be pushed.
     pub(super) fn select<'a>(&self, columns: &str, selection: &'a Selection) -> Result<Statement<'a>> {
         let Self { noun, table, condition, id, time, .. } = self;
-        let Selection { ids, message_id, consumer, topic, key, error, pattern, since, until, key_or_id } = selection;
+        let Selection { ids, message_id, consumer, topic, key, error, cause, pattern, since, until, key_or_id } =
+            selection;
         let mut select = sql(format!("SELECT {columns} FROM {table} t WHERE {condition}"));
         if !ids.is_empty() {
             select = select.push(&format!(" AND {id} {{in}} ?")).bind(ids.clone());
@@ -61,7 +62,8 @@ impl Rows {
         for (name, value, column) in [
             ("topic", topic, Some("topic")),
             ("consumer", consumer, self.consumer),
-            ("pattern", pattern, self.pattern),
+            ("cause", cause, self.has_causes.then_some("cause")),
+            ("pattern", pattern, self.has_causes.then_some("pattern")),
             ("error", error, self.error),
         ] {
             let Some(value) = value else { continue };

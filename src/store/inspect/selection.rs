@@ -23,6 +23,7 @@ pub struct Selection {
     pub(crate) topic: Option<String>,
     pub(crate) key: Option<Vec<u8>>,
     pub(crate) error: Option<String>,
+    pub(crate) cause: Option<String>,
     pub(crate) pattern: Option<String>,
     pub(crate) since: Option<DateTime<Utc>>,
     pub(crate) until: Option<DateTime<Utc>>,
@@ -68,6 +69,11 @@ impl Selection {
         Self { error: Some(tame(text)), ..self }
     }
 
+    /// The dead letters with this cause, such as `retries-exhausted`.
+    pub fn cause(self, name: &str) -> Self {
+        Self { cause: Some(tame(name)), ..self }
+    }
+
     /// The dead letters of one [`DeadLetterGroup`](super::dead_letters::DeadLetterGroup).
     pub fn pattern(self, pattern: &str) -> Self {
         Self { pattern: Some(tame(pattern)), ..self }
@@ -95,6 +101,7 @@ impl fmt::Display for Selection {
             ("topic", self.topic.clone()),
             ("key-sha256", self.key.as_ref().map(|key| hex::encode(Sha256::digest(key)))),
             ("error", self.error.clone()),
+            ("cause", self.cause.clone()),
             ("pattern", self.pattern.clone()),
             ("since", self.since.map(|time| time.to_rfc3339())),
             ("until", self.until.map(|time| time.to_rfc3339())),

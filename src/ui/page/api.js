@@ -17,12 +17,19 @@ const READ_TIMEOUT_MS = 30_000;
 export const get = (path, query = {}) => request(withQuery(path, query));
 
 /**
+ * Counts the rows of a change. The server keeps their ids under the name `plan`.
+ *
  * @param {string} path
  * @param {Selection} selection
- * @param {boolean} dryRun
+ * @returns {Promise<{matched: number, plan: string}>}
+ */
+export const dryRun = (path, selection) => request(path, JSON.stringify(selection));
+
+/**
+ * @param {string} plan
  * @returns {Promise<Outcome>}
  */
-export const post = (path, selection, dryRun) => request(path, JSON.stringify({ selection, dry_run: dryRun }));
+export const apply = (plan) => request("apply", JSON.stringify({ plan }));
 
 /**
  * @param {string} path

@@ -1,6 +1,6 @@
 // Makes a change: a dry run, a question, the change itself and a toast.
 
-import { post } from "./api.js";
+import { apply, dryRun } from "./api.js";
 import { h } from "./dom.js";
 import { counted, number, reason } from "./format.js";
 import { clearToast, toast } from "./toast.js";
@@ -46,12 +46,12 @@ export function changeButton(action, selection, refresh, described = selection) 
  * @returns {Promise<boolean>} Whether the view is now out of date.
  */
 async function change(action, selection, described) {
-  const { matched } = await post(action.path, selection, true);
+  const { matched, plan } = await dryRun(action.path, selection);
   if (matched === 0) {
     toast(`No ${action.noun} matched, so nothing was changed.`, "warn");
     return true;
   }
-  const outcome = await confirmThen(action, matched, described, () => post(action.path, selection, false));
+  const outcome = await confirmThen(action, matched, described, () => apply(plan));
   if (!outcome) return false;
   const done = `${action.done} ${counted(outcome.changed, action.noun)}`;
   if (outcome.changed < outcome.matched) toast(`${done}, of ${number(outcome.matched)} matched.`, "warn");
