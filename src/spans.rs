@@ -94,9 +94,12 @@ pub(crate) fn send(topic: &str, id: &str, headers: &[Header]) -> Option<Span> {
     Some(span).filter(|span| !span.is_disabled())
 }
 
-/// One attempt of a handler or a DLT handler.
+/// One attempt of a handler or a DLT handler. A record with no trace gets no span.
 #[cfg(feature = "kafka")]
 pub(crate) fn process(consumer: &str, id: &str, record: &crate::Record) -> Span {
+    if !propagation::is_traced(&record.headers) {
+        return Span::none();
+    }
     let span = span!(
         "process",
         "consumer",

@@ -125,13 +125,15 @@ impl Tracer {
         let (error, is_last) = headers::failure(&headers);
         let story = self.story(&topic, &row.message_id, row.key.as_deref());
         let is_earlier = |step: &&Step| step.kind == "failed" && step.consumer.as_ref() == Some(&consumer);
-        let (number, next) =
-            (story.steps.iter().filter(is_earlier).count() + 1, if is_last { "the DLT" } else { "a retry through" });
+        let (number, next) = (
+            story.steps.iter().filter(is_earlier).count() + 1,
+            if is_last { "to the DLT" } else { "to the retry topic" },
+        );
         story.add(
             Some(row.enqueued_at),
             "failed",
             Some(&consumer),
-            format!("failure {number}: {error}; next {next} {}", row.topic),
+            format!("failure {number}: {error}; sent {next} {}", row.topic),
         );
         Ok(true)
     }
