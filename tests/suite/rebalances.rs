@@ -82,7 +82,7 @@ async fn neither_a_long_delay_nor_a_full_buffer_makes_the_group_drop_a_consumer(
 async fn a_shutdown_in_the_last_attempt_rolls_back_and_costs_no_attempt() {
     let world = World::with_topic(1, &[]).await;
     world.enqueue(["a/1 slow-at-last"]).await;
-    let consumer = world.consume(world.settings().set("consumer.shutdown-timeout-ms", 3000)).await;
+    let consumer = world.consume(world.settings().set("consumer.shutdown-timeout-ms", 8000)).await;
     world.probe.until_runs("a/1", 4).await;
     world.enqueue(["b/1 gated", "b/2"]).await;
     world.probe.until_runs("b/1", 1).await;

@@ -73,8 +73,11 @@ mod lending {
         fn cancel(&self) -> BoxFuture<'static, ()> {
             let token = self.cancel_token();
             async move {
-                // The request holds nothing but the session's cancel key, which libpq sends in the clear.
-                if let Ok(tls) = super::super::postgres_tls::unverified_tls() {
+                // The request holds only the session's cancel key, which libpq sends in the clear too.
+                // The token refuses that if its connection required TLS, whose set-up is slow.
+                if token.cancel_query(tokio_postgres::NoTls).await.is_err()
+                    && let Ok(tls) = super::super::postgres_tls::unverified_tls()
+                {
                     token.cancel_query(tls).await.ok();
                 }
             }
