@@ -195,7 +195,9 @@ async fn a_topic_that_takes_nothing_for_a_while_does_not_hold_up_the_others() {
     world.rows(&format!("INSERT INTO oncebox_outbox (topic) VALUES ('{healthy}')")).await;
     let _relay =
         world.relay(unforgiving(&world).set("outbox.batch-size", 20).set("kafka.producer.linger-ms", 20)).await;
-    world.until_rows("SELECT topic FROM oncebox_outbox_archive", &[&healthy]).await;
+    world.until_count(&format!("oncebox_outbox_archive WHERE topic = '{healthy}'"), 1).await;
+    // A few records do reach the broker within their millisecond.
+    assert!(world.rows("SELECT id FROM oncebox_outbox").await.len() > 500);
 
     kafka::configure_topic(&world.topic, "message.timestamp.before.max.ms", "3600000").await;
     world.until_outbox_is_empty().await;
