@@ -97,7 +97,7 @@ impl Shell {
         }
         self.out.print(
             &json!({ "matched": matched, "changed": changed, "dry_run": consent.dry_run }),
-            |_| match matched - changed {
+            |_| match matched.saturating_sub(changed) {
                 _ if matched == 0 => format!("there is no {noun} to {verb}"),
                 _ if consent.dry_run => format!("would {verb} {}. {consequence}", count(matched)),
                 0 => format!("{done} {}. {consequence}", count(changed)),
