@@ -33,11 +33,9 @@ mod propagation {
     #[cfg(feature = "kafka")]
     pub(super) fn adopt(span: &Span, headers: &[Header]) {
         let field = |header: &Header| Some((header.name.clone(), str::from_utf8(header.value()?).ok()?.to_owned()));
-        if is_traced(headers) {
-            let fields: HashMap<_, _> =
-                headers.iter().filter(|header| NAMES.contains(&&*header.name)).filter_map(field).collect();
-            span.set_parent(TraceContextPropagator::new().extract(&fields)).ok();
-        }
+        let fields: HashMap<_, _> =
+            headers.iter().filter(|header| NAMES.contains(&&*header.name)).filter_map(field).collect();
+        span.set_parent(TraceContextPropagator::new().extract(&fields)).ok();
     }
 }
 

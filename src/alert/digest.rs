@@ -39,7 +39,7 @@ impl Group<'_> {
         let topic = check_topic_name("topic", topic).ok().map(|()| format!("--topic={topic}"));
         let flags: Vec<_> = consumer.iter().map(|name| format!("--consumer={name}")).chain(topic).collect();
         let selection = if flags.is_empty() { "--all".to_owned() } else { flags.join(" ") };
-        self.first.remedy_for("list", &selection, &selection)
+        self.first.remedy_for("list", &selection)
     }
 }
 

@@ -114,34 +114,32 @@ impl Alert {
     /// What to do about it, with the commands.
     pub fn remedy(&self) -> String {
         let id = self.row_id.unwrap_or_default().to_string();
-        self.remedy_for("show", &id, &id)
+        self.remedy_for("show", &id)
     }
 
-    /// `look` is the command that shows the rows, `shown` what selects them, and `changed` what confirms a change.
-    fn remedy_for(&self, look: &str, shown: &str, changed: &str) -> String {
+    /// `look` is the command that shows the rows, and `rows` what selects them.
+    fn remedy_for(&self, look: &str, rows: &str) -> String {
         match self.kind {
             AlertKind::DeadLetter => format!(
-                "see `oncebox dead-letters {look} {shown}`, mend the cause, then run `oncebox dead-letters redrive {changed}`"
+                "see `oncebox dead-letters {look} {rows}`, mend the cause, then run `oncebox dead-letters redrive {rows}`"
             ),
             AlertKind::UnmarkedDeadLetter => format!(
-                "see `oncebox dead-letters {look} {shown}`, mend the cause, then run `oncebox dead-letters redrive {changed}`, \
+                "see `oncebox dead-letters {look} {rows}`, mend the cause, then run `oncebox dead-letters redrive {rows}`, \
                  with --mark-only if the message is to stay failed"
             ),
             AlertKind::PossibleDuplicate => format!(
-                "see `oncebox dead-letters {look} --cause=too-old {shown}` and the business record; if it has the effect, \
-                 run `oncebox dead-letters discard --cause=too-old {changed}`, and only if it has not, redrive"
+                "see `oncebox dead-letters {look} --cause=too-old {rows}` and the business record; if it has the effect, \
+                 run `oncebox dead-letters discard --cause=too-old {rows}`, and only if it has not, redrive"
             ),
             AlertKind::HeldKey if self.row_id.is_none() => {
                 "it waits behind its dead letter: see `oncebox dead-letters list`, then redrive or discard that"
                     .to_owned()
             }
             AlertKind::DeadOutboxRow => {
-                format!(
-                    "see `oncebox outbox {look} {shown}`, mend the cause, then run `oncebox outbox retry {changed}`"
-                )
+                format!("see `oncebox outbox {look} {rows}`, mend the cause, then run `oncebox outbox retry {rows}`")
             }
             AlertKind::HeldKey => format!(
-                "see `oncebox held list`, then run `oncebox held retry {changed}` or `oncebox held give-up {changed}`"
+                "see `oncebox held list`, then run `oncebox held retry {rows}` or `oncebox held give-up {rows}`"
             ),
             AlertKind::PartitionsChanged => {
                 "check the keys that were busy at the time, each with `oncebox trace KEY`".to_owned()

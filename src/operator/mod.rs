@@ -153,7 +153,7 @@ impl Operator {
         let Some(row) = link.transact(|db| Box::pin(dead_letters::read(db, &ids))).await?.pop() else {
             return Ok(None);
         };
-        self.detail(link, dead_letters::ALL, id, row.erased, row).await
+        self.detail(&mut link, dead_letters::ALL, id, row.erased, row).await
     }
 
     /// Held keys, by the age of their heads.
@@ -180,12 +180,12 @@ impl Operator {
     pub async fn event(&self, id: i64) -> Result<Option<Detail<OutboxRow>>> {
         let (mut link, ids) = (self.link(), [id]);
         if let Some(row) = link.transact(|db| Box::pin(events::read_unsent(db, &ids))).await?.pop()
-            && let Some(detail) = self.detail(self.link(), events::UNSENT, id, false, row).await?
+            && let Some(detail) = self.detail(&mut link, events::UNSENT, id, false, row).await?
         {
             return Ok(Some(detail));
         }
         let Some(row) = link.transact(|db| Box::pin(events::read_sent(db, &ids))).await?.pop() else { return Ok(None) };
-        self.detail(link, events::SENT, id, row.erased, row).await
+        self.detail(&mut link, events::SENT, id, row.erased, row).await
     }
 
     /// The changes that were made, newest first.
@@ -223,7 +223,7 @@ impl Operator {
 
     async fn detail<Row>(
         &self,
-        mut link: Link,
+        link: &mut Link,
         rows: Rows,
         id: i64,
         erased: bool,
