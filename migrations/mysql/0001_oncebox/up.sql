@@ -1,5 +1,7 @@
 -- MySQL commits each of these statements by itself, so each is safe to repeat.
 -- Times are UTC. utf8mb4_0900_bin compares bytes, and unlike utf8mb4_bin keeps trailing spaces.
+-- A time that defaults to utc_timestamp is never NULL. Declared NOT NULL, it would make MySQL 8.0.19
+-- refuse every later ALTER TABLE.
 
 -- Events that wait for Kafka's acknowledgement. Only topic, message_key, payload, message_id,
 -- event_type and headers may be named in an INSERT.
@@ -12,7 +14,7 @@ CREATE TABLE IF NOT EXISTS oncebox_outbox (
     message_id  varchar(256) NOT NULL DEFAULT (uuid()),
     event_type  text,
     headers     json,
-    enqueued_at datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    enqueued_at datetime(6) DEFAULT (utc_timestamp(6)),
     lane        tinyint AS (coalesce(crc32(message_key), crc32(message_id)) % 64) STORED NOT NULL,
     -- Stored, so that a read can budget its bytes without touching the blobs.
     size        bigint AS (coalesce(length(message_key), 0) + coalesce(length(payload), 0)
@@ -40,7 +42,7 @@ CREATE TABLE IF NOT EXISTS oncebox_outbox_archive (
     headers         json,
     enqueued_at     datetime(6) NOT NULL,
     attempts        integer NOT NULL,
-    sent_at         datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    sent_at         datetime(6) DEFAULT (utc_timestamp(6)),
     kafka_partition integer NOT NULL,
     kafka_offset    bigint NOT NULL,
     is_copy         boolean NOT NULL DEFAULT false,
@@ -78,7 +80,7 @@ CREATE TABLE IF NOT EXISTS oncebox_inbox (
     topic      varchar(255) NOT NULL,
     message_id varchar(255) NOT NULL,
     state      varchar(16) NOT NULL, -- QUEUED, DONE, DEAD or DISCARDED
-    updated_at datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    updated_at datetime(6) DEFAULT (utc_timestamp(6)),
     PRIMARY KEY (consumer, topic, message_id)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
 
@@ -95,14 +97,14 @@ CREATE TABLE IF NOT EXISTS oncebox_queue (
     message_key     longblob,
     payload         longblob,
     headers         json NOT NULL,
-    queued_at       datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    queued_at       datetime(6) DEFAULT (utc_timestamp(6)),
     redrive         boolean NOT NULL DEFAULT false,
     phase           varchar(16) NOT NULL, -- RUN, FAIL, or DEAD when a dead letter keeps its key held
     attempts        integer NOT NULL DEFAULT 0, -- failed runs of the handler
     mark_attempts   integer NOT NULL DEFAULT 0, -- failed runs of the DLT handler
     crashes         integer NOT NULL DEFAULT 0, -- takes of this phase that ended with no verdict
     token           varchar(64),
-    due_at          datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    due_at          datetime(6) DEFAULT (utc_timestamp(6)),
     cause           varchar(64),
     last_error      text,
     INDEX oncebox_queue_heads (key_id, seq)
@@ -138,7 +140,7 @@ CREATE TABLE IF NOT EXISTS oncebox_dead_letter (
     key_id          binary(32) NOT NULL,   -- the line that a redrive joins
     queue_seq       bigint,                -- the queue row that keeps its key held, if any
     erased          boolean NOT NULL DEFAULT false,
-    created_at      datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    created_at      datetime(6) DEFAULT (utc_timestamp(6)),
     UNIQUE (consumer, topic, message_id)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
 
@@ -152,8 +154,8 @@ CREATE TABLE IF NOT EXISTS oncebox_alert (
     row_id       bigint,   -- the dead letter, held key or outbox row
     detail       text NOT NULL,
     sent_to      text NOT NULL DEFAULT (''), -- the sinks that have it while others fail
-    created_at   datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
-    due_at       datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    created_at   datetime(6) DEFAULT (utc_timestamp(6)),
+    due_at       datetime(6) DEFAULT (utc_timestamp(6)),
     delivered_at datetime(6),
     INDEX oncebox_alert_undelivered (delivered_at, due_at)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
@@ -191,7 +193,7 @@ CREATE TABLE IF NOT EXISTS oncebox_horizon (
 
 CREATE TABLE IF NOT EXISTS oncebox_audit (
     id         bigint AUTO_INCREMENT PRIMARY KEY,
-    created_at datetime(6) NOT NULL DEFAULT (utc_timestamp(6)),
+    created_at datetime(6) DEFAULT (utc_timestamp(6)),
     actor      text NOT NULL,
     action     varchar(64) NOT NULL,
     selection  text NOT NULL,
