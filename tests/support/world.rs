@@ -132,8 +132,13 @@ impl World {
         self.rows("SELECT what FROM effect ORDER BY seq").await
     }
 
+    /// Waits for as long as new effects keep coming.
     pub async fn until_effects(&self, count: usize) -> Vec<String> {
-        until(async || self.effects().await, |effects| effects.len() >= count).await
+        let mut seen = self.effects().await;
+        while seen.len() < count {
+            seen = until(async || self.effects().await, |effects| effects.len() > seen.len()).await;
+        }
+        seen
     }
 
     /// Waits until the usual consumer has committed this many records of the topic.
