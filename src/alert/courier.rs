@@ -74,7 +74,7 @@ impl Courier {
             }
             self.announced = Some(Instant::now());
         }
-        for audience in self.link.transact(|db| alerts::audiences_with_news(db).boxed()).await? {
+        for audience in self.link.look(|db| alerts::audiences_with_news(db).boxed()).await? {
             if self.audiences.contains(&audience) {
                 let max_delay = Some(self.settings.0.alerts.max_delay).filter(|_| !self.only_logs);
                 let claimed = self.link.transact(|db| claim(db, audience.as_deref(), max_delay).boxed()).await?;

@@ -15,9 +15,10 @@ use crate::outage::Backoff;
 use crate::retry::policy::{self, Setback};
 use crate::retry::topics::Stage;
 use crate::retry::{self, headers};
+use crate::store::admission::{self, Applicant, Standing};
 use crate::store::link::in_time;
-use crate::store::queue::{self, Admission, Phase, Progress};
-use crate::store::transaction::{Durability, begin_for_handler, roll_back};
+use crate::store::queue::{self, Phase, Progress};
+use crate::store::transaction::{Durability, roll_back};
 use crate::store::{Session, horizon};
 use crate::{Cause, Result};
 
@@ -55,46 +56,45 @@ impl<C: Send + 'static> Worker<C> {
             ownership.count_recovered();
             return Ok(Then::Step);
         }
-        let Arrival { record, id, key, .. } = arrival;
-        let envelope = Envelope {
-            consumer: self.name.clone(),
-            id: id.clone(),
-            record: record.clone(),
-            attempt: 1,
-            redrive: false,
-        };
+        let record = &arrival.record;
         // An outside call needs the queue's lease: no transaction is open to keep rivals away.
-        if let Work::Direct(effect) = self.bind(&self.dispatch(record).await?, envelope).map_err(Mishap::Setback)? {
+        if let Work::Direct(effect) = self.first_attempt(arrival).await? {
             let _pass = self.gate.pass(suspicion.must_run_alone).await;
             let mut loan = self.lend().await?;
-            let (db, identity) = (loan.session(), self.identity(record, id));
-            let admission = in_time(async {
-                begin_for_handler(db, self.settings.handler_timeout).await?;
-                let mut admission = queue::admit(db, identity, key).await?;
-                if admission == Admission::Free && horizon::hides(db, identity, record.enqueued_at()).await? {
-                    admission = Admission::Held;
-                }
-                if admission != Admission::Free {
+            let (db, applicant) = (loan.session(), self.applicant(arrival));
+            let standing = in_time(async {
+                let standing = admission::admit(db, applicant, self.settings.handler_timeout).await?;
+                if standing != Standing::Free {
                     roll_back(db).await?;
                 }
-                Ok(admission)
+                Ok(standing)
             });
-            match admission.await? {
-                Admission::Free => {
-                    self.apply(&Run::new(identity, record), loan, effect, suspicion).await?;
+            match standing.await? {
+                Standing::Free => {
+                    self.apply(&Run::new(applicant.identity, record), loan, effect, suspicion).await?;
                     self.measure(&record.topic, |meters| meters.handled.increment(1));
                     return Ok(Then::Rest);
                 }
-                Admission::Duplicate => {
+                Standing::Duplicate => {
                     self.note_duplicate(arrival);
                     return Ok(Then::Rest);
                 }
-                Admission::Held => {}
+                Standing::Held => {}
             }
         }
         // The key's head may just have left, so the key needs a step even if it was held.
         self.queue_waiting(arrival).await?;
         Ok(Then::StepHeld)
+    }
+
+    pub(super) async fn first_attempt(&self, Arrival { record, id, .. }: &Arrival) -> Result<Work<C>, Mishap> {
+        let (consumer, dispatch) = (self.name.clone(), self.dispatch(record).await?);
+        let envelope = Envelope { consumer, id: id.clone(), record: record.clone(), attempt: 1, redrive: false };
+        self.bind(&dispatch, envelope).map_err(Mishap::Setback)
+    }
+
+    pub(super) fn applicant<'a>(&'a self, Arrival { record, id, key, .. }: &'a Arrival) -> Applicant<'a> {
+        Applicant { identity: self.identity(record, id), key, enqueued_at: record.enqueued_at() }
     }
 
     /// Queues records of one line together. Returns `false` if their partition is no longer ours.
@@ -136,7 +136,7 @@ impl<C: Send + 'static> Worker<C> {
     }
 
     /// A retry or DLT record is expected to be known.
-    fn note_duplicate(&self, Arrival { record, id, stage, .. }: &Arrival) {
+    pub(super) fn note_duplicate(&self, Arrival { record, id, stage, .. }: &Arrival) {
         if *stage == Stage::Source {
             tracing::debug!(topic = record.topic, id, "dropped a duplicate");
             self.measure(&record.topic, |meters| meters.duplicate.increment(1));

@@ -20,6 +20,8 @@ use crate::{Record, Result};
 pub(super) struct Admission {
     pub arrival: Arrival,
     pub ownership: Arc<Ownership>,
+    /// It must not join a batch.
+    pub is_set_apart: bool,
     ticket: Ticket,
 }
 
@@ -74,6 +76,7 @@ impl Assignments {
         let admission = Admission {
             ticket: assignment.watermark.begin(record.offset),
             ownership: assignment.ownership.clone(),
+            is_set_apart: *stage != Stage::Source,
             arrival: self.registrar.register(record, source, *stage),
         };
         let Some(wait) = wait.filter(|wait| !wait.is_zero() || !assignment.early.is_empty()) else {

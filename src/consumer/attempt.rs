@@ -69,7 +69,7 @@ impl<'a> Run<'a> {
     }
 }
 
-enum Fault {
+pub(super) enum Fault {
     Complaint(Complaint),
     Panic(String),
     Timeout,
@@ -84,15 +84,14 @@ impl<C: Send + 'static> Worker<C> {
         run: &Run<'_>,
         call: impl Future<Output = Result<T, Complaint>>,
     ) -> Result<T, Mishap> {
-        match self.guard(call.instrument(run.span.clone())).await {
+        match self.guard(self.settings.handler_timeout, call.instrument(run.span.clone())).await {
             Ok(value) => Ok(value),
             Err(Fault::Timeout) => Err(run.failed(self.timed_out("the call"))),
             Err(fault) => Err(run.failed(self.judge(fault, Instant::now(), &mut Suspicion::default()).await)),
         }
     }
 
-    /// Runs `effect` in the loan's open transaction, and commits. After a mishap the transaction
-    /// is rolled back, or is left open so that the pool closes the connection.
+    /// Runs `effect` in the loan's open transaction, and commits.
     pub(super) async fn apply(
         &self,
         run: &Run<'_>,
@@ -101,35 +100,31 @@ impl<C: Send + 'static> Worker<C> {
         suspicion: &mut Suspicion,
     ) -> Result<(), Mishap> {
         let began = Instant::now();
-        let ran = self.guard(async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
-        self.measure(run.topic, |meters| meters.handler_time.record(began.elapsed()));
-        let db = loan.session();
-        let fault = match ran {
-            Ok(()) => match in_time(commit_after_handler(db)).await {
+        let fault = match self.run_effect(run, &mut *loan, effect, self.settings.handler_timeout).await {
+            Ok(()) => match commit(&mut *loan).await {
                 Ok(()) => return Ok(()),
-                Err(error) if error.is_temporary() => Fault::Broken(error),
-                Err(error) => Fault::Complaint(Complaint { verdict: Verdict::Retry, error: error.to_string() }),
+                Err(fault) => fault,
             },
             Err(fault) => fault,
         };
-        let fault = match fault {
-            // Users' errors are opaque. Whether the connection still answers says what this one is.
-            Fault::Complaint(complaint) => match in_time(roll_back(db)).await {
-                Ok(()) => Fault::Complaint(complaint),
-                Err(_) => Fault::Broken(Error::new(ErrorKind::Unavailable, complaint.error)),
-            },
-            Fault::Broken(error) => Fault::Broken(error),
-            cut_short => {
-                timeout(CANCEL_TIMEOUT, loan.cancel()).await.ok();
-                cut_short
-            }
-        };
-        drop(loan);
-        Err(run.failed(self.judge(fault, began, suspicion).await))
+        Err(run.failed(self.judge(abandon(loan, fault).await, began, suspicion).await))
     }
 
-    async fn guard<T>(&self, run: impl Future<Output = Result<T, Complaint>>) -> Result<T, Fault> {
-        let run = timeout(self.settings.handler_timeout, AssertUnwindSafe(run).catch_unwind());
+    pub(super) async fn run_effect(
+        &self,
+        run: &Run<'_>,
+        loan: &mut dyn Loan<C>,
+        effect: Effect<C>,
+        limit: Duration,
+    ) -> Result<(), Fault> {
+        let began = Instant::now();
+        let ran = self.guard(limit, async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
+        self.measure(run.topic, |meters| meters.handler_time.record(began.elapsed()));
+        ran
+    }
+
+    async fn guard<T>(&self, limit: Duration, run: impl Future<Output = Result<T, Complaint>>) -> Result<T, Fault> {
+        let run = timeout(limit, AssertUnwindSafe(run).catch_unwind());
         match self.abort.run_until_cancelled(run).await {
             Some(Ok(Ok(answer))) => answer.map_err(Fault::Complaint),
             Some(Ok(Err(panic))) => Err(Fault::Panic(panic_text("the handler", &*panic))),
@@ -180,6 +175,29 @@ impl<C: Send + 'static> Worker<C> {
         let error =
             format!("{what} timed out after {:?} (`consumer.handler-timeout-ms`)", self.settings.handler_timeout);
         Mishap::Setback(Setback::Passing { error, wait: None })
+    }
+}
+
+pub(super) async fn commit<C>(loan: &mut dyn Loan<C>) -> Result<(), Fault> {
+    in_time(commit_after_handler(loan.session())).await.map_err(|error| match error.is_temporary() {
+        true => Fault::Broken(error),
+        false => Fault::Complaint(Complaint { verdict: Verdict::Retry, error: error.to_string() }),
+    })
+}
+
+/// Rolls the transaction back, or leaves it open so that the pool closes the connection.
+pub(super) async fn abandon<C>(mut loan: Box<dyn Loan<C>>, fault: Fault) -> Fault {
+    match fault {
+        // Users' errors are opaque. Whether the connection still answers says what this one is.
+        Fault::Complaint(complaint) => match in_time(roll_back(loan.session())).await {
+            Ok(()) => Fault::Complaint(complaint),
+            Err(_) => Fault::Broken(Error::new(ErrorKind::Unavailable, complaint.error)),
+        },
+        Fault::Broken(error) => Fault::Broken(error),
+        cut_short => {
+            timeout(CANCEL_TIMEOUT, loan.session().cancel()).await.ok();
+            cut_short
+        }
     }
 }
 

@@ -11,7 +11,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 use tokio_util::time::DelayQueue;
 
 use super::assignments::{Admission, Assignments};
-use super::schedule::{Job, Schedule};
+use super::batch::Share;
+use super::schedule::{Job, Limits, Schedule};
 use super::worker::{Then, Worker};
 use crate::Result;
 use crate::kafka::{Event, Subscription};
@@ -28,6 +29,7 @@ const MAX_TIMERS: usize = 10_000;
 enum Ended {
     /// Of one line and one assignment. `None` means that they were given up.
     Admissions(Vec<Admission>, Option<Then>),
+    Batch(Vec<Share>),
     Step(KeyId, Then),
 }
 
@@ -55,10 +57,10 @@ impl<C: Send + 'static> Intake<C> {
         revoked: mpsc::UnboundedSender<i64>,
     ) -> Self {
         Self {
+            schedule: Schedule::new(Limits::new(&worker.settings)),
             worker,
             subscription,
             assignments,
-            schedule: Schedule::default(),
             running: JoinSet::new(),
             timers: DelayQueue::new(),
             timed: HashSet::new(),
@@ -158,14 +160,19 @@ impl<C: Send + 'static> Intake<C> {
     }
 
     fn start_jobs(&mut self) {
-        while self.running.len() < self.worker.settings.concurrency as usize
-            && let Some(job) = self.schedule.start_next()
+        while let free_places @ 1.. = self.worker.settings.concurrency as usize - self.running.len()
+            && let Some(job) = self.schedule.start_next(free_places, |admission| !admission.is_set_apart)
         {
             let worker = self.worker.clone();
             match job {
-                Job::Admit(admission) => self.running.spawn(async move {
+                Job::Admit(_, admission) => self.running.spawn(async move {
                     let then = worker.admit(&admission.arrival, &admission.ownership).await;
                     Ended::Admissions(vec![admission], then)
+                }),
+                Job::Batch(lines) => self.running.spawn(async move {
+                    let mut shares: Vec<_> = lines.into_iter().map(Share::new).collect();
+                    worker.admit_together(&mut shares).await;
+                    Ended::Batch(shares)
                 }),
                 Job::Queue(admissions) => self.running.spawn(async move {
                     let arrivals: Vec<_> = admissions.iter().map(|admission| &admission.arrival).collect();
@@ -181,8 +188,7 @@ impl<C: Send + 'static> Intake<C> {
         let (key, then) = match ended {
             Ended::Admissions(admissions, then) => {
                 let Admission { arrival, ownership, .. } = &admissions[0];
-                let bytes = admissions.iter().map(|admission| admission.arrival.record.size()).sum();
-                self.schedule.admissions_ended(arrival.line, admissions.len(), bytes, |next| {
+                self.schedule.admissions_ended(arrival.line, admissions.len(), size_of_all(&admissions), |next| {
                     then == Some(Then::StepHeld)
                         && next.arrival.key == arrival.key
                         && Arc::ptr_eq(&next.ownership, ownership)
@@ -190,6 +196,15 @@ impl<C: Send + 'static> Intake<C> {
                 let Some(then) = then else { return };
                 admissions.iter().for_each(|admission| self.assignments.finish(admission));
                 (arrival.key, then)
+            }
+            Ended::Batch(shares) => {
+                for Share { mut admissions, kept } in shares {
+                    let line = admissions[0].arrival.line;
+                    self.schedule.put_back(line, admissions.split_off(kept));
+                    self.schedule.admissions_ended(line, kept, size_of_all(&admissions), |_| false);
+                    admissions.iter().for_each(|admission| self.assignments.finish(admission));
+                }
+                return;
             }
             Ended::Step(key, then) => {
                 self.schedule.step_ended(key);
@@ -207,4 +222,8 @@ impl<C: Send + 'static> Intake<C> {
             Then::StepIn(_) | Then::Rest => {}
         }
     }
+}
+
+fn size_of_all(admissions: &[Admission]) -> usize {
+    admissions.iter().map(|admission| admission.arrival.record.size()).sum()
 }

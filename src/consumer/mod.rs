@@ -1,12 +1,13 @@
 //! The consumer loop: from a Kafka record to one effect, or to a FAIL mark and an alert.
 //!
-//! `intake` reads records and runs two kinds of job: `admit` for a record, and `step` for a key
-//! with queued messages. Both run users' functions through `attempt`.
+//! `intake` reads records and runs jobs: `admit` for a record, `batch` for several, and `step` for a
+//! key with queued messages. All run users' functions through `attempt`.
 
 mod admit;
 mod arrival;
 mod assignments;
 mod attempt;
+mod batch;
 mod decoder;
 mod dispatch;
 mod gate;

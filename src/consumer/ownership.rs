@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicIsize, Ordering};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::schedule::MAX_JOBS;
+use super::schedule::Limits;
 use super::worker::Worker;
 use crate::Result;
 use crate::kafka::Partition;
@@ -57,6 +57,6 @@ impl Ownership {
             return Ok(AtomicIsize::new(0));
         }
         tracing::debug!(%topic, partition = number, "the last owner did not stop cleanly, so the next records go through the queue");
-        Ok(AtomicIsize::new(MAX_JOBS.cast_signed()))
+        Ok(AtomicIsize::new(Limits::new(&worker.settings).jobs.cast_signed()))
     }
 }

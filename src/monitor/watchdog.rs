@@ -1,7 +1,7 @@
 //! Keeps the gauges up to date, and raises the alerts that no single message causes.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 
@@ -16,6 +16,9 @@ use crate::{AlertKind, Result, Settings};
 
 /// How often an alert is repeated while its cause lasts.
 const REMIND_AFTER: Duration = Duration::from_secs(3600);
+/// Counting a large backlog must not take the time that would drain it.
+const REST_FACTOR: u32 = 50;
+const LONGEST_REST_INTERVALS: u32 = 6;
 
 pub(super) struct Watchdog {
     link: Link,
@@ -32,10 +35,12 @@ impl Watchdog {
 
     pub(super) async fn run(mut self) {
         loop {
-            if let Err(error) = self.check().await {
-                tracing::debug!("the gauges wait for the database: {error}");
+            let (began, mut rest) = (Instant::now(), self.settings.0.alerts.check_interval);
+            match self.check().await {
+                Ok(()) => rest = (began.elapsed() * REST_FACTOR).clamp(rest, rest * LONGEST_REST_INTERVALS),
+                Err(error) => tracing::debug!("the gauges wait for the database: {error}"),
             }
-            tokio::time::sleep(self.settings.0.alerts.check_interval).await;
+            tokio::time::sleep(rest).await;
         }
     }
 

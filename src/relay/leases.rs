@@ -25,7 +25,7 @@ pub(super) struct Load {
     pub in_flight: u32,
     pub published: i64,
     pub busy_lanes: Vec<Lane>,
-    /// Kafka has not answered for a whole lease, so a relay that can reach it should take over.
+    /// Nothing was sent or settled for a whole lease, so a relay that can do better should take over.
     pub stalled: bool,
 }
 

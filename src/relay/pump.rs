@@ -1,5 +1,5 @@
-//! The relay's loop. Each round settles and reads in short transactions, while the rows of
-//! earlier rounds are on their way to Kafka.
+//! The relay's loop. Each round reads in one short statement, while the rows of earlier rounds are
+//! on their way to Kafka and those before them are being settled.
 
 use std::time::Duration;
 
@@ -7,10 +7,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::charges::Charges;
+use super::floor::Floor;
 use super::leases::{Leases, Load};
 use super::pace;
 use super::sender::Sender;
-use super::settle::Unsettled;
+use super::window::{Refusal, Round};
 use crate::kafka::Statistics;
 use crate::outage::{Backoff, OutageLog};
 use crate::outbox::wake;
@@ -20,50 +22,62 @@ use crate::store::pool::SharedConnector;
 use crate::store::{lanes, pending};
 use crate::{Result, Settings};
 
-/// How long verdicts may gather while the window is too full for a read.
-const SETTLE_INTERVAL: Duration = Duration::from_millis(100);
+/// How long refusals may gather while the window is too full for a read.
+const CHARGE_INTERVAL: Duration = Duration::from_millis(100);
+/// A proof for the floor reads all of the server's locks.
+const PROOF_INTERVAL: Duration = Duration::from_millis(50);
+/// A read from the head finds the rows that no proof foresees, such as restored ones.
+const RESCAN_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct Pump {
     settings: OutboxSettings,
+    connector: SharedConnector,
     link: Link,
     leases: Leases,
     sender: Sender,
-    unsettled: Unsettled,
+    charges: Charges,
+    floor: Floor,
     enqueued: watch::Receiver<()>,
     last_round: Instant,
     last_activity: Instant,
+    next_proof: Instant,
+    next_rescan: Instant,
     backlog: bool,
 }
 
 impl Pump {
     pub(crate) fn new(connector: &SharedConnector, settings: &Settings, statistics: Statistics) -> Result<Self> {
+        let now = Instant::now();
         Ok(Self {
             settings: settings.0.outbox.clone(),
+            connector: connector.clone(),
             link: Link::new(connector),
             leases: Leases::new(settings.0.outbox.lease),
             sender: Sender::new(settings, statistics)?,
-            unsettled: Unsettled::default(),
+            charges: Charges::default(),
+            floor: Floor::default(),
             enqueued: wake::subscribe(),
-            last_round: Instant::now(),
-            last_activity: Instant::now(),
+            last_round: now,
+            last_activity: now,
+            next_proof: now,
+            next_rescan: now + RESCAN_INTERVAL,
             backlog: false,
         })
     }
 
     /// After `stop`, Kafka has `grace` to answer for the rows in flight.
     pub(crate) async fn run(mut self, stop: CancellationToken, grace: Duration) {
-        let (log, mut backoff) = (OutageLog::default(), Backoff::default());
         tracing::info!(relay = self.leases.id, "relay started");
-        while stop.run_until_cancelled(self.until_round_is_due()).await.is_some() {
-            match self.round().await {
-                Ok(()) => backoff.reset(),
-                Err(error) => {
-                    log.report(&error);
-                    stop.run_until_cancelled(self.sender.beside(sleep(backoff.next_wait()))).await;
-                }
-            }
-        }
-        match self.leave(grace).await {
+        let (unsettled, landed) = (self.sender.unsettled.clone(), CancellationToken::new());
+        let settling = unsettled.settle(Link::new(&self.connector), &landed);
+        let pumping = async {
+            self.pump(&stop).await;
+            // Rows without an answer stay pending, for the next relay.
+            timeout(grace, self.land()).await.ok();
+            landed.cancel();
+        };
+        let (settled, ()) = tokio::join!(settling, pumping);
+        match async { settled.map(|()| self.leave())?.await }.await {
             Ok(()) => tracing::info!(relay = self.leases.id, "relay stopped"),
             Err(error) => tracing::warn!(
                 relay = self.leases.id,
@@ -72,8 +86,23 @@ impl Pump {
         }
     }
 
+    async fn pump(&mut self, stop: &CancellationToken) {
+        let (log, mut backoff) = (OutageLog::default(), Backoff::default());
+        while stop.run_until_cancelled(self.until_round_is_due()).await.is_some() {
+            match self.round().await {
+                Ok(()) => backoff.reset(),
+                Err(error) => {
+                    log.report(&error);
+                    // A database that crashed may have forgotten its last commits.
+                    self.floor = Floor::default();
+                    stop.run_until_cancelled(self.sender.beside(sleep(backoff.next_wait()))).await;
+                }
+            }
+        }
+    }
+
     fn can_read(&self) -> bool {
-        self.sender.has_room() && !self.leases.lanes.is_empty()
+        self.sender.has_room() && self.sender.unsettled.has_room() && !self.leases.lanes.is_empty()
     }
 
     fn round_is_due(&self) -> Instant {
@@ -81,11 +110,12 @@ impl Pump {
         let read = self
             .can_read()
             .then(|| if self.backlog { Duration::ZERO } else { pace::poll_wait(quiet_for, &self.settings) });
-        let settle = self.sender.window.has_verdicts().then_some(SETTLE_INTERVAL);
-        read.into_iter().chain(settle).map(|wait| self.last_round + wait).fold(self.leases.due, Instant::min)
+        let charge = self.sender.window.has_refusals().then_some(CHARGE_INTERVAL);
+        read.into_iter().chain(charge).map(|wait| self.last_round + wait).fold(self.leases.due, Instant::min)
     }
 
     async fn until_round_is_due(&mut self) {
+        let unsettled = self.sender.unsettled.clone();
         loop {
             let due = self.round_is_due();
             if due <= Instant::now() {
@@ -94,6 +124,7 @@ impl Pump {
             tokio::select! {
                 () = sleep_until(due) => {}
                 () = self.sender.advance() => {}
+                () = unsettled.until_room(), if !unsettled.has_room() => {}
                 // Once for each round is enough, however fast the service enqueues.
                 _ = self.enqueued.changed(), if self.last_activity <= self.last_round => self.last_activity = Instant::now(),
             }
@@ -101,51 +132,65 @@ impl Pump {
     }
 
     async fn round(&mut self) -> Result<()> {
-        let busy_lanes = (self.leases.due <= Instant::now()).then(|| self.sender.window.busy_lanes());
         let can_read = self.can_read();
-        let (verdicts, loaded) = self.sender.window.start_round();
-        self.unsettled.add(verdicts);
-        let Self { settings, link, leases, sender, unsettled, .. } = self;
-        let read = pending::Read {
-            lanes: &leases.lanes,
-            loaded,
-            left_out_topics: sender.window.sidelined_topics(),
-            max_rows: settings.batch_size,
-            max_bytes: settings.batch_bytes,
-            hold_key_behind_dead: settings.hold_key_behind_dead,
-        };
-        let dead = sender.meters.dead.clone();
-        let exchange = async {
-            // Apart, since a relay that froze while a large answer was on its way would keep its locks.
-            unsettled.write(link, &leases.id, settings, &dead).await?;
-            if can_read { link.transact(|db| Box::pin(pending::read(db, read))).await } else { Ok(Vec::new()) }
-        };
-        let rows = sender.beside(exchange).await?;
-
-        self.last_round = Instant::now();
+        let Round { refusals, mut loaded, left_out_topics, must_look_back } = self.sender.window.start_round();
+        if must_look_back || self.next_rescan <= Instant::now() {
+            self.floor.rewind();
+            self.next_rescan = Instant::now() + RESCAN_INTERVAL;
+        }
+        self.write_charges(refusals).await?;
         if can_read {
-            let bytes: i64 = rows.iter().map(|row| row.size).sum();
-            self.backlog = rows.len() == self.settings.batch_size as usize || bytes >= self.settings.batch_bytes.into();
+            loaded.extend(self.sender.unsettled.each(|receipt| receipt.id));
+            self.read(loaded, left_out_topics).await?;
         }
-        if !rows.is_empty() {
-            self.last_activity = self.last_round;
+        self.last_round = Instant::now();
+        if self.floor.wants_proof() && self.next_proof <= self.last_round {
+            self.floor.note_writers(self.sender.beside(self.link.look(|db| Box::pin(pending::writers(db)))).await?);
+            self.next_proof = Instant::now() + PROOF_INTERVAL;
         }
-        self.sender.load(rows);
-        match busy_lanes {
-            Some(busy_lanes) => self.renew_leases(busy_lanes).await,
-            None => Ok(()),
-        }
+        if self.leases.due <= Instant::now() { self.renew_leases().await } else { Ok(()) }
     }
 
-    /// `busy_lanes` had unsettled rows before the last round; it may have loaded more.
-    async fn renew_leases(&mut self, mut busy_lanes: Vec<lanes::Lane>) -> Result<()> {
+    async fn write_charges(&mut self, refusals: Vec<Refusal>) -> Result<()> {
+        self.charges.add(refusals);
+        let dead = self.sender.meters.dead.clone();
+        self.sender.beside(self.charges.write(&mut self.link, &self.leases.id, &self.settings, &dead)).await
+    }
+
+    async fn read(&mut self, mut loaded: Vec<i64>, left_out_topics: Vec<String>) -> Result<()> {
+        let (floor, OutboxSettings { batch_size, batch_bytes, hold_key_behind_dead, .. }) =
+            (self.floor.id(), &self.settings);
+        loaded.retain(|&id| id > floor);
+        let read = pending::Read {
+            floor,
+            lanes: &self.leases.lanes,
+            loaded,
+            left_out_topics,
+            max_rows: *batch_size,
+            max_bytes: *batch_bytes,
+            hold_key_behind_dead: *hold_key_behind_dead,
+        };
+        let (rows, survey) = self.sender.beside(self.link.look(|db| Box::pin(pending::read(db, read)))).await?;
+        let bytes: i64 = rows.iter().map(|row| row.size).sum();
+        self.backlog = rows.len() == *batch_size as usize || bytes >= (*batch_bytes).into();
+        let (first, cut_at) = (rows.first().map(|row| row.id), rows.last().map(|row| row.id).filter(|_| self.backlog));
+        if survey.is_some_and(|survey| !self.floor.note_read(survey, first, cut_at)) {
+            self.backlog = true;
+        } else if !rows.is_empty() {
+            self.last_activity = Instant::now();
+            self.sender.load(rows);
+        }
+        Ok(())
+    }
+
+    async fn renew_leases(&mut self) -> Result<()> {
+        let Sender { window, unsettled, published, .. } = &self.sender;
         let before = self.leases.lanes.clone();
-        busy_lanes.extend(self.sender.window.busy_lanes());
         let load = Load {
-            in_flight: self.sender.window.in_flight() as u32,
-            published: self.sender.published,
-            busy_lanes,
-            stalled: self.sender.stalled_for() > self.settings.lease,
+            in_flight: window.in_flight() as u32,
+            published: *published,
+            busy_lanes: window.busy_lanes().chain(unsettled.each(|receipt| receipt.lane)).collect(),
+            stalled: self.sender.stalled_for().max(unsettled.stalled_for()) > self.settings.lease,
         };
         self.sender.beside(self.leases.renew(&mut self.link, load)).await?;
         if self.leases.lanes != before {
@@ -156,17 +201,16 @@ impl Pump {
         Ok(())
     }
 
-    async fn leave(&mut self, grace: Duration) -> Result<()> {
+    async fn land(&mut self) {
         self.sender.window.keep_lanes(&[]);
-        let landing = async {
-            while self.sender.window.in_flight() > 0 {
-                self.sender.advance().await;
-            }
-        };
-        // Rows without an answer stay pending, for the next relay.
-        timeout(grace, landing).await.ok();
-        self.unsettled.add(self.sender.window.start_round().0);
-        self.unsettled.write(&mut self.link, &self.leases.id, &self.settings, &self.sender.meters.dead).await?;
+        while self.sender.window.in_flight() > 0 {
+            self.sender.advance().await;
+        }
+    }
+
+    async fn leave(&mut self) -> Result<()> {
+        self.charges.add(self.sender.window.start_round().refusals);
+        self.charges.write(&mut self.link, &self.leases.id, &self.settings, &self.sender.meters.dead).await?;
         self.link.transact(|db| Box::pin(lanes::leave(db, &self.leases.id))).await
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 use tracing::Span;
 
+use super::settle::Unsettled;
 use super::window::Window;
 use crate::header::{self, Header};
 use crate::kafka::{Delivery, Outgoing, Producer, SendError, Statistics};
@@ -18,6 +19,7 @@ use crate::{Result, Settings, spans};
 
 pub(super) struct Sender {
     pub window: Window,
+    pub unsettled: Unsettled,
     pub meters: RelayMeters,
     pub published: i64,
     producer: Producer,
@@ -37,6 +39,7 @@ impl Sender {
     pub(super) fn new(settings: &Settings, statistics: Statistics) -> Result<Self> {
         Ok(Self {
             window: Window::default(),
+            unsettled: Unsettled::new(&settings.0.outbox),
             meters: RelayMeters::new(),
             published: 0,
             producer: Producer::new(settings, &statistics)?,
@@ -100,12 +103,13 @@ impl Sender {
             }
             match result {
                 Ok((partition, offset)) => {
-                    if let Some(row) = self.window.row(id).filter(|row| !row.is_copy) {
+                    let Some(row) = self.window.acknowledged(id) else { continue };
+                    if !row.is_copy {
                         self.meters.latency.record((now_ms - row.enqueued_at_ms).max(0) as f64 / 1000.0);
                     }
                     self.meters.published.increment(1);
                     self.published += 1;
-                    self.window.acknowledged(Receipt { id, partition, offset });
+                    self.unsettled.add(Receipt { id, lane: row.lane, size: row.size, partition, offset });
                 }
                 Err(SendError::Refused(error)) => self.window.refused(id, error),
                 Err(SendError::BatchRefused) => self.window.resend_alone(id),

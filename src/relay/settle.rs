@@ -1,69 +1,108 @@
-//! Writes Kafka's verdicts to the outbox. A row counts as sent only here.
+//! Takes acknowledged rows out of the outbox, on a connection of its own. A row counts as sent only here.
 
-use std::collections::HashMap;
+use std::time::Duration;
 
-use metrics::Counter;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
-use super::pace;
-use super::window::{Refusal, Verdicts};
+use crate::Result;
+use crate::outage::{Backoff, OutageLog};
 use crate::settings::OutboxSettings;
-use crate::store::alerts;
 use crate::store::link::Link;
-use crate::store::pending::{self, Charge, IDS_PER_STATEMENT, Receipt};
-use crate::{AlertKind, Result};
+use crate::store::pending::{self, Receipt};
 
-/// Verdicts that are kept until they are committed. Writing one twice is harmless.
+/// How long receipts gather, unless a whole batch is there.
+const GATHER_TIME: Duration = Duration::from_millis(50);
+
 #[derive(Default)]
-pub(super) struct Unsettled {
+struct Pile {
+    /// Oldest first.
     receipts: Vec<Receipt>,
-    charges: Vec<Charge>,
+    bytes: i64,
+    /// When it was last empty or written.
+    moved: Option<Instant>,
+}
+
+/// Receipts that are kept until they are committed. Writing one twice is harmless. Clones share them.
+#[derive(Clone)]
+pub(super) struct Unsettled {
+    pile: watch::Sender<Pile>,
+    settings: OutboxSettings,
 }
 
 impl Unsettled {
-    pub(super) fn add(&mut self, verdicts: Verdicts) {
-        self.receipts.extend(verdicts.receipts);
-        let mut alike = HashMap::<_, Vec<_>>::new();
-        for Refusal { id, attempts, error } in verdicts.refusals {
-            alike.entry((attempts, error)).or_default().push(id);
-        }
-        for ((attempts, error), ids) in alike {
-            let charge = |ids: &[i64]| Charge { ids: ids.to_vec(), attempts, error: error.clone() };
-            self.charges.extend(ids.chunks(IDS_PER_STATEMENT).map(charge));
-        }
+    pub(super) fn new(settings: &OutboxSettings) -> Self {
+        Self { pile: watch::Sender::default(), settings: settings.clone() }
     }
 
-    /// Uses short transactions, so that a slow database still makes progress.
-    pub(super) async fn write(
-        &mut self,
-        link: &mut Link,
-        relay: &str,
-        settings: &OutboxSettings,
-        dead: &Counter,
-    ) -> Result<()> {
-        match (&self.receipts[..], settings.cleanup_retention_days) {
-            ([], _) => {}
+    pub(super) fn add(&self, receipt: Receipt) {
+        self.pile.send_if_modified(|pile| {
+            let before = self.batches(pile);
+            pile.moved.get_or_insert_with(Instant::now);
+            pile.bytes += receipt.size;
+            pile.receipts.push(receipt);
+            pile.receipts.len() == 1 || self.batches(pile) != before
+        });
+    }
+
+    pub(super) fn each<T>(&self, field: fn(&Receipt) -> T) -> Vec<T> {
+        self.pile.borrow().receipts.iter().map(field).collect()
+    }
+
+    pub(super) fn stalled_for(&self) -> Duration {
+        self.pile.borrow().moved.map_or(Duration::ZERO, |moved| moved.elapsed())
+    }
+
+    /// One batch may gather while another is written.
+    pub(super) fn has_room(&self) -> bool {
+        self.batches(&self.pile.borrow()) < 2
+    }
+
+    pub(super) async fn until_room(&self) {
+        self.until(|pile| self.batches(pile) < 2).await;
+    }
+
+    /// Writes receipts as they come, and once more after `last`.
+    pub(super) async fn settle(&self, mut link: Link, last: &CancellationToken) -> Result<()> {
+        let (log, mut backoff) = (OutageLog::default(), Backoff::default());
+        let gather = async || {
+            self.until(|pile| !pile.receipts.is_empty()).await;
+            timeout(GATHER_TIME, self.until(|pile| self.batches(pile) > 0)).await.ok();
+        };
+        while last.run_until_cancelled(gather()).await.is_some() {
+            match self.write(&mut link).await {
+                Ok(()) => backoff.reset(),
+                Err(error) => {
+                    log.report(&error);
+                    last.run_until_cancelled(sleep(backoff.next_wait())).await;
+                }
+            }
+        }
+        self.write(&mut link).await
+    }
+
+    async fn write(&self, link: &mut Link) -> Result<()> {
+        let receipts = self.each(|receipt| *receipt);
+        match (&receipts[..], self.settings.cleanup_retention_days) {
+            ([], _) => return Ok(()),
             (receipts, 0) => link.transact(|db| Box::pin(pending::delete(db, receipts))).await?,
             (receipts, _) => link.transact(|db| Box::pin(pending::archive(db, receipts))).await?,
         }
-        self.receipts.clear();
-        while let Some(charge) = self.charges.last() {
-            let refusals = charge.attempts + 1;
-            let retry_in = pace::retry_wait(refusals, settings);
-            let charged = link.transact(|db| {
-                Box::pin(async {
-                    let ids = pending::charge(db, relay, charge, retry_in).await?;
-                    if retry_in.is_none() {
-                        alerts::raise_for_outbox_rows(db, AlertKind::DeadOutboxRow.name(), ids.clone()).await?;
-                    }
-                    Ok(ids)
-                })
-            });
-            if let ids @ [first, ..] = &charged.await?[..] {
-                tracing::warn!(rows = ids.len(), first, refusals, "outbox rows were refused: {}", charge.error);
-                dead.increment(if retry_in.is_none() { ids.len() as u64 } else { 0 });
-            }
-            self.charges.pop();
-        }
+        self.pile.send_modify(|pile| {
+            pile.bytes -= pile.receipts.drain(..receipts.len()).map(|receipt| receipt.size).sum::<i64>();
+            pile.moved = (!pile.receipts.is_empty()).then(Instant::now);
+        });
         Ok(())
+    }
+
+    /// How many whole reads the pile amounts to, in rows or in bytes.
+    fn batches(&self, pile: &Pile) -> i64 {
+        let OutboxSettings { batch_size, batch_bytes, .. } = self.settings;
+        (pile.receipts.len() as i64 / i64::from(batch_size)).max(pile.bytes / i64::from(batch_bytes))
+    }
+
+    async fn until(&self, holds: impl Fn(&Pile) -> bool) {
+        self.pile.subscribe().wait_for(holds).await.ok();
     }
 }

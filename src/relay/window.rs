@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 
 use crate::store::lanes::Lane;
-use crate::store::pending::{PendingRow, Receipt};
+use crate::store::pending::PendingRow;
 
 /// A hash of topic and key. Two keys that collide merely wait for each other.
 type Line = u64;
@@ -26,11 +26,15 @@ pub(super) struct Refusal {
     pub error: String,
 }
 
-/// Verdicts that the database has yet to learn.
-#[derive(Default)]
-pub(super) struct Verdicts {
-    pub receipts: Vec<Receipt>,
+/// What a read must know of the window.
+pub(super) struct Round {
+    /// These must be written first.
     pub refusals: Vec<Refusal>,
+    /// The ids to leave out.
+    pub loaded: Vec<i64>,
+    pub left_out_topics: Vec<String>,
+    /// Rows that earlier reads brought or left out are wanted again.
+    pub must_look_back: bool,
 }
 
 #[derive(Default)]
@@ -42,7 +46,8 @@ pub(super) struct Window {
     in_flight: HashSet<i64>,
     deferred: Vec<i64>,
     bytes: i64,
-    verdicts: Verdicts,
+    refusals: Vec<Refusal>,
+    must_look_back: bool,
     /// Lines that were dropped during the read under way, which would bring only their later rows.
     blocked: HashSet<Line>,
     /// Topics that Kafka does not take now, each with the one row that keeps trying.
@@ -63,32 +68,27 @@ impl Window {
         self.in_flight.len()
     }
 
-    pub(super) fn row(&self, id: i64) -> Option<&PendingRow> {
-        self.slots.get(&id).map(|slot| &slot.row)
-    }
-
     pub(super) fn has_deferred(&self) -> bool {
         !self.deferred.is_empty()
     }
 
-    pub(super) fn has_verdicts(&self) -> bool {
-        !self.verdicts.receipts.is_empty() || !self.verdicts.refusals.is_empty()
+    pub(super) fn has_refusals(&self) -> bool {
+        !self.refusals.is_empty()
     }
 
-    pub(super) fn busy_lanes(&self) -> Vec<Lane> {
-        self.slots.values().map(|slot| slot.row.lane).collect::<HashSet<_>>().into_iter().collect()
+    pub(super) fn busy_lanes(&self) -> impl Iterator<Item = Lane> {
+        self.slots.values().map(|slot| slot.row.lane)
     }
 
-    /// Returns the verdicts so far, and the ids that a read must leave out.
-    /// The read must come after those verdicts are written, and its rows go to [`Self::load`].
-    pub(super) fn start_round(&mut self) -> (Verdicts, Vec<i64>) {
+    /// The rows of the read that follows go to [`Self::load`].
+    pub(super) fn start_round(&mut self) -> Round {
         self.blocked.clear();
-        (std::mem::take(&mut self.verdicts), self.slots.keys().copied().collect())
-    }
-
-    /// The topics that a read must leave out.
-    pub(super) fn sidelined_topics(&self) -> Vec<String> {
-        self.sidelined.keys().cloned().collect()
+        Round {
+            refusals: std::mem::take(&mut self.refusals),
+            loaded: self.slots.keys().copied().collect(),
+            left_out_topics: self.sidelined.keys().cloned().collect(),
+            must_look_back: std::mem::take(&mut self.must_look_back),
+        }
     }
 
     pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
@@ -119,20 +119,20 @@ impl Window {
         self.slots.get(&id)
     }
 
-    pub(super) fn acknowledged(&mut self, receipt: Receipt) {
-        let Some(slot) = self.remove(receipt.id) else { return };
-        self.verdicts.receipts.push(receipt);
+    pub(super) fn acknowledged(&mut self, id: i64) -> Option<PendingRow> {
+        let slot = self.remove(id)?;
         match self.followers.get_mut(&slot.line).and_then(VecDeque::pop_front) {
             Some(next) => self.ready.push_back(next),
             None => drop(self.followers.remove(&slot.line)),
         }
+        Some(slot.row)
     }
 
     /// The rest of the key is forgotten; a later read brings it back when the key may go on.
     pub(super) fn refused(&mut self, id: i64, error: String) {
         let Some(Slot { row, line, .. }) = self.remove(id) else { return };
         self.drop_line(line);
-        self.verdicts.refusals.push(Refusal { id, attempts: row.attempts, error });
+        self.refusals.push(Refusal { id, attempts: row.attempts, error });
     }
 
     pub(super) fn resend_alone(&mut self, id: i64) {
@@ -182,12 +182,14 @@ impl Window {
         let elsewhere = |id: &i64| self.slots.get(id).is_some_and(|slot| !lanes.contains(&slot.row.lane));
         let lines = self.followers.values_mut().filter(|followers| followers.iter().any(elsewhere));
         let forgotten: Vec<i64> = lines.flat_map(std::mem::take).collect();
+        self.must_look_back = true;
         for id in forgotten {
             self.remove(id);
         }
     }
 
     fn drop_line(&mut self, line: Line) {
+        self.must_look_back = true;
         self.blocked.insert(line);
         for id in self.followers.remove(&line).unwrap_or_default() {
             self.remove(id);
@@ -196,7 +198,8 @@ impl Window {
 
     fn remove(&mut self, id: i64) -> Option<Slot> {
         self.in_flight.remove(&id);
-        if !self.sidelined.is_empty() {
+        if self.sidelined.values().any(|scout| *scout == id) {
+            self.must_look_back = true;
             self.sidelined.retain(|_, scout| *scout != id);
         }
         self.slots.remove(&id).inspect(|slot| self.bytes -= slot.row.size)
@@ -211,12 +214,13 @@ mod tests {
 
     use super::*;
 
-    /// The outbox table and the topic, around one window.
+    /// The outbox table and the topic, around one window whose reads start as late as they may.
     #[derive(Default)]
     struct World {
         window: Window,
         table: BTreeMap<i64, u8>,
         backed_off: HashSet<u8>,
+        next_id: i64,
         reading: Option<Vec<PendingRow>>,
         sent: Vec<i64>,
         topic: Vec<i64>,
@@ -229,7 +233,8 @@ mod tests {
                     Some(rows) => self.window.load(rows),
                     None => self.reading = Some(self.settle_and_read(1 + pick % 5)),
                 },
-                2 => self.backed_off.clear(),
+                2 if self.backed_off.is_empty() => {}
+                2 => (self.backed_off, self.next_id) = (HashSet::new(), 0),
                 3 => self.window.resume(),
                 4 if self.reading.is_none() => self.window.keep_lanes(&[pick as u8 % 3]),
                 _ if self.sent.is_empty() => {}
@@ -241,7 +246,7 @@ mod tests {
                         7 => self.window.resend_alone(id),
                         _ => {
                             self.topic.push(id);
-                            self.window.acknowledged(Receipt { id, partition: 0, offset: 0 });
+                            self.window.acknowledged(id);
                         }
                     }
                 }
@@ -252,16 +257,18 @@ mod tests {
         }
 
         fn settle_and_read(&mut self, limit: usize) -> Vec<PendingRow> {
-            let (verdicts, loaded) = self.window.start_round();
-            let limit = if self.window.sidelined_topics().is_empty() { limit } else { 0 };
-            for receipt in verdicts.receipts {
-                self.table.remove(&receipt.id);
-            }
-            self.backed_off.extend(verdicts.refusals.iter().map(|refusal| self.table[&refusal.id]));
-            let sendable = self.table.iter().filter(|(id, key)| !loaded.contains(id) && !self.backed_off.contains(key));
+            let Round { refusals, loaded, left_out_topics, must_look_back } = self.window.start_round();
+            self.table.retain(|id, _| !self.topic.contains(id));
+            self.backed_off.extend(refusals.iter().map(|refusal| self.table[&refusal.id]));
+            let unread = self.table.range(if must_look_back { 0 } else { self.next_id }..);
+            let sendable = unread.filter(|(id, key)| {
+                left_out_topics.is_empty() && !loaded.contains(id) && !self.backed_off.contains(key)
+            });
             let row =
                 |(&id, &key)| PendingRow { id, lane: key, key: Some(vec![key]), size: 1, ..PendingRow::default() };
-            sendable.take(limit).map(row).collect()
+            let rows: Vec<_> = sendable.take(limit).map(row).collect();
+            self.next_id = rows.get(limit - 1).map_or(i64::MAX, |last| last.id + 1);
+            rows
         }
     }
 

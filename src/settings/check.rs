@@ -46,6 +46,8 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("outbox.shutdown-timeout-ms", outbox.shutdown_timeout.as_millis(), 100..=HOUR_MS),
         ("outbox.cleanup-retention-days", outbox.cleanup_retention_days.into(), 0..=36_500),
         ("consumer.concurrency", consumer.concurrency.into(), 1..=1000),
+        ("consumer.batch-size", consumer.batch_size.into(), 1..=1000),
+        ("consumer.buffer-bytes", consumer.buffer_bytes.into(), 1024..=1 << 30),
         ("consumer.retry-delays-ms", delays.max().unwrap_or(0), 0..=30 * DAY_MS),
         ("consumer.handler-timeout-ms", consumer.handler_timeout.as_millis(), 1..=DAY_MS),
         ("consumer.max-crashes", consumer.max_crashes.into(), 2..=1000),

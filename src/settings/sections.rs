@@ -141,6 +141,10 @@ impl Default for OutboxSettings {
 pub(crate) struct ConsumerSettings {
     #[serde(deserialize_with = "whole")]
     pub concurrency: u32,
+    #[serde(deserialize_with = "whole")]
+    pub batch_size: u32,
+    #[serde(deserialize_with = "whole")]
+    pub buffer_bytes: u32,
     #[serde(rename = "retry-delays-ms", deserialize_with = "millis_list")]
     pub retry_delays: Vec<Duration>,
     #[serde(rename = "handler-timeout-ms", deserialize_with = "millis")]
@@ -160,6 +164,8 @@ impl Default for ConsumerSettings {
     fn default() -> Self {
         Self {
             concurrency: 16,
+            batch_size: 1,
+            buffer_bytes: 16 << 20,
             retry_delays: [1, 2, 4].map(Duration::from_secs).into(),
             handler_timeout: Duration::from_secs(30),
             max_crashes: 5,

@@ -7,7 +7,7 @@ use super::{Dialect, Session, Statement, sql};
 use crate::Result;
 
 /// What makes a message the same message.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Identity<'a> {
     pub consumer: &'a str,
     pub topic: &'a str,

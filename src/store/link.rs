@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 
 use super::pool::SharedConnector;
 use super::transaction::{Durability, begin, commit};
-use super::{Session, migrations, sql};
+use super::{Dialect, Session, migrations, sql};
 use crate::{Error, ErrorKind, Result};
 
 /// How long the database may take over one of oncebox's transactions before it counts as away.
@@ -62,14 +62,30 @@ impl Link {
         self.run(Durability::Durable, work).await
     }
 
-    async fn run<'a, T>(&mut self, durability: Durability, work: impl Work<'a, T>) -> Result<T> {
-        let mut db = match self.open.take() {
-            Some(db) => db,
-            None => in_time(self.connector.connect()).await?,
+    /// Runs a statement that only reads and needs none of a transaction's settings, in one round trip.
+    pub(crate) async fn look<'a, T>(&mut self, work: impl Work<'a, T>) -> Result<T> {
+        let mut db = self.take().await?;
+        let value = match db.dialect() {
+            Dialect::Postgres => in_time(work(&mut *db)).await?,
+            // A server may have autocommit off, and would then keep the first snapshot for ever.
+            Dialect::Mysql => transact(&mut *db, Durability::Repeatable, work).await?,
         };
+        self.open = Some(db);
+        Ok(value)
+    }
+
+    async fn run<'a, T>(&mut self, durability: Durability, work: impl Work<'a, T>) -> Result<T> {
+        let mut db = self.take().await?;
         let value = transact(&mut *db, durability, work).await?;
         self.open = Some(db);
         Ok(value)
+    }
+
+    async fn take(&mut self) -> Result<Box<dyn Session>> {
+        match self.open.take() {
+            Some(db) => Ok(db),
+            None => in_time(self.connector.connect()).await,
+        }
     }
 }
 

@@ -9,6 +9,8 @@ pub(crate) mod schemas;
 pub(crate) mod transaction;
 
 #[cfg(feature = "kafka")]
+pub(crate) mod admission;
+#[cfg(feature = "kafka")]
 pub(crate) mod alerts;
 #[cfg(feature = "kafka")]
 mod by_id;

@@ -29,6 +29,8 @@ pub(crate) struct PendingRow {
 }
 
 pub(crate) struct Read<'a> {
+    /// Only higher ids are read. It is 0 unless earlier reads brought a [`Survey`].
+    pub floor: i64,
     pub lanes: &'a [Lane],
     /// Rows that the relay has in memory already.
     pub loaded: Vec<i64>,
@@ -39,41 +41,24 @@ pub(crate) struct Read<'a> {
     pub hold_key_behind_dead: bool,
 }
 
+/// What a read's snapshot shows of the whole table.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Survey {
+    /// The highest id above the floor.
+    pub top: Option<i64>,
+    /// Changes whenever a row that was not sendable may have become so.
+    pub landmark: i64,
+}
+
 /// Where Kafka put a row.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Receipt {
     pub id: i64,
+    pub lane: Lane,
+    pub size: i64,
     pub partition: i32,
     pub offset: i64,
 }
-
-// Both take: the byte limit twice, the lane mask, the loaded ids, the topics to leave out, whether
-// DEAD rows hold their key, the row limit, and the byte limit again.
-// OFFSET 0 keeps the search for a blocking row an index probe, whatever the statistics say.
-const POSTGRES_READ: &str = "
-    SELECT id, lane, attempts, size, {millis coalesce(first_enqueued_at, enqueued_at)}, first_enqueued_at IS NOT NULL,
-           topic, message_id, event_type, message_key,
-           CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
-    FROM (
-        SELECT *, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-        FROM (
-            SELECT id, lane, attempts, enqueued_at, first_enqueued_at, topic, message_id, event_type, message_key,
-                   payload, headers::text,
-                   coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
-                       + coalesce(octet_length(headers::text), 0) AS size
-            FROM oncebox_outbox o
-            WHERE (? >> lane) & 1 = 1
-              AND id NOT IN (SELECT unnest(?)) AND topic <> ALL (string_to_array(?, ','))
-              AND state = 'PENDING' AND (retry_at IS NULL OR retry_at <= {now})
-              AND NOT EXISTS (
-                  SELECT FROM oncebox_outbox refused
-                  WHERE refused.attempts > 0 AND refused.message_key = o.message_key AND refused.topic = o.topic
-                    AND CASE refused.state WHEN 'DEAD' THEN ? ELSE refused.retry_at > {now} END
-                  OFFSET 0)
-            ORDER BY id LIMIT ?
-        ) oldest
-    ) measured
-    WHERE bytes_before < ?";
 
 // The blobs are joined last, or MySQL would copy them into a temporary table.
 const MYSQL_READ: &str = "
@@ -89,7 +74,7 @@ const MYSQL_READ: &str = "
               AND state = 'PENDING' AND (retry_at IS NULL OR retry_at <= {now})
               AND (SELECT 1 FROM oncebox_outbox refused {by oncebox_outbox_refused}
                    WHERE refused.refused_key = crc32(o.message_key)
-                     AND refused.message_key = o.message_key AND refused.topic = o.topic
+                     AND refused.message_key = o.message_key AND refused.topic = o.topic AND refused.id < o.id
                      AND CASE refused.state WHEN 'DEAD' THEN ? ELSE refused.retry_at > {now} END
                    LIMIT 1) IS NULL
             ORDER BY id LIMIT ?
@@ -97,28 +82,48 @@ const MYSQL_READ: &str = "
     ) measured STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = measured.id
     WHERE bytes_before < ?";
 
-/// Returns the oldest sendable rows, in id order and from one snapshot.
+/// Returns the oldest sendable rows, in id order and from one snapshot. Both limits cut a suffix,
+/// so no row comes without the earlier rows of its key.
 ///
-/// It always starts at the head: ids commit out of order, so a cursor would skip rows. Both limits
-/// cut a suffix, so no row comes without the earlier rows of its key.
-pub(crate) async fn read(db: &mut dyn Session, read: Read<'_>) -> Result<Vec<PendingRow>> {
+/// MySQL gives no survey, since it does not tell an ordinary user who is writing to a table.
+pub(crate) async fn read(db: &mut dyn Session, read: Read<'_>) -> Result<(Vec<PendingRow>, Option<Survey>)> {
     let lane_mask = lane_list(read.lanes).into_iter().fold(0_i64, |mask, lane| mask | 1 << lane);
     let left_out_topics = read.left_out_topics.join(",");
-    let select = sql(db.dialect().pick(POSTGRES_READ, MYSQL_READ))
-        .bind(read.max_bytes)
+    let select = match db.dialect() {
+        Dialect::Postgres => sql("SELECT * FROM oncebox_sendable(?, ?, ?, ?, ?, ?, ?)").bind(read.floor),
+        Dialect::Mysql => sql(MYSQL_READ).bind(read.max_bytes),
+    };
+    let select = select
         .bind(read.max_bytes)
         .bind(lane_mask)
         .bind(read.loaded)
         .bind(&left_out_topics)
         .bind(read.hold_key_behind_dead)
-        .bind(read.max_rows)
-        .bind(read.max_bytes);
-    let mut rows = db.rows(select, pending_row).await?;
+        .bind(read.max_rows);
+    let has_survey = db.dialect() == Dialect::Postgres;
+    let mut found = db.load_rows(if has_survey { select } else { select.bind(read.max_bytes) }).await?.into_iter();
+    let survey = if has_survey { found.next().map(survey_row).transpose()? } else { None };
+    let mut rows = found.map(pending_row).collect::<Result<Vec<_>>>()?;
     rows.sort_unstable_by_key(|row| row.id);
-    Ok(rows)
+    Ok((rows, survey))
 }
 
-fn pending_row(row: &mut Row) -> Result<PendingRow> {
+fn survey_row(mut row: Row) -> Result<Survey> {
+    let (top, _lane, _attempts): (_, Option<i64>, Option<i64>) = (row.next()?, row.next()?, row.next()?);
+    Ok(Survey { top, landmark: row.next()? })
+}
+
+/// Names the open transactions that may hold an id of PostgreSQL's outbox.
+///
+/// An INSERT takes this lock before it draws an id, which is before it has a transaction id, and
+/// keeps it until its row is visible. `None` stands for a prepared transaction, whose name may have changed.
+pub(crate) async fn writers(db: &mut dyn Session) -> Result<Vec<Option<String>>> {
+    let select = sql("SELECT CASE WHEN pid IS NOT NULL THEN virtualtransaction END FROM pg_locks
+         WHERE relation = 'oncebox_outbox'::regclass AND mode = 'RowExclusiveLock'");
+    db.rows(select, Row::next).await
+}
+
+fn pending_row(mut row: Row) -> Result<PendingRow> {
     Ok(PendingRow {
         id: row.next()?,
         lane: row.next()?,

@@ -40,14 +40,6 @@ impl Progress {
     }
 }
 
-#[derive(PartialEq, Eq)]
-pub(crate) enum Admission {
-    Duplicate,
-    /// The message must go through the queue, so the caller rolls back.
-    Held,
-    Free,
-}
-
 pub(crate) enum Head {
     /// The key is free, or stays held behind a dead letter.
     Nothing,
@@ -69,24 +61,6 @@ pub(crate) struct Queued {
 pub(crate) struct Take<'a> {
     pub seq: i64,
     pub token: &'a str,
-}
-
-/// Records the message as DONE, then looks at its key's queue with a fresh snapshot.
-pub(crate) async fn admit(db: &mut dyn Session, identity: Identity<'_>, key: &KeyId) -> Result<Admission> {
-    let is_held = if db.dialect() == Dialect::Postgres {
-        let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES (?, ?, ?, 'DONE')
-             ON CONFLICT DO NOTHING RETURNING oncebox_key_is_held(?)");
-        db.value(insert.bind_identity(identity).bind(&key[..])).await?
-    } else if inbox::record_done(db, identity).await? {
-        db.value(sql("SELECT EXISTS (SELECT 1 FROM oncebox_queue WHERE key_id = ?)").bind(&key[..])).await?
-    } else {
-        None
-    };
-    Ok(match is_held {
-        None => Admission::Duplicate,
-        Some(true) => Admission::Held,
-        Some(false) => Admission::Free,
-    })
 }
 
 /// Records the message as QUEUED, for [`append`]. Returns `false` for a duplicate.

@@ -28,13 +28,18 @@ macro_rules! mysql_restore {
 }
 
 pub(super) async fn open(db: &mut dyn Session, script: &str) -> Result<()> {
+    count_as_open(db)?;
+    Ok(db.run_script(script).await?)
+}
+
+fn count_as_open(db: &mut dyn Session) -> Result<()> {
     let state = db.transaction_status().transaction_state()?;
     if state.transaction_depth().is_some() {
         return Err(DieselError::AlreadyInTransaction.into());
     }
     state.change_transaction_depth(TransactionDepthChange::IncreaseDepth)?;
     db.observer().on_connection_event(InstrumentationEvent::begin_transaction(NonZeroU32::MIN));
-    Ok(db.run_script(script).await?)
+    Ok(())
 }
 
 /// After an error the transaction still counts as open.
@@ -96,6 +101,8 @@ mod bounded {
     use std::time::Duration;
 
     use super::*;
+    use crate::store::pool::Pooled;
+    use crate::store::{Row, Statement};
 
     const MYSQL_BEGIN: &str = concat!("SET TRANSACTION ISOLATION LEVEL READ COMMITTED; ", mysql_begin!());
 
@@ -114,9 +121,14 @@ mod bounded {
             // These tables swing between empty and huge, and a plan cached while they were empty would scan them.
             Dialect::Postgres => format!(
                 "BEGIN ISOLATION LEVEL READ COMMITTED;
-                 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;
-                 SET LOCAL statement_timeout = '15s'; SET LOCAL idle_in_transaction_session_timeout = '5s'{}",
-                if durability == Durability::Repeatable { "; SET LOCAL synchronous_commit = off" } else { "" }
+                 SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+                        set_config('jit', 'off', true), set_config('statement_timeout', '15s', true),
+                        set_config('idle_in_transaction_session_timeout', '5s', true){}",
+                if durability == Durability::Repeatable {
+                    ", set_config('synchronous_commit', 'off', true)"
+                } else {
+                    ""
+                }
             ),
             Dialect::Mysql => format!("{MYSQL_BEGIN}, max_execution_time = 15000, wait_timeout = 5"),
         };
@@ -128,10 +140,27 @@ mod bounded {
         Ok(close(db, script).await?)
     }
 
-    pub(crate) async fn begin_for_handler(db: &mut dyn Session, timeout: Duration) -> Result<()> {
-        let begin = db.dialect().pick("BEGIN ISOLATION LEVEL READ COMMITTED", MYSQL_BEGIN);
-        let script = format!("{begin}; {}", handler_settings(db.dialect(), timeout));
+    pub(in crate::store) async fn begin_for_handler(db: &mut dyn Session, timeout: Duration) -> Result<()> {
+        let script = handler_begin(db.dialect(), timeout);
         open(db, &script).await
+    }
+
+    /// On PostgreSQL, [`begin_for_handler`] and the transaction's first statement in one round trip.
+    ///
+    /// That statement must fail unless the setting `oncebox.begun` is on, or it could commit by itself.
+    pub(in crate::store) async fn begin_for_handler_with(
+        db: &mut dyn Pooled,
+        timeout: Duration,
+        first: Statement<'_>,
+    ) -> Result<Vec<Row>> {
+        let script = handler_begin(Dialect::Postgres, timeout) + "; SET LOCAL oncebox.begun = on";
+        count_as_open(db)?;
+        Ok(db.load_after_script(&script, first).await?)
+    }
+
+    fn handler_begin(dialect: Dialect, timeout: Duration) -> String {
+        let begin = dialect.pick("BEGIN ISOLATION LEVEL READ COMMITTED", MYSQL_BEGIN);
+        format!("{begin}; {}", handler_settings(dialect, timeout))
     }
 
     /// Hands a transaction from [`begin`] over to a handler.

@@ -83,7 +83,7 @@ pub async fn run<D: Database>(settings: Settings, seed: u64, rate: u32, gentle: 
     let teller = Teller::new(&settings, &mut D::Conn::establish(&url).await?).await?;
     println!("producer started");
     let (mut seeds, mut clerks) = (Rng::with_seed(seed), JoinSet::new());
-    for _ in 0..CLERKS {
+    for clerk in 0..=CLERKS {
         let (url, teller, mut rng) = (url.clone(), teller.clone(), seeds.fork());
         clerks.spawn(async move {
             let mut pace = interval(Duration::from_secs(1) * CLERKS * MEAN_POSTINGS / rate);
@@ -91,7 +91,11 @@ pub async fn run<D: Database>(settings: Settings, seed: u64, rate: u32, gentle: 
             let mut kept = None;
             loop {
                 pace.tick().await;
-                let (postings, ending) = (postings(&mut rng, gentle), ending(&mut rng));
+                let (postings, ending) = match clerk {
+                    CLERKS if gentle => return,
+                    CLERKS => straggle(&mut rng).await,
+                    _ => (postings(&mut rng, gentle), ending(&mut rng)),
+                };
                 let work = async {
                     let mut conn = match kept.take() {
                         Some(conn) => conn,
@@ -107,6 +111,13 @@ pub async fn run<D: Database>(settings: Settings, seed: u64, rate: u32, gentle: 
     }
     clerks.join_all().await;
     Ok(())
+}
+
+/// One posting that commits after thousands of later ones. Between two, a relay's floor can rise.
+async fn straggle(rng: &mut Rng) -> (Vec<Posted>, Ending) {
+    sleep(Duration::from_millis(rng.u64(0..40_000))).await;
+    let posting = Posted { id: rng.i64(1..), account: rng.i64(BUSY_ACCOUNTS..ACCOUNTS), amount: 1, fate: 0 };
+    (vec![posting], Ending::CommitAfter(Duration::from_millis(rng.u64(5000..15_000))))
 }
 
 fn postings(rng: &mut Rng, gentle: bool) -> Vec<Posted> {

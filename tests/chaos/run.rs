@@ -18,6 +18,8 @@ use crate::support::variable;
 use crate::{Options, consumer, history, ledger, recovery};
 
 const PARTITIONS: u16 = 6;
+/// Of each consumer. Each group has rivals with batches and without.
+const BATCH_SIZES: [&str; 4] = ["1", "20", "20", "1"];
 
 pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     let logs = options.logs.clone().ok_or("start this with ./dev chaos, which gives it servers of its own")?;
@@ -89,7 +91,10 @@ fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone 
                 command = Command::new(env!("CARGO_BIN_EXE_oncebox"));
                 command.arg("relay");
             }
-            Actor::Consumer(number) => drop(command.args(["consume", &(number % 2).to_string()])),
+            Actor::Consumer(number) => {
+                command.args(["consume", &(number % 2).to_string()]);
+                command.env("ONCEBOX_CONSUMER__BATCH_SIZE", BATCH_SIZES[usize::from(number)]);
+            }
             Actor::Producer(_) => {
                 // Each start draws other postings.
                 let seed = options.seed.rotate_left(32) ^ starts.fetch_add(1, Ordering::Relaxed);

@@ -2,6 +2,7 @@
 
 mod database;
 mod examples;
+mod floor;
 mod kafka_security;
 mod page_guard;
 mod pgbouncer;

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod bad_input;
+mod batches;
 mod cleanup;
 mod cli;
 mod consumer;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 use url::Url;
 
 const LOOPBACK: &str = "127.0.0.1";
@@ -25,6 +27,9 @@ pub enum Line {
     Answers(u16),
     /// Each piece of data takes this long, either way.
     Slow(Duration),
+    /// Each request arrives this much later, and holds up none behind it.
+    #[allow(dead_code, reason = "the benchmark uses it")]
+    Distant(Duration),
     /// A request with these bytes reaches the server, and its connection is closed in place of the answer.
     LosesAnswerTo(&'static [u8]),
 }
@@ -135,19 +140,30 @@ async fn carry_requests(
     shared: &Shared,
     is_doomed: &AtomicBool,
 ) -> io::Result<()> {
-    let mut bytes = Vec::with_capacity(65536);
-    while from.read_buf(&mut bytes).await? > 0 {
-        if let Line::LosesAnswerTo(request) = shared.passage().await
-            && memchr::memmem::find(&bytes, request).is_some()
-        {
-            is_doomed.store(true, Ordering::Relaxed);
+    let (on_the_way, mut arriving) = mpsc::channel(256);
+    let send = async move {
+        let mut bytes = Vec::with_capacity(65536);
+        while from.read_buf(&mut bytes).await? > 0 {
+            let line = shared.passage().await;
+            if matches!(line, Line::LosesAnswerTo(request) if memchr::memmem::find(&bytes, request).is_some()) {
+                is_doomed.store(true, Ordering::Relaxed);
+            }
+            let due = if let Line::Distant(delay) = line { Some(Instant::now() + delay) } else { None };
+            on_the_way.send((due, bytes.clone())).await.ok();
+            bytes.clear();
         }
-        to.write_all(&bytes).await?;
-        bytes.clear();
-    }
-    // A stalled line does not pass on the end of a connection either.
-    shared.passage().await;
-    Ok(())
+        // A stalled line does not pass on the end of a connection either.
+        shared.passage().await;
+        io::Result::Ok(())
+    };
+    let deliver = async {
+        while let Some((due, bytes)) = arriving.recv().await {
+            OptionFuture::from(due.map(sleep_until)).await;
+            to.write_all(&bytes).await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(send, deliver).map(drop)
 }
 
 async fn carry_answers(
@@ -177,7 +193,8 @@ async fn carry_answers(
 impl Shared {
     /// Waits until the line lets data pass.
     async fn passage(&self) -> Line {
-        let passes = |line: &Line| matches!(line, Line::Open | Line::Slow(_) | Line::LosesAnswerTo(_));
+        let passes =
+            |line: &Line| matches!(line, Line::Open | Line::Slow(_) | Line::Distant(_) | Line::LosesAnswerTo(_));
         let line = *self.line.subscribe().wait_for(passes).await.unwrap();
         if let Line::Slow(delay) = line {
             tokio::time::sleep(delay).await;

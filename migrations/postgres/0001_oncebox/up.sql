@@ -28,8 +28,64 @@ CREATE TABLE oncebox_outbox (
     vacuum_truncate = false
 );
 
--- The rows that can block their key. A hash index takes keys of any length.
-CREATE INDEX oncebox_outbox_refused ON oncebox_outbox USING hash (message_key) WHERE attempts > 0;
+-- The rows that can block their key. An index entry cannot hold a key of any length.
+CREATE INDEX oncebox_outbox_refused ON oncebox_outbox (substr(message_key, 1, 2000)) WHERE attempts > 0;
+
+-- A relay's read, from one snapshot. It is a function for the sake of its settings: they keep a plan
+-- that was cached while the outbox was empty from scanning it, and a poll is still one statement.
+--
+-- The first row is no event. Its id is the highest in the table, and its size is a landmark, which
+-- changes whenever a row that was not sendable may have become so.
+CREATE FUNCTION oncebox_sendable(
+    floor_id bigint, max_bytes bigint, lane_mask bigint, loaded bigint[], left_out_topics text,
+    dead_holds_key boolean, max_rows bigint
+) RETURNS TABLE (
+    id bigint, lane smallint, attempts integer, size bigint, enqueued_ms bigint, is_copy boolean,
+    topic text, message_id text, event_type text, message_key bytea, payload bytea, headers text
+) LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_column
+DECLARE
+    waiting bigint := (
+        SELECT bit_xor(hashtextextended(state || attempts, id)) FROM oncebox_outbox
+        WHERE attempts > 0 AND (state = 'DEAD' OR retry_at > now()));
+    left_out text[] := string_to_array(left_out_topics, ',');
+BEGIN
+    id := (SELECT id FROM oncebox_outbox WHERE id > floor_id ORDER BY id DESC LIMIT 1);
+    -- TRUNCATE changes the file, and a failover behind a pooler the start time. Both may reuse ids.
+    size := hashtextextended(
+        pg_relation_filenode('oncebox_outbox') || ' ' || date_part('epoch', pg_postmaster_start_time()),
+        coalesce(waiting, 0));
+    RETURN NEXT;
+    IF id IS NULL THEN RETURN; END IF;
+    RETURN QUERY
+    SELECT id, lane, attempts, size,
+           ceil(date_part('epoch', coalesce(first_enqueued_at, enqueued_at)) * 1000)::bigint,
+           first_enqueued_at IS NOT NULL, topic, message_id, event_type, message_key,
+           CASE WHEN size <= max_bytes THEN payload END, CASE WHEN size <= max_bytes THEN headers END
+    FROM (
+        SELECT *, sum(size::integer) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+        FROM (
+            SELECT id, lane, attempts, enqueued_at, first_enqueued_at, topic, message_id, event_type, message_key,
+                   payload, headers::text,
+                   (coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
+                       + coalesce(octet_length(headers::text), 0))::bigint AS size
+            FROM oncebox_outbox o
+            WHERE id > floor_id AND (lane_mask >> lane) & 1 = 1
+              AND id NOT IN (SELECT unnest(loaded)) AND topic <> ALL (left_out)
+              AND state = 'PENDING' AND (retry_at IS NULL OR retry_at <= now())
+              -- OFFSET 0 and the subtraction keep this a probe of the key's index, whatever the statistics say.
+              AND (waiting IS NULL OR NOT EXISTS (
+                  SELECT FROM oncebox_outbox refused
+                  WHERE refused.attempts > 0 AND substr(refused.message_key, 1, 2000) = substr(o.message_key, 1, 2000)
+                    AND refused.message_key = o.message_key AND refused.topic = o.topic AND refused.id - o.id < 0
+                    AND CASE refused.state WHEN 'DEAD' THEN dead_holds_key ELSE refused.retry_at > now() END
+                  OFFSET 0))
+            ORDER BY id LIMIT max_rows
+        ) oldest
+    ) measured
+    WHERE bytes_before < max_bytes;
+END $$;
 
 -- Events that Kafka has acknowledged: SENT.
 CREATE TABLE oncebox_outbox_archive (

@@ -59,70 +59,36 @@ where
 mod lending {
     use ::bb8::{ManageConnection, Pool, PooledConnection};
 
-    use super::super::pool::{self, Connector, Lender, Loan};
+    use super::super::pool::{self, Connector, Lender, Loan, Pooled};
     use super::*;
-    use crate::store::{Connection, Session};
-
-    /// A connection whose statement can be stopped from outside.
-    pub trait Cancel: Connection {
-        fn cancel(&self) -> BoxFuture<'static, ()>;
-    }
-
-    #[cfg(feature = "postgres")]
-    impl Cancel for diesel_async::AsyncPgConnection {
-        fn cancel(&self) -> BoxFuture<'static, ()> {
-            let token = self.cancel_token();
-            async move {
-                // The request holds only the session's cancel key, which libpq sends in the clear too.
-                // The token refuses that if its connection required TLS, whose set-up is slow.
-                if token.cancel_query(tokio_postgres::NoTls).await.is_err()
-                    && let Ok(tls) = super::super::postgres_tls::unverified_tls()
-                {
-                    token.cancel_query(tls).await.ok();
-                }
-            }
-            .boxed()
-        }
-    }
-
-    #[cfg(feature = "mysql")]
-    impl Cancel for diesel_async::AsyncMysqlConnection {
-        fn cancel(&self) -> BoxFuture<'static, ()> {
-            let token = self.cancel_token();
-            async move { drop(token.cancel_query().await) }.boxed()
-        }
-    }
+    use crate::store::Session;
 
     fn unavailable(error: &dyn std::fmt::Display) -> Error {
         Error::new(ErrorKind::Unavailable, format!("no connection to the database: {error}"))
     }
 
-    impl<M: ManageConnection<Connection: Cancel, Error: std::error::Error>> pool::Pool for Pool<M> {
+    impl<M: ManageConnection<Connection: Pooled, Error: std::error::Error>> pool::Pool for Pool<M> {
         type Connection = M::Connection;
     }
 
-    impl<M: ManageConnection<Connection: Cancel, Error: std::error::Error>> Connector for Pool<M> {
+    impl<M: ManageConnection<Connection: Pooled, Error: std::error::Error>> Connector for Pool<M> {
         fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
             self.dedicated_connection().map_ok(|conn| Box::new(conn) as _).map_err(|error| unavailable(&error)).boxed()
         }
     }
 
-    impl<M: ManageConnection<Connection: Cancel, Error: std::error::Error>> Lender<M::Connection> for Pool<M> {
+    impl<M: ManageConnection<Connection: Pooled, Error: std::error::Error>> Lender<M::Connection> for Pool<M> {
         fn lend(&self) -> BoxFuture<'_, Result<Box<dyn Loan<M::Connection>>>> {
             self.get_owned().map_ok(|conn| Box::new(conn) as _).map_err(|error| unavailable(&error)).boxed()
         }
     }
 
-    impl<M: ManageConnection<Connection: Cancel>> Loan<M::Connection> for PooledConnection<'static, M> {
+    impl<M: ManageConnection<Connection: Pooled>> Loan<M::Connection> for PooledConnection<'static, M> {
         fn connection(&mut self) -> &mut M::Connection {
             self
         }
 
-        fn cancel(&self) -> BoxFuture<'static, ()> {
-            Cancel::cancel(&**self)
-        }
-
-        fn session(&mut self) -> &mut (dyn Session + 'static) {
+        fn session(&mut self) -> &mut (dyn Pooled + 'static) {
             &mut **self
         }
     }

@@ -97,6 +97,14 @@ fn parse(url: &ServerUrl, text: &str) -> Result<Url> {
     Ok(url)
 }
 
+#[cfg(feature = "kafka")]
+impl super::pool::Pooled for AsyncMysqlConnection {
+    fn cancel(&self) -> futures_util::future::BoxFuture<'static, ()> {
+        let token = self.cancel_token();
+        async move { drop(token.cancel_query().await) }.boxed()
+    }
+}
+
 backend!(Mysql, Dialect::Mysql);
 
 impl QueryFragment<Mysql> for Statement<'_> {

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use diesel::QueryResult;
 use futures_util::future::BoxFuture;
 
+use super::statement::{Row, Statement};
 use crate::Result;
 use crate::store::{Connection, Session};
 
@@ -30,9 +32,25 @@ pub trait Lender<C>: Connector {
 /// back with one open, which is how a cancelled or stalled statement is got rid of.
 pub trait Loan<C>: Send {
     fn connection(&mut self) -> &mut C;
+    fn session(&mut self) -> &mut (dyn Pooled + 'static);
+}
+
+/// What only a connection of a known type can do.
+pub trait Pooled: Session {
     /// Asks the server to stop the running statement, which would keep its locks after a disconnect.
     fn cancel(&self) -> BoxFuture<'static, ()>;
-    fn session(&mut self) -> &mut (dyn Session + 'static);
+
+    /// Where the driver can, sends both in one flight. The statement may then run though the script failed.
+    fn load_after_script<'a>(
+        &'a mut self,
+        script: &'a str,
+        statement: Statement<'a>,
+    ) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
+        Box::pin(async move {
+            self.run_script(script).await?;
+            self.load_rows(statement).await
+        })
+    }
 }
 
 pub(crate) type SharedConnector = Arc<dyn Connector>;

@@ -9,6 +9,8 @@ use diesel::sql_types::{Array, BigInt, Binary, Bool, Integer, Nullable, SmallInt
 use diesel_async::AsyncPgConnection;
 use diesel_async::pooled_connection::{ManagerConfig, PoolableConnection, RecyclingMethod};
 use futures_util::FutureExt;
+#[cfg(feature = "kafka")]
+use futures_util::future::BoxFuture;
 use futures_util::future::ready;
 use postgres_native_tls::MakeTlsConnector;
 use tokio_postgres::types::Type;
@@ -76,6 +78,41 @@ async fn connect(config: tokio_postgres::Config, tls: Option<MakeTlsConnector>) 
         }
     };
     wrapped.map_err(|error| describe(&error))
+}
+
+#[cfg(feature = "kafka")]
+impl super::pool::Pooled for AsyncPgConnection {
+    fn cancel(&self) -> BoxFuture<'static, ()> {
+        let token = self.cancel_token();
+        async move {
+            // The request holds only the session's cancel key, which libpq sends in the clear too.
+            // The token refuses that if its connection required TLS, whose set-up is slow.
+            if token.cancel_query(tokio_postgres::NoTls).await.is_err()
+                && let Ok(tls) = super::postgres_tls::unverified_tls()
+            {
+                token.cancel_query(tls).await.ok();
+            }
+        }
+        .boxed()
+    }
+
+    fn load_after_script<'a>(
+        &'a mut self,
+        script: &'a str,
+        statement: Statement<'a>,
+    ) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
+        use diesel_async::{AsyncConnectionCore, SimpleAsyncConnection};
+        use futures_util::{TryFutureExt, TryStreamExt};
+        let mut shared = &*self;
+        let build = |row| ready(Row::build(&row).map_err(diesel::result::Error::DeserializationError));
+        let rows = shared.load(statement).and_then(move |rows| rows.and_then(build).try_collect()).boxed();
+        async move {
+            // Each sends its request when it is first polled.
+            let (ran, rows) = tokio::join!(biased; shared.batch_execute(script), rows);
+            ran.and(rows)
+        }
+        .boxed()
+    }
 }
 
 backend!(Pg, Dialect::Postgres);

@@ -106,9 +106,10 @@ pub(crate) async fn oldest_pending(db: &mut dyn Session) -> Result<Option<Outbox
 
 /// The first refused row that stands before this one in its key.
 pub(crate) async fn blocker_of(db: &mut dyn Session, id: i64) -> Result<Option<i64>> {
-    let (join, indexed) = db
-        .dialect()
-        .pick(("JOIN", "refused.attempts > 0"), ("STRAIGHT_JOIN", "refused.refused_key = crc32(o.message_key)"));
+    let (join, indexed) = db.dialect().pick(
+        ("JOIN", "refused.attempts > 0 AND substr(refused.message_key, 1, 2000) = substr(o.message_key, 1, 2000)"),
+        ("STRAIGHT_JOIN", "refused.refused_key = crc32(o.message_key)"),
+    );
     let select = sql(format!(
         "SELECT min(refused.id) FROM oncebox_outbox o {join} oncebox_outbox refused {{by oncebox_outbox_refused}}
              ON {indexed} AND refused.message_key = o.message_key AND refused.topic = o.topic AND refused.id < o.id

@@ -1,0 +1,128 @@
+//! Admits several records in one transaction.
+//!
+//! A batch charges nobody. A message that does not plainly succeed in it is set apart for
+//! [`Worker::admit`], where a failure can only be its own, and the later ones of its line wait for it.
+
+use std::time::Duration;
+
+use super::assignments::Admission;
+use super::attempt::{Run, abandon, commit};
+use super::route::{Effect, Work};
+use super::worker::Worker;
+use crate::Result;
+use crate::store::Session;
+use crate::store::admission::{self, Standing};
+use crate::store::link::in_time;
+use crate::store::transaction::roll_back;
+
+/// How long one handler may keep its neighbours waiting.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// The next admissions of one line.
+pub(super) struct Share {
+    pub admissions: Vec<Admission>,
+    /// How many of them, from the first, are still in the batch. At its end, those are durable.
+    pub kept: usize,
+}
+
+/// A share's index, and an admission's within it.
+type Place = (usize, usize);
+
+enum Ending {
+    Committed,
+    /// Some messages are out, and the rest can be tried again.
+    Shrunk,
+    /// Nothing says which message is at fault, if any.
+    Failed,
+}
+
+impl Share {
+    pub(super) fn new(admissions: Vec<Admission>) -> Self {
+        Self { kept: admissions.len(), admissions }
+    }
+
+    fn set_apart(&mut self, index: usize) {
+        self.admissions[index].is_set_apart = true;
+        self.kept = self.kept.min(index);
+    }
+}
+
+impl<C: Send + 'static> Worker<C> {
+    pub(super) async fn admit_together(&self, shares: &mut [Share]) {
+        loop {
+            match self.try_together(shares).await {
+                Ok(Ending::Committed) => return,
+                Ok(Ending::Shrunk) => {}
+                // Alone, each message waits out an outage.
+                Ok(Ending::Failed) | Err(_) => break,
+            }
+        }
+        for share in shares {
+            (0..share.kept).for_each(|index| share.set_apart(index));
+        }
+    }
+
+    async fn try_together(&self, shares: &mut [Share]) -> Result<Ending> {
+        let (places, effects): (Vec<_>, Vec<_>) = self.bind_all(shares).await?.into_iter().unzip();
+        if places.is_empty() {
+            return Ok(Ending::Committed);
+        }
+        let arrivals: Vec<_> = places.iter().map(|&(share, index)| &shares[share].admissions[index].arrival).collect();
+        let applicants: Vec<_> = arrivals.iter().map(|arrival| self.applicant(arrival)).collect();
+        let timeout = self.settings.handler_timeout;
+        let _pass = self.gate.pass(false).await;
+        let mut loan = self.lend().await?;
+        let standings = in_time(admission::admit_all(loan.session(), &applicants, timeout)).await?;
+        if standings.contains(&Standing::Held) {
+            in_time(roll_back(loan.session())).await?;
+            let held = places.iter().zip(&standings).filter(|(_, standing)| **standing == Standing::Held);
+            held.for_each(|(&(share, index), _)| shares[share].set_apart(index));
+            return Ok(Ending::Shrunk);
+        }
+
+        for (at, effect) in effects.into_iter().enumerate().filter(|(at, _)| standings[*at] == Standing::Free) {
+            let run = Run::new(applicants[at].identity, &arrivals[at].record);
+            if let Err(fault) = self.run_effect(&run, &mut *loan, effect, timeout.min(PATIENCE)).await {
+                abandon(loan, fault).await;
+                // Only the handlers that have just succeeded run again here, so none runs over and over.
+                let (share, index) = places[at];
+                shares[share].set_apart(index);
+                shares[share + 1..].iter_mut().for_each(|later| later.kept = 0);
+                return Ok(Ending::Shrunk);
+            }
+            // The next handler's writes would commit by themselves. The commit below refuses this.
+            if <dyn Session>::transaction_depth(loan.session()) != Some(1) {
+                break;
+            }
+        }
+        if let Err(fault) = commit(&mut *loan).await {
+            abandon(loan, fault).await;
+            return Ok(Ending::Failed);
+        }
+        for (arrival, standing) in arrivals.into_iter().zip(standings) {
+            match standing {
+                Standing::Duplicate => self.note_duplicate(arrival),
+                _ => self.measure(&arrival.record.topic, |meters| meters.handled.increment(1)),
+            }
+        }
+        Ok(Ending::Committed)
+    }
+
+    /// Decodes the messages that are kept, and sets apart those that need more than a handler.
+    async fn bind_all(&self, shares: &mut [Share]) -> Result<Vec<(Place, Effect<C>)>> {
+        let mut bound = Vec::new();
+        for (number, share) in shares.iter_mut().enumerate() {
+            for index in 0..share.kept {
+                let Admission { arrival, ownership, .. } = &share.admissions[index];
+                let is_plain = !ownership.wanted.is_cancelled() && !ownership.is_recovering(self).await?;
+                if is_plain && let Ok(Work::Direct(effect)) = self.first_attempt(arrival).await {
+                    bound.push(((number, index), effect));
+                } else {
+                    (index..share.kept).for_each(|index| share.set_apart(index));
+                    break;
+                }
+            }
+        }
+        Ok(bound)
+    }
+}

@@ -1,0 +1,117 @@
+//! Opens the transaction in which new messages take effect.
+//!
+//! The inbox rows come first, as DONE. Only then is the queue looked at, with a fresh snapshot.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::{Duration, SystemTime};
+
+use diesel::result::DatabaseErrorKind::UniqueViolation;
+use diesel::result::Error::DatabaseError;
+use serde_json::json;
+
+use super::inbox::{self, Identity};
+use super::pool::Pooled;
+use super::queue::KeyId;
+use super::transaction::{begin_for_handler, begin_for_handler_with};
+use super::{Dialect, Row, Session, Statement, horizon, sql};
+use crate::Result;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Applicant<'a> {
+    pub identity: Identity<'a>,
+    pub key: &'a KeyId,
+    pub enqueued_at: Option<SystemTime>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Duplicate,
+    /// The message must go through the queue, so the caller rolls back.
+    Held,
+    Free,
+}
+
+/// `timeout` is the handler's.
+pub(crate) async fn admit(db: &mut dyn Pooled, applicant: Applicant<'_>, timeout: Duration) -> Result<Standing> {
+    let Applicant { identity, key, .. } = applicant;
+    let is_held = if db.dialect() == Dialect::Postgres {
+        let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
+             VALUES (?, ?, ?, CASE current_setting('oncebox.begun') WHEN 'on' THEN 'DONE' END)
+             ON CONFLICT DO NOTHING RETURNING oncebox_key_is_held(?)");
+        let mut rows = begin_for_handler_with(db, timeout, insert.bind_identity(identity).bind(&key[..])).await?;
+        rows.first_mut().map(Row::next).transpose()?
+    } else {
+        let db: &mut dyn Session = db;
+        begin_for_handler(db, timeout).await?;
+        let look = sql("SELECT EXISTS (SELECT 1 FROM oncebox_queue WHERE key_id = ?)").bind(&key[..]);
+        if inbox::record_done(db, identity).await? { db.value(look).await? } else { None }
+    };
+    standing(db, applicant, is_held).await
+}
+
+/// Like [`admit`], for several messages of one consumer. Of those that share an id, only the first can be new.
+pub(crate) async fn admit_all(
+    db: &mut dyn Session,
+    applicants: &[Applicant<'_>],
+    timeout: Duration,
+) -> Result<Vec<Standing>> {
+    begin_for_handler(db, timeout).await?;
+    // Rivals that insert in one order cannot deadlock.
+    let mut new: BTreeSet<_> = applicants.iter().map(|applicant| applicant.identity).collect();
+    keep_new(db, &mut new).await?;
+    let held = held_among(db, applicants.iter().map(|applicant| applicant.key).collect()).await?;
+    let mut standings = Vec::with_capacity(applicants.len());
+    for &applicant in applicants {
+        let is_held = new.remove(&applicant.identity).then(|| held.contains(applicant.key));
+        standings.push(standing(db, applicant, is_held).await?);
+    }
+    Ok(standings)
+}
+
+/// `is_held` is `None` for a duplicate.
+async fn standing(db: &mut dyn Session, applicant: Applicant<'_>, is_held: Option<bool>) -> Result<Standing> {
+    Ok(match is_held {
+        None => Standing::Duplicate,
+        Some(false) if !horizon::hides(db, applicant.identity, applicant.enqueued_at).await? => Standing::Free,
+        Some(_) => Standing::Held,
+    })
+}
+
+/// Inserts the inbox rows, and removes the duplicates from `identities`.
+async fn keep_new(db: &mut dyn Session, identities: &mut BTreeSet<Identity<'_>>) -> Result<()> {
+    let Some(&Identity { consumer, .. }) = identities.first() else { return Ok(()) };
+    if db.dialect() == Dialect::Postgres {
+        let pairs = json!(identities.iter().map(|one| (one.topic, one.message_id)).collect::<Vec<_>>()).to_string();
+        let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
+             SELECT ?, pair ->> 0, pair ->> 1, 'DONE' FROM jsonb_array_elements(?) pair
+             ON CONFLICT DO NOTHING RETURNING topic, message_id");
+        let pair = |row: &mut Row| Ok((row.next::<String>()?, row.next::<String>()?));
+        let inserted = db.rows(insert.bind(consumer).bind_json(Some(&pairs)), pair).await?;
+        let inserted: HashSet<_> = inserted.iter().map(|(topic, id)| (&**topic, &**id)).collect();
+        identities.retain(|one| inserted.contains(&(one.topic, one.message_id)));
+        return Ok(());
+    }
+    let values = vec!["(?, ?, ?, 'DONE')"; identities.len()].join(", ");
+    let insert = sql(format!("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES {values}"));
+    match db.run_statement(identities.iter().copied().fold(insert, Statement::bind_identity)).await {
+        // MySQL does not say which rows it would have taken.
+        Err(DatabaseError(UniqueViolation, _)) => {
+            for identity in std::mem::take(identities) {
+                identities.extend(inbox::record_done(db, identity).await?.then_some(identity));
+            }
+            Ok(())
+        }
+        inserted => Ok(inserted.map(drop)?),
+    }
+}
+
+/// Each key is looked at once, so that its messages all get one answer.
+async fn held_among(db: &mut dyn Session, keys: HashSet<&KeyId>) -> Result<HashSet<KeyId>> {
+    let in_hex = json!(keys.into_iter().map(hex::encode).collect::<Vec<_>>()).to_string();
+    let select = sql(db.dialect().pick(
+        "SELECT key FROM jsonb_array_elements_text(?) hex, decode(hex, 'hex') key WHERE oncebox_key_is_held(key)",
+        "SELECT unhex(hex) FROM json_table(?, '$[*]' COLUMNS (hex char(64) PATH '$')) listed
+         WHERE (SELECT 1 FROM oncebox_queue {by oncebox_queue_heads} WHERE key_id = unhex(hex) LIMIT 1) IS NOT NULL",
+    ));
+    Ok(db.rows(select.bind_json(Some(&in_hex)), Row::next).await?.into_iter().collect())
+}
