@@ -80,8 +80,8 @@ async fn mark_fail(conn: &mut AsyncPgConnection, letter: DeadLetter<UserRegistra
 
 async fn set_status(conn: &mut AsyncPgConnection, request: i64, to: &str, why: Option<&str>) -> QueryResult<()> {
     use crate::registration_request::dsl::*;
-    diesel::update(registration_request.find(request)).set((status.eq(to), reason.eq(why))).execute(conn).await?;
-    Ok(())
+    let update = diesel::update(registration_request.find(request)).set((status.eq(to), reason.eq(why)));
+    oncebox::execute_prepared(conn, update).await.map(drop)
 }
 
 /// Registers users through oncebox. Reads DATABASE_URL, KAFKA_BROKERS and SCHEMA_REGISTRY_URL.

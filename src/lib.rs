@@ -46,13 +46,13 @@ pub use error::{BoxError, Error, ErrorKind, Result};
 pub use inbox::{Inbox, Outcome};
 pub use outbox::{Entry, Outbox};
 pub use settings::{Settings, SettingsBuilder, SubjectStrategy};
-pub use store::Connection;
 pub use store::blocking::BlockingConnection;
 pub use store::migrations::{migrate, migrate_blocking};
 #[cfg(feature = "mysql")]
 pub use store::mysql;
 #[cfg(feature = "postgres")]
 pub use store::postgres;
+pub use store::{Connection, execute_prepared};
 #[cfg(feature = "kafka")]
 pub use {
     alert::{Alert, AlertKind, AlertSink, EmailSink, LogSink, SlackSink, WebhookSink},

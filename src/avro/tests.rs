@@ -97,6 +97,23 @@ fn a_decimal_is_not_read_at_another_scale() {
 }
 
 #[test]
+fn a_uuid_has_the_bytes_that_fastavro_gives_it_as_a_string_and_as_a_fixed() {
+    let event = One { value: uuid::uuid!("550e8400-e29b-41d4-a716-446655440000") };
+    let forms = [
+        (json!({ "type": "string", "logicalType": "uuid" }), &b"H550e8400-e29b-41d4-a716-446655440000"[..]),
+        (
+            json!({ "type": "fixed", "name": "Id", "size": 16, "logicalType": "uuid" }),
+            b"U\x0e\x84\x00\xe2\x9bA\xd4\xa7\x16DfUD\x00\x00",
+        ),
+    ];
+    for (kind, theirs) in forms {
+        let schema = field(kind);
+        assert_eq!(datum(&schema, &event), theirs);
+        assert_eq!(decode::<One<uuid::Uuid>>(&schema, &schema, theirs).unwrap(), event);
+    }
+}
+
+#[test]
 fn union_branches_of_one_shape_are_told_apart_by_name() {
     #[derive(Debug, PartialEq, Serialize, Deserialize)]
     enum Written {
@@ -150,9 +167,13 @@ fn struct_names_need_not_match_and_every_truncation_is_refused() {
 #[test]
 fn a_few_bytes_cannot_claim_a_huge_array_or_endless_nesting() {
     let nulls = field(json!({ "type": "array", "items": "null" }));
-    let mut huge = Vec::new();
-    binary::put_long(&mut huge, i64::MAX);
-    assert!(resolution::resolve(&nulls, &nulls, &huge).unwrap_err().contains("more values"));
+    for count in [i64::MAX, 10_000_000] {
+        let mut huge = Vec::new();
+        binary::put_long(&mut huge, count);
+        huge.push(0);
+        let error = in_little_memory(|| decode::<One<Vec<()>>>(&nulls, &nulls, &huge)).unwrap_err();
+        assert!(error.to_string().contains("more values"), "{error}");
+    }
 
     let list = field(json!(["null", "Event"]));
     assert!(resolution::resolve(&list, &list, &[2; 100_000]).unwrap_err().contains("nested"));

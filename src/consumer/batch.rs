@@ -5,9 +5,11 @@
 
 use std::time::Duration;
 
+use tokio::time::{Instant, timeout};
+
 use super::assignments::Admission;
-use super::attempt::{Run, abandon, commit};
-use super::route::{Effect, Work};
+use super::attempt::{Fault, Run, abandon, commit};
+use super::route::{Complaint, Effect, Work};
 use super::worker::Worker;
 use crate::Result;
 use crate::store::Session;
@@ -15,8 +17,10 @@ use crate::store::admission::{self, Standing};
 use crate::store::link::in_time;
 use crate::store::transaction::roll_back;
 
-/// How long one handler may keep its neighbours waiting.
+/// How long one message may keep its neighbours waiting, in its handler or for its inbox row.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// After this long a batch commits what it has, since others may be waiting for its locks.
+const LONGEST_RUN: Duration = Duration::from_secs(2);
 
 /// The next admissions of one line.
 pub(super) struct Share {
@@ -47,6 +51,11 @@ impl Share {
     }
 }
 
+fn keep_before(shares: &mut [Share], (share, index): Place) {
+    shares[share].kept = index;
+    shares[share + 1..].iter_mut().for_each(|later| later.kept = 0);
+}
+
 impl<C: Send + 'static> Worker<C> {
     pub(super) async fn admit_together(&self, shares: &mut [Share]) {
         loop {
@@ -69,10 +78,14 @@ impl<C: Send + 'static> Worker<C> {
         }
         let arrivals: Vec<_> = places.iter().map(|&(share, index)| &shares[share].admissions[index].arrival).collect();
         let applicants: Vec<_> = arrivals.iter().map(|arrival| self.applicant(arrival)).collect();
-        let timeout = self.settings.handler_timeout;
+        let limit = self.settings.handler_timeout;
         let _pass = self.gate.pass(false).await;
         let mut loan = self.lend().await?;
-        let standings = in_time(admission::admit_all(loan.session(), &applicants, timeout)).await?;
+        let Ok(standings) = timeout(PATIENCE, admission::admit_all(loan.session(), &applicants, limit)).await else {
+            abandon(loan, Fault::Timeout).await;
+            return Ok(Ending::Failed);
+        };
+        let standings = standings?;
         if standings.contains(&Standing::Held) {
             in_time(roll_back(loan.session())).await?;
             let held = places.iter().zip(&standings).filter(|(_, standing)| **standing == Standing::Held);
@@ -80,14 +93,20 @@ impl<C: Send + 'static> Worker<C> {
             return Ok(Ending::Shrunk);
         }
 
+        let (began, mut end) = (Instant::now(), places.len());
         for (at, effect) in effects.into_iter().enumerate().filter(|(at, _)| standings[*at] == Standing::Free) {
+            if began.elapsed() > LONGEST_RUN {
+                end = end.min(at);
+                in_time(admission::withdraw(loan.session(), applicants[at].identity)).await?;
+                continue;
+            }
             let run = Run::new(applicants[at].identity, &arrivals[at].record);
-            if let Err(fault) = self.run_effect(&run, &mut *loan, effect, timeout.min(PATIENCE)).await {
+            if let Err(fault) = self.run_effect(&run, &mut *loan, effect, limit.min(PATIENCE)).await {
                 abandon(loan, fault).await;
                 // Only the handlers that have just succeeded run again here, so none runs over and over.
                 let (share, index) = places[at];
                 shares[share].set_apart(index);
-                shares[share + 1..].iter_mut().for_each(|later| later.kept = 0);
+                keep_before(shares, places[at]);
                 return Ok(Ending::Shrunk);
             }
             // The next handler's writes would commit by themselves. The commit below refuses this.
@@ -96,14 +115,20 @@ impl<C: Send + 'static> Worker<C> {
             }
         }
         if let Err(fault) = commit(&mut *loan).await {
-            abandon(loan, fault).await;
+            if let Fault::Complaint(Complaint { error, .. }) = abandon(loan, fault).await {
+                let ids: Vec<_> = arrivals.iter().map(|arrival| &arrival.id).collect();
+                tracing::warn!(?ids, "a batch did not commit, and its messages run again alone: {error}");
+            }
             return Ok(Ending::Failed);
         }
-        for (arrival, standing) in arrivals.into_iter().zip(standings) {
+        for (arrival, standing) in arrivals.into_iter().zip(standings).take(end) {
             match standing {
                 Standing::Duplicate => self.note_duplicate(arrival),
                 _ => self.measure(&arrival.record.topic, |meters| meters.handled.increment(1)),
             }
+        }
+        if let Some(&first_left) = places.get(end) {
+            keep_before(shares, first_left);
         }
         Ok(Ending::Committed)
     }

@@ -145,8 +145,7 @@ impl Pump {
         }
         self.last_round = Instant::now();
         if self.floor.wants_proof() && self.next_proof <= self.last_round {
-            self.floor.note_writers(self.sender.beside(self.link.look(|db| Box::pin(pending::writers(db)))).await?);
-            self.next_proof = Instant::now() + PROOF_INTERVAL;
+            self.prove_floor().await;
         }
         if self.leases.due <= Instant::now() { self.renew_leases().await } else { Ok(()) }
     }
@@ -181,6 +180,20 @@ impl Pump {
             self.sender.load(rows);
         }
         Ok(())
+    }
+
+    /// A relay works without a proof too, only more slowly.
+    async fn prove_floor(&mut self) {
+        match self.sender.beside(self.link.look(|db| Box::pin(pending::writers(db)))).await {
+            Ok(writers) => {
+                self.floor.note_writers(writers);
+                self.next_proof = Instant::now() + PROOF_INTERVAL;
+            }
+            Err(error) => {
+                tracing::warn!("cannot read pg_locks, so polls start at the head of the outbox for now: {error}");
+                (self.floor, self.next_proof) = (Floor::default(), Instant::now() + RESCAN_INTERVAL);
+            }
+        }
     }
 
     async fn renew_leases(&mut self) -> Result<()> {

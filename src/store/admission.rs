@@ -68,6 +68,12 @@ pub(crate) async fn admit_all(
     Ok(standings)
 }
 
+/// Takes back the inbox row of a message that was admitted in this transaction, and has not run.
+pub(crate) async fn withdraw(db: &mut dyn Session, identity: Identity<'_>) -> Result<()> {
+    let delete = sql("DELETE FROM oncebox_inbox WHERE consumer = ? AND topic = ? AND message_id = ?");
+    db.execute(delete.bind_identity(identity)).await.map(drop)
+}
+
 /// `is_held` is `None` for a duplicate.
 async fn standing(db: &mut dyn Session, applicant: Applicant<'_>, is_held: Option<bool>) -> Result<Standing> {
     Ok(match is_held {

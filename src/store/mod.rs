@@ -39,6 +39,7 @@ use driver::dialect::Dialect;
 pub use driver::mysql;
 #[cfg(feature = "postgres")]
 pub use driver::postgres;
+pub use driver::prepared::execute_prepared;
 pub use driver::session::Connection;
 pub(crate) use driver::session::Session;
 #[cfg(feature = "kafka")]

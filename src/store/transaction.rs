@@ -63,6 +63,7 @@ pub(crate) async fn begin_plainly(db: &mut dyn Session) -> Result<()> {
 /// Commits only if the transaction that wrote the inbox row is still open and whole.
 ///
 /// PostgreSQL answers a bare COMMIT in an aborted transaction with a rollback and no error.
+/// SAVEPOINT fails there and outside a transaction, and unlike a SELECT needs no plan.
 pub(crate) async fn commit_after_handler(db: &mut dyn Session) -> Result<()> {
     const ENDED: &str = "its transaction had ended";
     let refuse = |what: &str| Error::new(ErrorKind::Database, format!("the handler returned Ok, but {what}"));
@@ -71,15 +72,14 @@ pub(crate) async fn commit_after_handler(db: &mut dyn Session) -> Result<()> {
         Some(2..) => return Err(refuse("left an inner transaction unfinished")),
         Some(0) | None => return Err(refuse(ENDED)),
     }
-    let script = db.dialect().pick(
-        "SELECT 1 / (pg_current_xact_id_if_assigned() IS NOT NULL)::int; COMMIT",
-        concat!("RELEASE SAVEPOINT oncebox; COMMIT; ", mysql_restore!()),
-    );
+    let script = db
+        .dialect()
+        .pick("SAVEPOINT oncebox; COMMIT", concat!("RELEASE SAVEPOINT oncebox; COMMIT; ", mysql_restore!()));
     let Err(error) = close(db, script).await else { return Ok(()) };
     let state = if let DieselError::DatabaseError(_, details) = &error { details.sqlstate() } else { None };
     Err(match (db.dialect(), state.as_ref().map(|state| state.as_str())) {
         (Dialect::Postgres, Some("25P02")) => refuse("ignored an SQL error that aborted its transaction"),
-        (Dialect::Postgres, Some("22012")) => refuse(ENDED),
+        (Dialect::Postgres, Some("25P01")) => refuse(ENDED),
         (Dialect::Mysql, Some("42000")) => refuse(&format!("{ENDED}, as after a deadlock that it ignored")),
         _ => error.into(),
     })

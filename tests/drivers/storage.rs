@@ -212,7 +212,10 @@ fn a_handler_that_hides_a_deadlock_commits_nothing() {
             lock(conn, 1)?;
             scope.spawn(|| lock(other, 1).and_then(|()| Using::run(other, "ROLLBACK")).unwrap());
             store.until_a_lock_is_awaited();
-            assert!(lock(conn, 2).unwrap_err().to_string().to_lowercase().contains("deadlock"));
+            let deadlock = lock(conn, 2).unwrap_err();
+            assert!(deadlock.to_string().to_lowercase().contains("deadlock"));
+            // diesel has no kind of its own for it, and it must not pass for an outage.
+            assert_eq!(oncebox::Error::from(deadlock).kind(), ErrorKind::Database);
             write(conn, "after the deadlock").or(Ok(()))
         })
     });

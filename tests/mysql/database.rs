@@ -82,7 +82,6 @@ impl Sandbox {
     }
 
     /// How many of this test's connections wait for a lock.
-    #[allow(dead_code, reason = "the drivers' tests use it")]
     pub async fn lock_waiters(&self) -> usize {
         let waiting = "SELECT 1 FROM performance_schema.data_locks
                        WHERE lock_status = 'WAITING' AND object_schema = database()";

@@ -67,7 +67,6 @@ impl Sandbox {
     }
 
     /// How many of this test's connections wait for a lock.
-    #[allow(dead_code, reason = "the drivers' tests use it")]
     pub async fn lock_waiters(&self) -> usize {
         let waiting = "SELECT pid FROM pg_stat_activity
                        WHERE wait_event_type = 'Lock' AND application_name = current_setting('application_name')";

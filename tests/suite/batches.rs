@@ -1,5 +1,6 @@
 //! Several messages in one transaction keep every promise.
 
+use diesel_async::SimpleAsyncConnection;
 use oncebox::SettingsBuilder;
 
 use crate::support::assert_mentions;
@@ -82,4 +83,29 @@ async fn a_batch_does_not_pass_a_key_that_is_held() {
     world.until_committed(7).await;
     assert_eq!(by_key(world.effects().await), ["a/1", "a/2", "b/1", "gate/0"]);
     assert_eq!(world.rows("SELECT message_id FROM oncebox_queue ORDER BY seq").await, ["held/0", "held/1", "held/2"]);
+}
+
+#[tokio::test]
+async fn a_long_batch_commits_what_it_has_and_leaves_the_rest_to_the_next() {
+    let world = World::with_topic(1, &[]).await;
+    let all = steps(3, 5);
+    let slow: Vec<_> = all.iter().map(|name| format!("{name} dawdles")).collect();
+    let _consumer =
+        consume_in_one_batch(&world, world.settings(), &slow.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    assert!(world.until_effects(3).await.len() < 16, "it held its locks to the end");
+    assert_eq!(by_key(world.until_effects(16).await)[1..], by_key(all));
+}
+
+#[tokio::test]
+async fn a_rival_that_holds_one_inbox_row_keeps_no_other_message_of_a_batch_waiting() {
+    let world = World::with_topic(1, &[]).await;
+    let mut rival = world.connect().await;
+    let claim =
+        format!("(consumer, topic, message_id, state) VALUES ('{}', '{}', 'z/1', 'DONE')", world.name, world.topic);
+    rival.batch_execute(&format!("BEGIN; INSERT INTO oncebox_inbox {claim}")).await.unwrap();
+    let settings = world.settings().set("consumer.handler-timeout-ms", 600_000);
+    let _consumer = consume_in_one_batch(&world, settings, &["a/1", "b/1", "z/1"]).await;
+    assert_eq!(by_key(world.until_effects(3).await), ["a/1", "b/1", "gate/0"]);
+    rival.batch_execute("ROLLBACK").await.unwrap();
+    assert_eq!(world.until_effects(4).await[3], "z/1");
 }

@@ -89,3 +89,23 @@ async fn a_message_that_aborts_the_process_ends_as_a_dead_letter_and_its_neighbo
     assert_eq!(effects[1..], ["a/2", "b/1", "b/2", "c/1", "d/1", "e/1"]);
     assert_eq!(world.rows("SELECT message_id, cause FROM oncebox_dead_letter").await, ["a/1|crashed"]);
 }
+
+#[tokio::test]
+async fn a_retry_record_from_before_the_first_start_survives_a_kill_in_its_handler() {
+    consume_if_child().await;
+    let world = World::new().await;
+    world.enqueue(["a/1 gated"]).await;
+    let payload = world.database.bytes("SELECT payload FROM oncebox_outbox").await.remove(0);
+    world.rows("DELETE FROM oncebox_outbox").await;
+    kafka::create_topic(&world.retry_topic(0), 1, &[]).await;
+    kafka::produce(&world.retry_topic(0), "a", &payload, &[("id", b"a/1")]).await;
+
+    let mut doomed = world.start(&mut this_test_as(&world.name));
+    world.until_count("oncebox_queue WHERE token IS NOT NULL", 1).await;
+    doomed.signal(Signal::SIGKILL);
+    doomed.exit().await;
+    world.probe.mend();
+    let _consumer = world.consume(settings_for_dying().set("database.url", &world.database.url)).await;
+    world.until_count("oncebox_inbox WHERE state = 'DONE'", 1).await;
+    assert_eq!(world.effects().await, ["a/1"]);
+}

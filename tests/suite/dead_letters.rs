@@ -129,3 +129,15 @@ async fn the_largest_event_with_a_long_error_passes_every_tier_unchanged() {
     let header_count = async |topic| only_record(topic).await.headers().unwrap().count();
     assert_eq!(header_count(&first_tier).await, header_count(&last_tier).await);
 }
+
+#[tokio::test]
+async fn a_record_that_the_dlt_refuses_is_still_marked_and_stored_with_an_alert() {
+    let world = World::new().await;
+    kafka::create_topic(&world.dlt(), 1, &[("max.message.bytes", "100")]).await;
+    world.enqueue(["a/1 permanent", "a/2"]).await;
+    let _consumer = world.consume(world.settings().set("consumer.sweep-interval-ms", 200)).await;
+    assert_eq!(world.until_effects(2).await, ["a/1 FAIL: a/1 is invalid", "a/2"]);
+    let stored = world.database.bytes("SELECT payload FROM oncebox_dead_letter").await;
+    assert_eq!(stored, [kafka::records(&world.topic).await[0].payload().unwrap()]);
+    assert!(world.probe.until_alerts(2).await.iter().any(|alert| alert.topic() == world.dlt()));
+}

@@ -4,12 +4,13 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use diesel::QueryResult;
+use diesel::connection::InstrumentationEvent;
+use diesel::{ExpressionMethods, QueryDsl, QueryResult};
 use diesel_async::AsyncConnection;
 use oncebox::{Entry, Inbox, Outbox, Outcome};
 
 use crate::database::{self, Conn};
-use crate::support::script::write_effect;
+use crate::support::script::{effect, write_effect};
 use crate::support::world::World;
 
 fn billing() -> Inbox {
@@ -81,4 +82,21 @@ async fn after_a_cancellation_at_any_point_the_pools_one_connection_still_commit
         }
     }
     assert_eq!(world.rows("SELECT message_id FROM oncebox_outbox ORDER BY id").await, world.effects().await);
+}
+
+#[tokio::test]
+async fn an_update_that_is_run_prepared_is_prepared_once_and_takes_each_runs_values() {
+    let world = World::new().await;
+    let (mut conn, (note, prepared)) = (world.connect().await, std::sync::mpsc::channel());
+    world.rows("INSERT INTO effect (what) VALUES ('a'), ('b')").await;
+    conn.set_instrumentation(move |event: InstrumentationEvent<'_>| {
+        if let InstrumentationEvent::CacheQuery { sql, .. } = event {
+            note.send(sql.to_owned()).unwrap();
+        }
+    });
+    for (seq, what) in [(1, "first"), (2, "second")] {
+        let update = diesel::update(effect::table.find(seq)).set(effect::what.eq(what));
+        assert_eq!(oncebox::execute_prepared(&mut conn, update).await, Ok(1));
+    }
+    assert_eq!((world.effects().await, prepared.try_iter().count()), (vec!["first".into(), "second".into()], 1));
 }

@@ -138,3 +138,20 @@ async fn on_a_terminal_a_bulk_change_asks_first() {
         assert_eq!(world.rows("SELECT count(*) FROM oncebox_dead_letter").await, [left]);
     }
 }
+
+#[tokio::test]
+async fn a_redrive_has_fresh_attempts_and_says_that_it_is_one() {
+    let world = World::new().await;
+    let (note, runs) = std::sync::mpsc::channel();
+    let fail = async move |_: &mut _, message: oncebox::Message<crate::support::script::Step>| {
+        note.send((message.attempt(), message.is_redrive())).unwrap();
+        Err(oncebox::Failure::from("closed"))
+    };
+    let consumer = world.bare_consumer(&world.name, world.settings().set("consumer.retry-delays-ms", 20)).await;
+    let _consumer = Running::consumer(consumer.on(&world.topic, SCHEMA, fail)).await;
+    world.enqueue(["a/1"]).await;
+    world.until_count("oncebox_dead_letter", 1).await;
+    world.says("dead-letters redrive a/1").await;
+    world.until_count("oncebox_dead_letter", 1).await;
+    assert_eq!(runs.try_iter().collect::<Vec<_>>(), [(1, false), (2, false), (1, true), (2, true)]);
+}

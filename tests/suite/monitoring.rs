@@ -58,8 +58,8 @@ async fn a_relay_serves_its_metrics_and_is_ready_only_with_both_servers() {
         ("outbox_alerts_undelivered", 0),
     ];
     until_metrics(&url, &expected).await;
-    until(async || get(format!("{url}/metrics")).await.1, |text| !text.contains("outbox_queue_oldest_age_seconds 0"))
-        .await;
+    let age = |line: &str| line.strip_prefix("outbox_queue_oldest_age_seconds ")?.parse::<f64>().ok();
+    until(async || get(format!("{url}/metrics")).await.1.lines().find_map(age), |&age| age > Some(1.0)).await;
 
     let mut promtool = Command::new("promtool")
         .args(["check", "metrics"])

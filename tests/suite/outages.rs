@@ -232,6 +232,14 @@ async fn shutdown_does_not_wait_for_a_broker_that_is_away() {
     world.until_effects(1).await;
     broker.set(Line::Stalled);
     world.enqueue(["a/2"]).await;
+    // A close that blocked this runtime's only thread would also block tokio's timers.
+    let stopping = std::time::Instant::now();
     consumer.stop().await;
+    let relay = world
+        .relay(world.settings().set("kafka.brokers", &broker.address).set("outbox.shutdown-timeout-ms", 500))
+        .await;
+    world.until_rows("SELECT max(in_flight) FROM oncebox_relay", &["1"]).await;
+    relay.stop().await;
+    assert!(stopping.elapsed() < std::time::Duration::from_secs(145), "it waited for half of a client's timeout");
     assert_eq!(world.rows("SELECT message_id, attempts FROM oncebox_outbox").await, ["a/2|0"]);
 }

@@ -156,3 +156,18 @@ async fn a_business_insert_does_not_wait_for_a_relay_that_waits_for_kafka() {
     broker.set(Line::Open);
     world.until_outbox_is_empty().await;
 }
+
+#[tokio::test]
+async fn a_business_insert_does_not_wait_for_a_relay_in_the_middle_of_settling() {
+    let world = World::new().await;
+    world.enqueue(["a/1", "a/2"]).await;
+    let mut obstacle = world.connect().await;
+    obstacle.batch_execute("BEGIN; SELECT id FROM oncebox_outbox WHERE id = 2 FOR UPDATE").await.unwrap();
+    let _relay = world.relay(world.settings()).await;
+    until(async || world.database.lock_waiters().await, |&waiters| waiters == 1).await;
+    patiently(world.enqueue(["a/3", "b/1"])).await;
+    assert_eq!(world.database.lock_waiters().await, 1, "the insert got through only when the relay gave up");
+    obstacle.batch_execute("COMMIT").await.unwrap();
+    world.until_outbox_is_empty().await;
+    assert_eq!(by_key(ids(&kafka::records(&world.topic).await)), ["a/1", "a/2", "a/3", "b/1"]);
+}

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use diesel_async::SimpleAsyncConnection;
 use nix::sys::signal::Signal;
 use rdkafka::Message;
 
@@ -62,17 +63,42 @@ async fn a_key_waits_for_the_relay_that_is_stalled_on_it_while_other_keys_flow()
     let world = World::new().await;
     let line = world.kafka_proxy().await;
     let settings = || world.settings().set("outbox.batch-size", 1).set("outbox.lease-ms", 8000);
+    let all = steps(20, 3);
+    world.enqueue(&all[..20]).await;
+    let lanes = world.rows("SELECT lane FROM oncebox_outbox ORDER BY id").await;
     let _stalled = world.relay(settings().set("kafka.brokers", &line.address)).await;
+    world.until_outbox_is_empty().await;
     let _well = world.relay(settings()).await;
     world.until_rows(SHARES, &["32", "32"]).await;
+    let stalled =
+        world.rows("SELECT lane FROM oncebox_lane WHERE relay_id = (SELECT min(id) FROM oncebox_relay)").await;
 
     line.set(Line::Stalled);
-    world.enqueue(steps(20, 2)).await;
-    let sent = until(async || first_appearances(&world).await, |sent| !sent.is_empty()).await;
-    assert!(sent.len() < 40, "the stalled relay's keys did not wait");
+    world.enqueue(&all[20..]).await;
     // After a lease with no answer from Kafka, it hands its lanes over.
     world.until_outbox_is_empty().await;
     line.set(Line::Open);
+    assert_eq!(first_appearances(&world).await, by_key(all));
+    let sent = world.rows("SELECT (id - 1) % 20 FROM oncebox_outbox_archive WHERE id > 20 ORDER BY sent_at").await;
+    let mut waited: Vec<_> = sent.iter().map(|key| stalled.contains(&lanes[key.parse::<usize>().unwrap()])).collect();
+    waited.dedup();
+    assert_eq!(waited, [false, true], "the other relay's keys must all go first");
+}
+
+#[tokio::test]
+async fn a_relay_that_freezes_inside_a_transaction_loses_its_locks_and_its_lanes() {
+    let world = World::new().await;
+    let frozen = world.start(cli().arg("relay").env("ONCEBOX_OUTBOX__LEASE_MS", "1000"));
+    world.until_rows(SHARES, &["64"]).await;
+    let mut obstacle = world.connect().await;
+    obstacle.batch_execute("BEGIN; SELECT lane FROM oncebox_lane WHERE lane = 63 FOR UPDATE").await.unwrap();
+    until(async || world.database.lock_waiters().await, |&waiters| waiters == 1).await;
+    frozen.signal(Signal::SIGSTOP);
+    obstacle.batch_execute("COMMIT").await.unwrap();
+
+    world.enqueue(steps(20, 2)).await;
+    let _relay = world.relay(world.settings()).await;
+    world.until_outbox_is_empty().await;
     assert_eq!(first_appearances(&world).await, by_key(steps(20, 2)));
 }
 

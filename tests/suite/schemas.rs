@@ -8,7 +8,7 @@ use crate::database::Conn;
 use crate::support::proxy::Line;
 use crate::support::script::{SCHEMA, Step, write_effect};
 use crate::support::world::{Running, World};
-use crate::support::{assert_mentions, variable};
+use crate::support::{assert_mentions, patiently, variable};
 
 const WITH_PRIORITY: &str = r#"{"type": "record", "name": "Step", "namespace": "test", "fields": [
     {"name": "priority", "type": "int", "default": 5},
@@ -98,4 +98,32 @@ async fn an_event_that_does_not_fit_its_schema_is_refused_with_the_fields_name()
     let error = outbox.enqueue(&mut world.connect().await, "a", &Step::new("a/1")).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidMessage);
     assert_mentions(error, &["field `script`"]);
+}
+
+#[tokio::test]
+async fn a_registry_that_never_answers_is_an_outage() {
+    let world = World::new().await;
+    let silent = world.registry_proxy().await;
+    silent.set(Line::Stalled);
+    let settings = world.settings().set("registry.url", &silent.address).set("registry.timeout-ms", 200);
+    let (registry, conn) = (Registry::new(&settings.build().unwrap()).unwrap(), &mut world.connect().await);
+    assert!(patiently(Outbox::<Step>::avro(&world.topic, SCHEMA, &registry, conn)).await.unwrap_err().is_temporary());
+}
+
+#[tokio::test]
+async fn schemas_are_registered_and_remembered_with_their_defaults_and_logical_types() {
+    let world = World::new().await;
+    let dated = WITH_PRIORITY.replace(r#""int""#, r#"{"type": "int", "logicalType": "date"}"#);
+    for schema in [&dated, &dated.replace('5', "6")] {
+        outbox_with(&world, schema, "registry.auto-register", "true").await.unwrap();
+    }
+    let ids = world.rows("SELECT schema_id FROM oncebox_schema ORDER BY 1").await;
+    assert_eq!(ids.len(), 2);
+    let url = format!("{}/schemas/ids/{}", variable("SCHEMA_REGISTRY_URL"), ids[1]);
+    let answer: serde_json::Value = reqwest::get(url).await.unwrap().json().await.unwrap();
+    let stored: serde_json::Value = answer["schema"].as_str().unwrap().parse().unwrap();
+    assert_eq!(
+        (&stored["fields"][0]["type"]["logicalType"], &stored["fields"][0]["default"]),
+        (&"date".into(), &6.into())
+    );
 }

@@ -81,6 +81,7 @@ impl Probe {
             "slow-at-last" if attempt < 4 => Err(format!("{name} failed"))?,
             "slow-at-last" if !is_mended => conn.batch_execute(database::SLEEP).await?,
             "disk-full" if !is_mended => conn.batch_execute(database::DISK_FULL).await?,
+            "dawdles" => tokio::time::sleep(Duration::from_millis(300)).await,
             "panics" => panic!("{name} is too much"),
             "hangs" => std::future::pending().await,
             "swallows" => drop(conn.batch_execute(database::LOSE_TRANSACTION).await),

@@ -43,7 +43,8 @@ CREATE FUNCTION oncebox_sendable(
     id bigint, lane smallint, attempts integer, size bigint, enqueued_ms bigint, is_copy boolean,
     topic text, message_id text, event_type text, message_key bytea, payload bytea, headers text
 ) LANGUAGE plpgsql STABLE
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET lock_timeout = '15s' AS $$
 #variable_conflict use_column
 DECLARE
     waiting bigint := (

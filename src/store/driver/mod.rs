@@ -15,6 +15,7 @@ pub(crate) mod pool;
 pub mod postgres;
 #[cfg(feature = "postgres")]
 mod postgres_tls;
+pub(super) mod prepared;
 pub(super) mod session;
 pub(super) mod statement;
 #[cfg(any(feature = "postgres", feature = "mysql"))]

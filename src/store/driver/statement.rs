@@ -120,9 +120,11 @@ impl Row {
         row: &impl NamedRow<'a, DB>,
         cell: fn(DB::RawValue<'_>) -> deserialize::Result<Cell>,
     ) -> deserialize::Result<Self> {
-        let fields = (0..row.field_count()).filter_map(|index| diesel::row::Row::get(row, index));
-        let cells = fields.map(|field| field.value().map_or(Ok(Cell::Null), cell));
-        Ok(Self(cells.collect::<Result<Vec<_>, _>>()?.into_iter()))
+        let mut cells = Vec::with_capacity(row.field_count());
+        for field in (0..row.field_count()).filter_map(|index| diesel::row::Row::get(row, index)) {
+            cells.push(field.value().map_or(Ok(Cell::Null), cell)?);
+        }
+        Ok(Self(cells.into_iter()))
     }
 
     pub(in crate::store) fn next<T: FromCell>(&mut self) -> Result<T> {

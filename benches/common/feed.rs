@@ -1,0 +1,155 @@
+//! Numbered events in an outbox table, and the relay that is to publish them.
+
+use std::time::{Duration, Instant};
+
+use diesel_async::SimpleAsyncConnection;
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+
+use super::table::Samples;
+use super::tap::{self, DIGITS, Order, Tap};
+use super::{PARTITIONS, until_count, while_frozen};
+use crate::dialect;
+use crate::support::kafka;
+use crate::support::process::{Process, cli};
+use crate::support::world::World;
+
+pub const BACKLOG: u64 = 300_000;
+pub const OURS: &str = "oncebox_outbox";
+pub const DELETING: (&str, &str) = ("ONCEBOX_OUTBOX__CLEANUP_RETENTION_DAYS", "0");
+pub const ARCHIVING: (&str, &str) = ("ONCEBOX_OUTBOX__CLEANUP_RETENTION_DAYS", "30");
+const PACE: Duration = Duration::from_millis(2);
+const PACED_EVENTS: u64 = 5000;
+
+pub struct Feed {
+    /// First, so that they end before their tables.
+    pub relays: Vec<Process>,
+    pub world: World,
+    pub table: &'static str,
+    pub keys: u64,
+    /// How many events there have been.
+    pub count: u64,
+    /// Random, so that nothing compresses it.
+    padding: String,
+}
+
+impl Feed {
+    pub async fn new(table: &'static str) -> Self {
+        let world = World::with_topic(PARTITIONS, &[]).await;
+        Self { relays: Vec::new(), world, table, keys: 10_000, count: 0, padding: String::new() }.sized(256)
+    }
+
+    /// With one warm `oncebox relay`.
+    pub async fn ours(retention: (&str, &str)) -> Self {
+        Self::new(OURS).await.relayed(1, &[retention]).await
+    }
+
+    pub fn sized(self, payload_bytes: usize) -> Self {
+        Self { padding: (2 * DIGITS..payload_bytes).map(|_| fastrand::alphanumeric()).collect(), ..self }
+    }
+
+    pub async fn relayed(mut self, count: usize, variables: &[(&str, &str)]) -> Self {
+        let start = |_| Process::start(self.relay_command().envs(variables.iter().copied()));
+        self.relays = (0..count).map(start).collect();
+        let share = (64 / count).to_string();
+        let shares = "SELECT count(*) FROM oncebox_lane WHERE relay_id IS NOT NULL GROUP BY relay_id";
+        self.world.until_rows(shares, &vec![&*share; count]).await;
+        self.drain(20).await;
+        self
+    }
+
+    fn relay_command(&self) -> tokio::process::Command {
+        let mut command = cli();
+        command.arg("relay").env("DATABASE_URL", self.world.database.url.as_str());
+        command
+    }
+
+    /// The SELECT of the next events' topic, key and payload.
+    pub fn next_events(&mut self, count: u64) -> String {
+        let Self { world: World { topic, .. }, keys, padding, count: first, .. } = &*self;
+        let key = dialect::bytes(&format!("concat(n % {keys})"));
+        let payload = dialect::bytes(&format!("concat(lpad(concat(n), {DIGITS}, '0'), '{}{padding}')", tap::stamp()));
+        let select = format!("SELECT '{topic}' AS topic, {key}, {payload} FROM {}", dialect::numbers(*first, count));
+        self.count += count;
+        select
+    }
+
+    pub fn next_payload(&mut self) -> (String, String) {
+        let number = self.count;
+        self.count += 1;
+        ((number % self.keys).to_string(), format!("{number:0DIGITS$}{}{}", tap::stamp(), self.padding))
+    }
+
+    pub fn next_insert(&mut self) -> String {
+        let ((key, payload), topic) = (self.next_payload(), &self.world.topic);
+        format!("INSERT INTO {} (topic, message_key, payload) VALUES ('{topic}', '{key}', '{payload}')", self.table)
+    }
+
+    pub async fn fill(&mut self, count: u64) {
+        let events = self.next_events(count);
+        let insert = format!("INSERT INTO {} (topic, message_key, payload) {events}", self.table);
+        while_frozen(&self.relays, async {
+            self.world.rows(&insert).await;
+            if count > 100 {
+                self.world.rows(dialect::CHECKPOINT).await;
+            }
+        })
+        .await;
+    }
+
+    /// Returns the events a second, from the thaw until all are in the topic and out of our outbox.
+    pub async fn drain(&mut self, count: u64) -> f64 {
+        self.fill(count).await;
+        self.until_drained(count).await
+    }
+
+    pub async fn until_drained(&self, count: u64) -> f64 {
+        let started = Instant::now();
+        let observer: BaseConsumer = kafka::config().create().unwrap();
+        let ends = kafka::partitions_of(&observer, &self.world.topic, Offset::End);
+        let published = async || {
+            let ends = observer.offsets_for_times(ends.clone(), Duration::from_secs(30)).unwrap();
+            ends.elements().iter().map(|partition| partition.offset().to_raw().unwrap().cast_unsigned()).sum()
+        };
+        until_count(self.count, published).await;
+        if self.table == OURS {
+            // Rows that are stuck on purpose have lower ids than any that flow, and another key.
+            let last = "SELECT 1 FROM (SELECT message_key FROM oncebox_outbox ORDER BY id DESC LIMIT 1) newest
+                        WHERE message_key <> 'stuck'";
+            self.world.until_rows(last, &[]).await;
+        }
+        count as f64 / started.elapsed().as_secs_f64()
+    }
+
+    pub async fn drains(&mut self, rounds: usize, count: u64) -> Samples {
+        Samples::of(rounds, async || self.drain(count).await).await
+    }
+
+    /// The p50 and the p99 of each round, in milliseconds from before an INSERT to a consumer's receipt.
+    pub async fn latencies(&mut self, rounds: usize) -> [Samples; 2] {
+        let (tap, mut conn) = (Tap::open(self).await, self.world.connect().await);
+        let mut quantiles = [Samples::default(), Samples::default()];
+        for _ in 0..rounds {
+            let mut pace = tokio::time::interval(PACE);
+            for _ in 0..PACED_EVENTS {
+                pace.tick().await;
+                conn.batch_execute(&self.next_insert()).await.unwrap();
+            }
+            let latencies = tap.until(self.count).await;
+            quantiles.iter_mut().zip([0.5, 0.99]).for_each(|(all, part)| all.0.push(latencies.quantile(part)));
+        }
+        quantiles
+    }
+
+    /// Stops the relays, checks the topic, and returns their highest peak of memory in MiB.
+    pub async fn finish(mut self) -> f64 {
+        let peak = self.relays.iter().map(Process::peak_mib).max().unwrap_or(0);
+        for mut relay in self.relays.drain(..) {
+            relay.signal(nix::sys::signal::Signal::SIGTERM);
+            relay.exit().await;
+        }
+        let order = kafka::fold(&self.world.topic, Order::new(self.keys, 0), |order, record| _ = order.note(record));
+        assert_eq!(order.await.count, self.count, "events are lost");
+        peak as f64
+    }
+}

@@ -1,0 +1,177 @@
+//! The registration example's work, for any consumer of it.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use diesel::prelude::*;
+use diesel_async::RunQueryDsl;
+use oncebox::{Consumer, Entry, Message, Outbox, Settings, SettingsBuilder};
+use serde::{Deserialize, Serialize};
+
+use super::table::Samples;
+use super::{PARTITIONS, tap, until_count, while_frozen};
+use crate::database::{self, Conn};
+use crate::dialect;
+use crate::support::process::Process;
+use crate::support::world::{Running, World};
+
+const SCHEMA: &str = include_str!("../../schemas/user_registration_requested.avsc");
+pub const BACKLOG: u64 = 30_000;
+
+#[derive(Serialize, Deserialize)]
+struct UserRegistrationRequested {
+    request_id: i64,
+    email: String,
+    /// Starts with a stamp.
+    name: String,
+}
+
+diesel::table! {
+    registration_request { id -> BigInt, status -> Text, reason -> Nullable<Text> }
+}
+
+diesel::table! {
+    app_user { id -> BigInt, request_id -> BigInt, email -> Text, name -> Text }
+}
+
+pub struct Registrations {
+    /// First, so that it ends before its tables.
+    pub consumer: Option<Process>,
+    pub world: World,
+    /// Publishes from a database of its own, whose relay no freeze stops.
+    producer: World,
+    outbox: Outbox<UserRegistrationRequested>,
+    padding: String,
+    count: u64,
+}
+
+impl Registrations {
+    pub async fn new(payload_bytes: usize) -> Self {
+        const OTHER_BYTES: usize = 47;
+        let world = World::with_topic(PARTITIONS, &[]).await;
+        let tables = format!(
+            "CREATE TABLE registration_request (
+                 id bigint PRIMARY KEY, email text NOT NULL, name text NOT NULL, status text NOT NULL, reason text);
+             CREATE TABLE app_user (
+                 id {}, request_id bigint NOT NULL, email varchar(200) NOT NULL UNIQUE, name text NOT NULL)",
+            database::SERIAL_KEY
+        );
+        world.rows(&tables).await;
+        let outbox = Outbox::avro(&world.topic, SCHEMA, &world.registry(), &mut world.connect().await).await.unwrap();
+        let padding = (OTHER_BYTES..payload_bytes).map(|_| fastrand::alphanumeric()).collect();
+        Self { consumer: None, world, producer: World::new().await, outbox, padding, count: 0 }
+    }
+
+    fn event(&self, number: u64) -> UserRegistrationRequested {
+        let (email, name) = (format!("user{number}@example.com"), tap::stamp() + &self.padding);
+        UserRegistrationRequested { request_id: number.cast_signed(), email, name }
+    }
+
+    /// Stores the next requests, and returns their numbers.
+    pub async fn request(&mut self, count: u64) -> std::ops::Range<u64> {
+        let requests =
+            format!("SELECT n, concat('user', n), 'name', 'PENDING' FROM {}", dialect::numbers(self.count, count));
+        self.world.rows(&format!("INSERT INTO registration_request (id, email, name, status) {requests}")).await;
+        self.count += count;
+        self.count - count..self.count
+    }
+
+    pub async fn enqueue(&self, conn: &mut Conn, numbers: impl IntoIterator<Item = u64>) {
+        let events: Vec<_> = numbers.into_iter().map(|number| self.event(number)).collect();
+        self.outbox.enqueue_all(conn, events.iter().map(|event| Entry::new(event).key(&event.email))).await.unwrap();
+    }
+
+    pub async fn publish(&mut self, count: u64) {
+        let (numbers, conn) = (self.request(count).await, &mut self.producer.connect().await);
+        self.enqueue(conn, numbers).await;
+        let relay = self.producer.relay(self.producer.settings().set("outbox.cleanup-retention-days", 0)).await;
+        self.producer.until_outbox_is_empty().await;
+        relay.stop().await;
+        self.world.rows(dialect::CHECKPOINT).await;
+    }
+
+    /// Waits for every user, and returns the users a second since the first probe that found a new one.
+    pub async fn until_done(&self, count: u64) -> f64 {
+        // Ids have gaps only after a rollback, and the last count shows that.
+        let users = async || self.number("SELECT coalesce(max(id), 0) FROM app_user").await;
+        let (before, started) = (until_count(self.count - count + 1, users).await, Instant::now());
+        until_count(self.count, users).await;
+        let rate = (self.count - before) as f64 / started.elapsed().as_secs_f64();
+        let all = self.count.to_string();
+        self.world.until_rows("SELECT count(*) FROM registration_request WHERE status = 'SUCCESS'", &[&all]).await;
+        assert_eq!(self.number("SELECT count(*) FROM app_user").await, self.count);
+        rate
+    }
+
+    /// Rounds of the consumer process, which is frozen while its backlog grows.
+    pub async fn rounds(&mut self, rounds: usize, count: u64) -> Samples {
+        let consumer = self.consumer.take();
+        let round = async || {
+            while_frozen(consumer.as_slice(), self.publish(count)).await;
+            self.until_done(count).await
+        };
+        let samples = Samples::of(rounds, round).await;
+        self.consumer = consumer;
+        samples
+    }
+
+    pub fn default_settings(&self) -> SettingsBuilder {
+        Settings::builder().env().set("database.url", &self.world.database.url)
+    }
+
+    /// Rounds of the example's handler in this process, which starts anew for each.
+    pub async fn rounds_within(
+        &mut self,
+        rounds: usize,
+        count: u64,
+        settings: impl Fn() -> SettingsBuilder,
+    ) -> Samples {
+        let round = async || {
+            self.publish(count).await;
+            let consumer = self.consume_within(settings(), Arc::default()).await;
+            let rate = self.until_done(count).await;
+            consumer.stop().await;
+            rate
+        };
+        Samples::of(rounds, round).await
+    }
+
+    /// The p50 and the p99 at 500 events a second, in milliseconds from before `enqueue` to the handler's end.
+    pub async fn end_to_end(&mut self, settings: SettingsBuilder) -> [Samples; 2] {
+        let (latencies, conn) = (Arc::<Mutex<Samples>>::default(), &mut self.world.connect().await);
+        let consumer = self.consume_within(settings, latencies.clone()).await;
+        for count in [500, 5000] {
+            *latencies.lock().unwrap() = Samples::default();
+            let (numbers, mut pace) = (self.request(count).await, tokio::time::interval(Duration::from_millis(2)));
+            for number in numbers {
+                pace.tick().await;
+                self.enqueue(conn, [number]).await;
+            }
+            self.until_done(count).await;
+        }
+        consumer.stop().await;
+        [0.5, 0.99].map(|part| latencies.lock().unwrap().quantile(part).into())
+    }
+
+    async fn consume_within(&self, settings: SettingsBuilder, latencies: Arc<Mutex<Samples>>) -> Running {
+        let handler = async move |conn: &mut Conn, message: Message<UserRegistrationRequested>| {
+            use app_user::dsl::{email, name, request_id};
+            use registration_request::dsl::{reason, status};
+            let event = message.event().unwrap();
+            let user = (request_id.eq(event.request_id), email.eq(&event.email), name.eq(&event.name));
+            diesel::insert_into(app_user::table).values(user).execute(conn).await?;
+            let request = registration_request::table.find(event.request_id);
+            let update = diesel::update(request).set((status.eq("SUCCESS"), reason.eq(None::<&str>)));
+            oncebox::execute_prepared(conn, update).await?;
+            latencies.lock().unwrap().0.push(tap::millis_since(event.name.as_bytes()));
+            QueryResult::Ok(())
+        };
+        let settings = settings.build().unwrap();
+        let consumer = Consumer::new(&self.world.name, database::pool(&settings).await.unwrap(), &settings);
+        Running::consumer(consumer.on(&self.world.topic, SCHEMA, handler)).await
+    }
+
+    async fn number(&self, sql: &str) -> u64 {
+        self.world.rows(sql).await[0].parse().unwrap()
+    }
+}

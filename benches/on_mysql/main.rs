@@ -1,0 +1,65 @@
+//! The benchmark's main work on MySQL, where it has no peers. `docs/benchmarks.md` has the method.
+
+#![allow(dead_code, unused_imports, reason = "it uses a part of what it shares")]
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../../tests/mysql/database.rs"]
+mod database;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use clap::Parser;
+
+use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed};
+use crate::common::registrations::Registrations;
+use crate::common::table::{Table, Target};
+
+mod dialect {
+    pub const CHECKPOINT: &str = "DO 0";
+
+    pub fn bytes(text: &str) -> String {
+        text.to_owned()
+    }
+
+    /// A table of `n`, in rising order.
+    pub fn numbers(first: u64, count: u64) -> String {
+        let list = |count: u64| {
+            format!("json_table('[{}]', '$[*]' COLUMNS (at FOR ORDINALITY))", vec!["0"; count as usize].join(","))
+        };
+        format!("(SELECT {first} + at - 1 AS n FROM {} list ORDER BY at) numbers", list(count))
+    }
+}
+
+/// Measures the relay and the consumer on MySQL.
+#[derive(Parser)]
+#[command(bin_name = "./dev bench mysql")]
+struct Options {
+    /// How often each work is repeated
+    #[arg(long, default_value = "3")]
+    rounds: std::num::NonZeroUsize,
+    /// Passed by cargo
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[tokio::main]
+async fn main() {
+    let (rounds, mut table) = (Options::parse().rounds.get(), Table::start());
+    for (how, retention) in [("deleting", DELETING), ("archiving", ARCHIVING)] {
+        let mut feed = Feed::ours(retention).await;
+        table.state(&format!("MySQL: drain, {how}"), "/s", &feed.drains(rounds, BACKLOG / 3).await, Target::None);
+        if retention == ARCHIVING {
+            let [p50, p99] = feed.latencies(rounds).await;
+            table.state("MySQL: INSERT to receipt at 500/s, p50", " ms", &p50, Target::None);
+            table.state("MySQL: the same, p99", " ms", &p99, Target::None);
+        }
+        feed.finish().await;
+    }
+    let mut work = Registrations::new(256).await;
+    for size in [1, 100] {
+        let settings = work.default_settings().set("consumer.batch-size", size);
+        let rates = work.rounds_within(rounds, 8000, || settings.clone()).await;
+        table.state(&format!("MySQL: consume, {size} a transaction"), "/s", &rates, Target::None);
+    }
+}

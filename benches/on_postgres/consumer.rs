@@ -1,0 +1,59 @@
+//! The registration example beside the same consumer on Spring Kafka.
+
+use crate::common::registrations::{BACKLOG, Registrations};
+use crate::common::table::Target::{AtLeast, AtMost};
+use crate::common::table::{Samples, Table};
+use crate::peers;
+use crate::support::process::example;
+
+/// A trigger, so that both handlers wait in the same way and neither is changed.
+const SLOW_HANDLER: &str = "
+    CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.02); RETURN NEW; END $$;
+    CREATE TRIGGER dawdle BEFORE INSERT ON app_user FOR EACH ROW EXECUTE FUNCTION dawdle()";
+const SLOW_BACKLOG: u64 = 6000;
+
+pub async fn start_example(payload_bytes: usize, variables: &[(&str, &str)]) -> Registrations {
+    let mut work = Registrations::new(payload_bytes).await;
+    let run = |role| {
+        let mut command = example("registration");
+        work.world.start(command.args([role, "--topic", &work.world.topic]).envs(variables.iter().copied()))
+    };
+    run("setup").succeeds().await;
+    let consumer = run("consume");
+    consumer.until_it_prints("assigned").await;
+    work.consumer = Some(consumer);
+    work
+}
+
+/// Returns its peak memory in MiB.
+pub async fn stop_example(mut work: Registrations) -> Samples {
+    let consumer = work.consumer.take().unwrap();
+    let peak = consumer.peak_mib() as f64;
+    consumer.terminate().await;
+    peak.into()
+}
+
+pub async fn measure(table: &mut Table, rounds: usize) {
+    let mut spring = Registrations::new(256).await;
+    peers::start_spring(&mut spring).await;
+    spring.rounds(3, BACKLOG).await;
+    let usual = spring.rounds(rounds, BACKLOG).await;
+    spring.world.rows(SLOW_HANDLER).await;
+    let slow = spring.rounds(rounds.min(2), SLOW_BACKLOG).await;
+    drop(spring);
+
+    for (work, size, target) in
+        [("Consume, one transaction a message", "1", 1.2), ("Consume, batches of 100", "100", 2.5)]
+    {
+        let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__BATCH_SIZE", size)]).await;
+        ours.rounds(1, BACKLOG / 3).await;
+        table.compare(work, "/s", &ours.rounds(rounds, BACKLOG).await, ("Spring", &usual), AtLeast(target));
+        table.state("The consumer's peak memory in that", " MiB", &stop_example(ours).await, AtMost(64.0));
+    }
+    let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__CONCURRENCY", "64")]).await;
+    ours.world.rows(SLOW_HANDLER).await;
+    ours.rounds(1, SLOW_BACKLOG).await;
+    let rates = ours.rounds(rounds, SLOW_BACKLOG).await;
+    table.compare("Consume with a 20 ms handler, concurrency 64", "/s", &rates, ("Spring", &slow), AtLeast(4.0));
+    stop_example(ours).await;
+}

@@ -1,0 +1,115 @@
+//! From a full outbox to an empty one.
+
+use std::time::{Duration, Instant};
+
+use diesel_async::SimpleAsyncConnection;
+use rdkafka::producer::FutureRecord;
+
+use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed, OURS};
+use crate::common::table::Target::{AtLeast, AtMost};
+use crate::common::table::{Samples, Table, Target};
+use crate::cost::Cost;
+use crate::peers;
+
+const ONE_KEY_BACKLOG: u64 = 5000;
+
+struct Drained {
+    rate: Samples,
+    cpu_micros: Samples,
+    wal_bytes: Samples,
+    peak_mib: Samples,
+}
+
+/// The first rounds are not counted: they warm the relay and the broker.
+async fn drain(mut feed: Feed, (warming, rounds): (usize, usize), count: u64) -> Drained {
+    feed.drains(warming, count).await;
+    let [mut rate, mut cpu_micros, mut wal_bytes] = [(); 3].map(|()| Samples::default());
+    for _ in 0..rounds {
+        feed.fill(count).await;
+        let before = Cost::so_far(&feed.world).await;
+        rate.0.push(feed.until_drained(count).await);
+        let cost = Cost::so_far(&feed.world).await.each_since(before, count);
+        cpu_micros.0.push(cost.cpu_micros);
+        wal_bytes.0.push(cost.wal_bytes);
+    }
+    Drained { rate, cpu_micros, wal_bytes, peak_mib: feed.finish().await.into() }
+}
+
+pub async fn beside_peers(table: &mut Table, rounds: usize) {
+    let (feed, _files) = peers::debezium(peers::FOR_THROUGHPUT).await;
+    let debezium = drain(feed, (3, rounds), BACKLOG).await;
+    let textbook = drain(peers::textbook_relay().await, (0, rounds), BACKLOG / 10).await;
+    for (how, retention, target) in [("deleting", DELETING, 1.5), ("archiving", ARCHIVING, 1.1)] {
+        let ours = drain(Feed::ours(retention).await, (1, rounds), BACKLOG).await;
+        let work = format!("Drain, {how}");
+        table.compare(&work, "/s", &ours.rate, ("Debezium", &debezium.rate), AtLeast(target));
+        table.compare(&work, "/s", &ours.rate, ("textbook", &textbook.rate), Target::None);
+        let cpu = ("Debezium", &debezium.cpu_micros);
+        table.compare("Its database CPU for each event", " µs", &ours.cpu_micros, cpu, Target::None);
+        table.compare("Its WAL for each event", " B", &ours.wal_bytes, ("textbook", &textbook.wal_bytes), Target::None);
+    }
+}
+
+pub async fn under_strain(table: &mut Table, rounds: usize) {
+    one_key(table, rounds).await;
+    let plain = drain(Feed::ours(ARCHIVING).await, (1, rounds), BACKLOG).await.rate;
+    let mut compare = |work, ours: &Drained, target| table.compare(work, "/s", &ours.rate, ("plain", &plain), target);
+
+    let feed = Feed::ours(ARCHIVING).await;
+    let mut report = feed.world.connect().await;
+    report.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM effect").await.unwrap();
+    compare("Drain with an old snapshot open", &drain(feed, (0, rounds), BACKLOG).await, AtLeast(0.7));
+    drop(report);
+
+    let feed = Feed::new(OURS).await;
+    let stuck = format!(
+        "INSERT INTO oncebox_outbox (topic, message_key, payload, state, attempts)
+         SELECT '{}', 'stuck', repeat('x', 256)::bytea, CASE n WHEN 0 THEN 'DEAD' ELSE 'PENDING' END, (n = 0)::int
+         FROM generate_series(0, 100000) n",
+        feed.world.topic
+    );
+    feed.world.rows(&stuck).await;
+    let stuck = drain(feed.relayed(1, &[ARCHIVING]).await, (0, rounds), BACKLOG).await;
+    compare("Drain with 100,000 rows behind a DEAD one", &stuck, AtLeast(0.7));
+
+    let feed = Feed::new(OURS).await;
+    let archived = "ALTER TABLE oncebox_outbox ALTER id RESTART WITH 10000001;
+         INSERT INTO oncebox_outbox_archive
+             (id, topic, message_key, payload, message_id, enqueued_at, attempts, kafka_partition, kafka_offset)
+         SELECT n, 'earlier', int4send(n % 10000), repeat('x', 256)::bytea, n, now(), 0, 0, n
+         FROM generate_series(1, 10000000) n";
+    feed.world.rows(archived).await;
+    // Autovacuum would have been there long ago.
+    feed.world.rows("VACUUM ANALYZE oncebox_outbox_archive").await;
+    let large = drain(feed.relayed(1, &[ARCHIVING]).await, (0, rounds), BACKLOG).await;
+    compare("Drain with ten million rows archived", &large, AtLeast(0.8));
+
+    let long = drain(Feed::ours(ARCHIVING).await, (0, 1), 10 * BACKLOG).await;
+    compare("Drain a backlog of three million", &long, AtLeast(0.8));
+    table.state("The relay's peak memory in that", " MiB", &long.peak_mib, AtMost(64.0));
+}
+
+async fn one_key(table: &mut Table, rounds: usize) {
+    let mut bare = Feed::new(OURS).await;
+    let mut ours = Feed::new(OURS).await;
+    (bare.keys, ours.keys) = (1, 1);
+    let (producer, mut ours) = (peers::producer(), ours.relayed(1, &[ARCHIVING]).await);
+    let mut wait_for_each = async || {
+        let started = Instant::now();
+        for _ in 0..ONE_KEY_BACKLOG {
+            let (key, payload) = bare.next_payload();
+            let record = FutureRecord::to(&bare.world.topic).key(&key).payload(&payload);
+            producer.send(record, Duration::from_secs(30)).await.unwrap();
+        }
+        ONE_KEY_BACKLOG as f64 / started.elapsed().as_secs_f64()
+    };
+    Samples::of(3, &mut wait_for_each).await;
+    let (mut our_rates, mut bare_rates) = (Samples::default(), Samples::default());
+    for _ in 0..rounds {
+        bare_rates.0.push(wait_for_each().await);
+        our_rates.0.push(ours.drain(ONE_KEY_BACKLOG).await);
+    }
+    ours.finish().await;
+    bare.finish().await;
+    table.compare("Drain one key", "/s", &our_rates, ("a client that waits", &bare_rates), AtLeast(0.7));
+}

@@ -1,0 +1,103 @@
+//! Runs oncebox and its peers one after another, on the same servers. `docs/benchmarks.md` has the method.
+
+#![allow(dead_code, unused_imports, reason = "the benchmark uses a part of the tests' support")]
+
+mod chart;
+#[path = "../common/mod.rs"]
+mod common;
+mod consumer;
+mod cost;
+#[path = "../../tests/postgres/database.rs"]
+mod database;
+mod drain;
+mod enqueue;
+mod latency;
+mod peers;
+mod shapes;
+mod soak;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use crate::common::table::Table;
+
+mod dialect {
+    pub const CHECKPOINT: &str = "CHECKPOINT";
+
+    pub fn bytes(text: &str) -> String {
+        format!("{text}::bytea")
+    }
+
+    /// A table of `n`, in rising order.
+    pub fn numbers(first: u64, count: u64) -> String {
+        format!("generate_series({first}::bigint, {first} + {count} - 1) n")
+    }
+}
+
+/// Measures oncebox beside Debezium, Spring Kafka and a textbook relay. With no argument it runs
+/// every part, and then `./dev bench mysql`.
+#[derive(Parser)]
+#[command(bin_name = "./dev bench")]
+struct Options {
+    parts: Vec<Part>,
+    /// How often each work is repeated
+    #[arg(long, default_value = "3")]
+    rounds: NonZeroUsize,
+    /// Draw the ratios that have a target into this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// In place of the parts, run at half the peak rate for this long
+    #[arg(long, value_name = "MINUTES", conflicts_with = "parts")]
+    soak: Option<NonZeroUsize>,
+    /// Be the textbook relay
+    #[arg(long, hide = true)]
+    textbook: bool,
+    /// Passed by cargo
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// A backlog, beside Debezium and the textbook relay
+    Drain,
+    /// One key, an old snapshot, stuck rows, a long backlog and a large archive
+    Strain,
+    /// At 500 events a second, and after an idle minute
+    Latency,
+    /// The example beside Spring
+    Consumer,
+    /// A business transaction beside one with a plain INSERT
+    Enqueue,
+    /// Several relays, larger payloads and distant servers
+    Shapes,
+}
+
+#[tokio::main]
+async fn main() {
+    let Options { parts, rounds, chart, soak, textbook, .. } = Options::parse();
+    if textbook {
+        return peers::be_textbook_relay().await;
+    }
+    if let Some(minutes) = soak {
+        return soak::run(minutes.get()).await;
+    }
+    let (table, rounds) = (&mut Table::start(), rounds.get());
+    for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
+        match part {
+            Part::Drain => drain::beside_peers(table, rounds).await,
+            Part::Strain => drain::under_strain(table, rounds).await,
+            Part::Latency => latency::measure(table, rounds).await,
+            Part::Consumer => consumer::measure(table, rounds).await,
+            Part::Enqueue => enqueue::measure(table, rounds).await,
+            Part::Shapes => shapes::measure(table, rounds).await,
+        }
+    }
+    if let Some(file) = chart {
+        std::fs::write(file, chart::draw(&table.comparisons)).unwrap();
+    }
+}
