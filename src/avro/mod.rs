@@ -14,6 +14,7 @@ mod schema;
 #[cfg(feature = "kafka")]
 mod shape;
 
+use apache_avro::writer::datum::GenericDatumWriter;
 #[cfg(feature = "kafka")]
 pub(crate) use framing::split_frame;
 pub use registry::Registry;
@@ -23,8 +24,8 @@ use crate::BoxError;
 
 pub(crate) fn encode(id: u32, schema: &Schema, event: &impl serde::Serialize) -> Result<Vec<u8>, BoxError> {
     let mut bytes = framing::prefix(id);
-    let written = apache_avro::write_avro_datum_ref(schema.root(), schema.names(), event, &mut bytes);
-    written.map_err(explain)?;
+    let writer = GenericDatumWriter::builder(schema.root()).human_readable(schema.prefers_text).build()?;
+    writer.write_ser(&mut bytes, event).map_err(explain)?;
     Ok(bytes)
 }
 
@@ -36,7 +37,8 @@ pub(crate) fn decode<T: serde::de::DeserializeOwned>(
     datum: &[u8],
 ) -> Result<T, BoxError> {
     let resolved = resolution::resolve(writer, reader, datum)?;
-    let datum_reader = apache_avro::reader::datum::GenericDatumReader::builder(reader.root()).build()?;
+    let datum_reader = apache_avro::reader::datum::GenericDatumReader::builder(reader.root());
+    let datum_reader = datum_reader.human_readable(reader.prefers_text).build()?;
     let event: any_name::AnyName<T> = datum_reader.read_deser(&mut &resolved[..]).map_err(explain)?;
     Ok(event.0)
 }

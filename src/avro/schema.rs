@@ -1,4 +1,4 @@
-use apache_avro::schema::{NamesRef, ResolvedSchema};
+use apache_avro::schema::{ResolvedSchema, UuidSchema};
 
 use crate::text::tame;
 use crate::{Error, ErrorKind, Result};
@@ -7,6 +7,8 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Schema {
     text: String,
     resolved: Resolved,
+    /// serde's `is_human_readable`, by which a `Uuid` chooses between text and bytes.
+    pub(super) prefers_text: bool,
 }
 
 self_cell::self_cell! {
@@ -23,7 +25,10 @@ impl Schema {
         match apache_avro::Schema::parse_str(text)
             .and_then(|root| Resolved::try_new(root, |root| ResolvedSchema::new(root)))
         {
-            Ok(resolved) => Ok(Self { text: text.to_owned(), resolved }),
+            Ok(resolved) => {
+                let prefers_text = !has_binary_uuid(resolved.borrow_owner());
+                Ok(Self { text: text.to_owned(), resolved, prefers_text })
+            }
             Err(error) => {
                 let cause = tame(&crate::error::describe(&error));
                 Err(Error::new(ErrorKind::Schema, format!("the Avro schema is invalid: {cause}")).caused_by(error))
@@ -53,7 +58,20 @@ impl Schema {
         self.resolved.borrow_owner()
     }
 
-    pub(super) fn names(&self) -> &NamesRef<'_> {
+    #[cfg(feature = "kafka")]
+    pub(super) fn names(&self) -> &apache_avro::schema::NamesRef<'_> {
         self.resolved.borrow_dependent().get_names()
+    }
+}
+
+fn has_binary_uuid(schema: &apache_avro::Schema) -> bool {
+    use apache_avro::Schema::{Array, Map, Record, Union, Uuid};
+    match schema {
+        Uuid(form) => !matches!(form, UuidSchema::String),
+        Array(array) => has_binary_uuid(&array.items),
+        Map(map) => has_binary_uuid(&map.types),
+        Union(union) => union.variants().iter().any(has_binary_uuid),
+        Record(record) => record.fields.iter().any(|field| has_binary_uuid(&field.schema)),
+        _ => false,
     }
 }

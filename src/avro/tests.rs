@@ -100,7 +100,8 @@ fn a_decimal_is_not_read_at_another_scale() {
 fn a_uuid_has_the_bytes_that_fastavro_gives_it_as_a_string_and_as_a_fixed() {
     let event = One { value: uuid::uuid!("550e8400-e29b-41d4-a716-446655440000") };
     let forms = [
-        (json!({ "type": "string", "logicalType": "uuid" }), &b"H550e8400-e29b-41d4-a716-446655440000"[..]),
+        (json!("string"), &b"H550e8400-e29b-41d4-a716-446655440000"[..]),
+        (json!({ "type": "string", "logicalType": "uuid" }), b"H550e8400-e29b-41d4-a716-446655440000"),
         (
             json!({ "type": "fixed", "name": "Id", "size": 16, "logicalType": "uuid" }),
             b"U\x0e\x84\x00\xe2\x9bA\xd4\xa7\x16DfUD\x00\x00",

@@ -19,18 +19,18 @@ async fn consume_in_one_batch(world: &World, settings: SettingsBuilder, steps: &
 }
 
 #[tokio::test]
-async fn a_backlog_takes_few_transactions_and_each_message_has_one_effect_in_order() {
+async fn messages_share_transactions_and_each_has_one_effect_in_order() {
     let world = World::with_topic(1, &[]).await;
     let all = steps(7, 100);
+    let script = |(number, name): (usize, &String)| name.clone() + if number % 70 == 69 { " fails-once" } else { "" };
+    let scripted: Vec<_> = all.iter().enumerate().map(script).collect();
     // Each comes twice, within one batch or a few batches later.
-    let twice = all.chunks(70).flat_map(|some| some.iter().chain(some));
-    let settings = world.settings();
-    let _consumer = consume_in_one_batch(&world, settings, &twice.map(String::as_str).collect::<Vec<_>>()).await;
+    let twice: Vec<_> = scripted.chunks(70).flat_map(|some| some.iter().chain(some)).map(String::as_str).collect();
+    let _consumer = consume_in_one_batch(&world, world.settings(), &twice).await;
     world.until_committed(1401).await;
-    assert_eq!(by_key(world.effects().await)[1..], by_key(all));
-    // The rows of one INSERT have one time.
-    let inserts: usize = world.rows("SELECT count(DISTINCT updated_at) FROM oncebox_inbox").await[0].parse().unwrap();
-    assert!(inserts < 350, "{inserts}");
+    assert_eq!(by_key(world.until_effects(701).await)[1..], by_key(all));
+    let was_rolled_back = |step: &String| world.probe.attempts(step).len() > 1;
+    assert!(scripted.iter().any(was_rolled_back), "no message shared its transaction with one that failed");
 }
 
 #[tokio::test]

@@ -141,9 +141,12 @@ impl World {
         seen
     }
 
-    /// Waits until the usual consumer has committed this many records of the topic.
+    /// Waits until the usual consumer has committed this many records of the topic, for as long as it moves.
     pub async fn until_committed(&self, records: i64) {
-        until(async || kafka::committed(&self.name, &self.topic).await, |&committed| committed == records).await;
+        let mut seen = -1;
+        while seen != records {
+            seen = until(async || kafka::committed(&self.name, &self.topic).await, |&now| now != seen).await;
+        }
     }
 }
 
