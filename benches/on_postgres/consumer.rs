@@ -16,7 +16,9 @@ pub async fn start_example(payload_bytes: usize, variables: &[(&str, &str)]) -> 
     let mut work = Registrations::new(payload_bytes).await;
     let run = |role| {
         let mut command = example("registration");
-        work.world.start(command.args([role, "--topic", &work.world.topic]).envs(variables.iter().copied()))
+        work.world.start(
+            command.env("RUST_LOG", "info").args([role, "--topic", &work.world.topic]).envs(variables.iter().copied()),
+        )
     };
     run("setup").succeeds().await;
     let consumer = run("consume");
