@@ -10,7 +10,7 @@ run_bench() {
   locked servers_up
   locked fetch_peers
   # A log would get between the rows of the table.
-  export RUST_LOG=${RUST_LOG:-error}
+  export RUST_LOG=${RUST_LOG:-off}
   cargo build --locked --release --all-features --bins --example registration
   if [[ $part == mysql ]]; then exec "${bench[@]}" on_mysql -- "${@:2}"; fi
   "${bench[@]}" on_postgres -- "$@"
