@@ -17,6 +17,7 @@ use crate::support::world::{Running, World};
 
 const SCHEMA: &str = include_str!("../../schemas/user_registration_requested.avsc");
 pub const BACKLOG: u64 = 30_000;
+const KEYS: i64 = 10_000;
 
 #[derive(Serialize, Deserialize)]
 struct UserRegistrationRequested {
@@ -78,7 +79,8 @@ impl Registrations {
 
     pub async fn enqueue(&self, conn: &mut Conn, numbers: impl IntoIterator<Item = u64>) {
         let events: Vec<_> = numbers.into_iter().map(|number| self.event(number)).collect();
-        self.outbox.enqueue_all(conn, events.iter().map(|event| Entry::new(event).key(&event.email))).await.unwrap();
+        let entries = events.iter().map(|event| Entry::new(event).key((event.request_id % KEYS).to_string()));
+        self.outbox.enqueue_all(conn, entries).await.unwrap();
     }
 
     pub async fn publish(&mut self, count: u64) {
@@ -100,6 +102,11 @@ impl Registrations {
         let all = self.count.to_string();
         self.world.until_rows("SELECT count(*) FROM registration_request WHERE status = 'SUCCESS'", &[&all]).await;
         assert_eq!(self.number("SELECT count(*) FROM app_user").await, self.count);
+        let overtaken = format!(
+            "SELECT count(*) FROM (SELECT id < lag(id) OVER (PARTITION BY request_id % {KEYS} ORDER BY request_id) AS early
+                                   FROM app_user) users WHERE early"
+        );
+        assert_eq!(self.number(&overtaken).await, 0, "a key's requests took effect out of order");
         rate
     }
 

@@ -39,23 +39,32 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     let mut spring = Registrations::new(256).await;
     peers::start_spring(&mut spring).await;
     spring.rounds(3, BACKLOG).await;
-    let usual = spring.rounds(rounds, BACKLOG).await;
-    spring.world.rows(SLOW_HANDLER).await;
-    let slow = spring.rounds(rounds.min(2), SLOW_BACKLOG).await;
-    drop(spring);
-
     for (work, size, target) in
         [("Consume, one transaction a message", "1", 1.2), ("Consume, batches of 100", "100", 2.5)]
     {
         let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__BATCH_SIZE", size)]).await;
         ours.rounds(1, BACKLOG / 3).await;
-        table.compare(work, "/s", &ours.rounds(rounds, BACKLOG).await, ("Spring", &usual), AtLeast(target));
+        let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, BACKLOG).await;
+        table.compare(work, "/s", &our_rates, ("Spring", &their_rates), AtLeast(target));
         table.state("The consumer's peak memory in that", " MiB", &stop_example(ours).await, AtMost(64.0));
     }
     let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__CONCURRENCY", "64")]).await;
     ours.world.rows(SLOW_HANDLER).await;
+    spring.world.rows(SLOW_HANDLER).await;
     ours.rounds(1, SLOW_BACKLOG).await;
-    let rates = ours.rounds(rounds, SLOW_BACKLOG).await;
-    table.compare("Consume with a 20 ms handler, concurrency 64", "/s", &rates, ("Spring", &slow), AtLeast(4.0));
+    let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, SLOW_BACKLOG).await;
+    let work = "Consume with a 20 ms handler, concurrency 64";
+    table.compare(work, "/s", &our_rates, ("Spring", &their_rates), AtLeast(4.0));
     stop_example(ours).await;
+}
+
+/// A shared machine's speed drifts, and this way it drifts for both.
+async fn in_turns(mut works: [&mut Registrations; 2], rounds: usize, count: u64) -> [Samples; 2] {
+    let mut rates = [Samples::default(), Samples::default()];
+    for _ in 0..rounds {
+        for (work, rates) in works.iter_mut().zip(&mut rates) {
+            rates.0.extend(work.rounds(1, count).await.0);
+        }
+    }
+    rates
 }

@@ -130,7 +130,9 @@ impl<A> Schedule<A> {
             waiting.drain(..waiting.iter().take(room).take_while(|next| may_batch(next)).count()).collect()
         };
         let mut shares: Vec<_> = heads.into_iter().map(|(line, head)| (line, head, followers(line))).collect();
-        match shares.pop_if(|(.., followers)| followers.is_empty() && wanted == 1) {
+        // One record alone takes the ordinary way, which has fewer round trips.
+        let is_alone = shares.len() == 1;
+        match shares.pop_if(|(.., followers)| is_alone && followers.is_empty()) {
             Some((line, only, _)) => Job::Admit(line, only),
             None => Job::Batch(shares.into_iter().map(|(_, head, rest)| once(head).chain(rest).collect()).collect()),
         }
@@ -183,6 +185,20 @@ mod tests {
             (1..=places).rev().filter_map(|free| schedule.start_next(free, |_| true)).map(size).collect::<Vec<_>>()
         };
         assert_eq!([sizes(2, 3), sizes(8, 3), sizes(50, 2)], [vec![0, 0], vec![3, 3, 2], vec![10, 10]]);
+    }
+
+    #[test]
+    fn a_few_large_records_fill_the_read_ahead_until_half_of_its_bytes_are_free() {
+        let mut schedule = Schedule::new(Limits::new(&ConsumerSettings { buffer_bytes: 3000, ..Default::default() }));
+        let fullness = [1, 2, 3].map(|line| {
+            schedule.add_admission([line; 32], (), 1000);
+            schedule.is_full()
+        });
+        let room = [1, 2].map(|line| {
+            schedule.admissions_ended([line; 32], 1, 1000, |_| false);
+            schedule.has_room_again()
+        });
+        assert_eq!((fullness, room), ([false, false, true], [false, true]));
     }
 
     #[test]

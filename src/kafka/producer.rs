@@ -17,6 +17,8 @@ pub(crate) struct Outgoing<'a> {
     pub key: Option<&'a [u8]>,
     pub payload: Option<&'a [u8]>,
     pub headers: &'a [Header],
+    /// Follow `headers`. One with no text is left out.
+    pub more_headers: [(&'a str, Option<&'a str>); 3],
     /// Send it in a batch of its own, so that a refusal can only be about this record.
     pub alone: bool,
 }
@@ -80,10 +82,11 @@ impl Producer {
 
     fn try_send(&mut self, outgoing: &Outgoing<'_>) -> Result<(), SendError> {
         let producer = if outgoing.alone { self.single()? } else { &*self.bulk };
+        let own = outgoing.headers.iter().map(|header| (header.name(), header.value()));
+        let more = outgoing.more_headers.iter().filter_map(|&(name, text)| Some((name, Some(text?.as_bytes()))));
+        let empty = OwnedHeaders::new_with_capacity(outgoing.headers.len() + outgoing.more_headers.len());
         let headers =
-            outgoing.headers.iter().fold(OwnedHeaders::new_with_capacity(outgoing.headers.len()), |headers, header| {
-                headers.insert(rdkafka::message::Header { key: header.name(), value: header.value() })
-            });
+            own.chain(more).fold(empty, |all, (key, value)| all.insert(rdkafka::message::Header { key, value }));
         let mut record = BaseRecord::with_opaque_to(outgoing.topic, Box::new(outgoing.tag)).headers(headers);
         (record.key, record.payload) = (outgoing.key, outgoing.payload);
         producer.send(record).map_err(|(error, _)| classify(&error, true))

@@ -77,7 +77,8 @@ impl Pump {
             landed.cancel();
         };
         let (settled, ()) = tokio::join!(settling, pumping);
-        match async { settled.map(|()| self.leave())?.await }.await {
+        let left = if settled.is_ok() { self.leave().await } else { settled };
+        match left {
             Ok(()) => tracing::info!(relay = self.leases.id, "relay stopped"),
             Err(error) => tracing::warn!(
                 relay = self.leases.id,
@@ -222,8 +223,8 @@ impl Pump {
     }
 
     async fn leave(&mut self) -> Result<()> {
-        self.charges.add(self.sender.window.start_round().refusals);
-        self.charges.write(&mut self.link, &self.leases.id, &self.settings, &self.sender.meters.dead).await?;
+        let refusals = self.sender.window.start_round().refusals;
+        self.write_charges(refusals).await?;
         self.link.transact(|db| Box::pin(lanes::leave(db, &self.leases.id))).await
     }
 }

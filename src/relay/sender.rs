@@ -1,8 +1,8 @@
 //! The Kafka side of a relay: sends what the window allows, and tells it what came of each row.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use tokio::time::{Instant, sleep_until};
 use tracing::Span;
 
@@ -44,7 +44,7 @@ impl Sender {
             published: 0,
             producer: Producer::new(settings, &statistics)?,
             statistics,
-            spans: HashMap::new(),
+            spans: HashMap::default(),
             settings: settings.clone(),
             deliveries: Vec::new(),
             last_progress: Instant::now(),
@@ -95,6 +95,7 @@ impl Sender {
     fn note_deliveries(&mut self) {
         let (now, is_full) = (Instant::now(), !self.has_room());
         let now_ms = chrono::Utc::now().timestamp_millis();
+        let mut receipts = Vec::with_capacity(self.deliveries.len());
         for Delivery { tag: id, result } in self.deliveries.drain(..) {
             let span = self.spans.remove(&id);
             if let Err(SendError::Refused(error) | SendError::Unavailable(error)) = &result {
@@ -107,9 +108,7 @@ impl Sender {
                     if !row.is_copy {
                         self.meters.latency.record((now_ms - row.enqueued_at_ms).max(0) as f64 / 1000.0);
                     }
-                    self.meters.published.increment(1);
-                    self.published += 1;
-                    self.unsettled.add(Receipt { id, lane: row.lane, size: row.size, partition, offset });
+                    receipts.push(Receipt { id, lane: row.lane, size: row.size, partition, offset });
                 }
                 Err(SendError::Refused(error)) => self.window.refused(id, error),
                 Err(SendError::BatchRefused) => self.window.resend_alone(id),
@@ -124,6 +123,9 @@ impl Sender {
             }
             self.last_progress = now;
         }
+        self.meters.published.increment(receipts.len() as u64);
+        self.published += receipts.len() as i64;
+        self.unsettled.add(&receipts);
         if self.last_progress == now && !self.window.has_deferred() {
             self.backoff.reset();
         }
@@ -148,15 +150,22 @@ impl Sender {
     fn send_ready(&mut self) {
         while let Some(slot) = self.window.next_to_send() {
             let row = &slot.row;
-            match headers_to_send(row, self.settings.0.outbox.batch_bytes) {
+            match own_headers(row, self.settings.0.outbox.batch_bytes) {
                 Ok(headers) => {
                     self.spans.extend(spans::send(&row.topic, &row.message_id, &headers).map(|span| (row.id, span)));
+                    // A retry record brings the time of its original.
+                    let lacks_time = !headers.iter().any(|header| header.name == header::ENQUEUED_AT);
                     self.producer.send(&Outgoing {
                         tag: row.id,
                         topic: &row.topic,
                         key: row.key.as_deref(),
                         payload: row.payload.as_deref(),
                         headers: &headers,
+                        more_headers: [
+                            (header::ID, Some(&row.message_id)),
+                            (header::EVENT_TYPE, row.event_type.as_deref()),
+                            (header::ENQUEUED_AT, lacks_time.then_some(itoa::Buffer::new().format(row.enqueued_at_ms))),
+                        ],
                         alone: slot.suspect,
                     });
                 }
@@ -170,8 +179,8 @@ impl Sender {
     }
 }
 
-/// Checks a row, which any program may have inserted, and returns its headers with ours.
-fn headers_to_send(row: &PendingRow, max_bytes: u32) -> Result<Vec<Header>, String> {
+/// Checks a row, which any program may have inserted, and returns the headers that it brings.
+fn own_headers(row: &PendingRow, max_bytes: u32) -> Result<Vec<Header>, String> {
     if row.size > max_bytes.into() {
         return Err(format!("the row has {} bytes, more than `outbox.batch-bytes` ({max_bytes})", row.size));
     }
@@ -180,13 +189,5 @@ fn headers_to_send(row: &PendingRow, max_bytes: u32) -> Result<Vec<Header>, Stri
     let mut headers = headers.map_err(|why| format!("the row's headers are corrupt: {why}"))?.unwrap_or_default();
     // Any other `id` could make different events look like duplicates.
     headers.retain(|header| header.name != header::ID);
-    headers.push(Header::new(header::ID, &*row.message_id));
-    if let Some(event_type) = &row.event_type {
-        headers.push(Header::new(header::EVENT_TYPE, &**event_type));
-    }
-    // A retry record brings the time of its original.
-    if !headers.iter().any(|header| header.name == header::ENQUEUED_AT) {
-        headers.push(Header::new(header::ENQUEUED_AT, row.enqueued_at_ms.to_string()));
-    }
     Ok(headers)
 }

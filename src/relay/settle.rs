@@ -14,6 +14,8 @@ use crate::store::pending::{self, Receipt};
 
 /// How long receipts gather, unless a whole batch is there.
 const GATHER_TIME: Duration = Duration::from_millis(50);
+/// One may gather while another is written.
+const MOST_BATCHES: i64 = 2;
 
 #[derive(Default)]
 struct Pile {
@@ -36,13 +38,14 @@ impl Unsettled {
         Self { pile: watch::Sender::default(), settings: settings.clone() }
     }
 
-    pub(super) fn add(&self, receipt: Receipt) {
+    pub(super) fn add(&self, receipts: &[Receipt]) {
         self.pile.send_if_modified(|pile| {
-            let before = self.batches(pile);
-            pile.moved.get_or_insert_with(Instant::now);
-            pile.bytes += receipt.size;
-            pile.receipts.push(receipt);
-            pile.receipts.len() == 1 || self.batches(pile) != before
+            let level = |pile: &Pile| (pile.receipts.is_empty(), self.batches(pile));
+            let before = level(pile);
+            pile.moved = pile.moved.or(receipts.first().map(|_| Instant::now()));
+            pile.bytes += receipts.iter().map(|receipt| receipt.size).sum::<i64>();
+            pile.receipts.extend(receipts);
+            level(pile) != before
         });
     }
 
@@ -54,13 +57,12 @@ impl Unsettled {
         self.pile.borrow().moved.map_or(Duration::ZERO, |moved| moved.elapsed())
     }
 
-    /// One batch may gather while another is written.
     pub(super) fn has_room(&self) -> bool {
-        self.batches(&self.pile.borrow()) < 2
+        self.batches(&self.pile.borrow()) < MOST_BATCHES
     }
 
     pub(super) async fn until_room(&self) {
-        self.until(|pile| self.batches(pile) < 2).await;
+        self.until(|pile| self.batches(pile) < MOST_BATCHES).await;
     }
 
     /// Writes receipts as they come, and once more after `last`.

@@ -3,9 +3,12 @@
 //! Invariant: a row is sent only when every earlier row of its key is acknowledged. An idempotent
 //! producer is not enough for that: after a batch fails for good, later ones are still written.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::BuildHasher;
+
+use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashSet};
 
 use crate::store::lanes::Lane;
 use crate::store::pending::PendingRow;
@@ -39,7 +42,7 @@ pub(super) struct Round {
 
 #[derive(Default)]
 pub(super) struct Window {
-    slots: HashMap<i64, Slot>,
+    slots: HashMap<i64, Box<Slot>>,
     /// The rows that wait behind each line's head. A head is ready, in flight or deferred.
     followers: HashMap<Line, VecDeque<i64>>,
     ready: VecDeque<i64>,
@@ -108,7 +111,7 @@ impl Window {
                 }
             }
             self.bytes += row.size;
-            self.slots.insert(row.id, Slot { suspect: row.attempts > 0, line, row });
+            self.slots.insert(row.id, Box::new(Slot { suspect: row.attempts > 0, line, row }));
         }
     }
 
@@ -116,7 +119,7 @@ impl Window {
     pub(super) fn next_to_send(&mut self) -> Option<&Slot> {
         let id = self.ready.pop_front()?;
         self.in_flight.insert(id);
-        self.slots.get(&id)
+        self.slots.get(&id).map(Box::as_ref)
     }
 
     pub(super) fn acknowledged(&mut self, id: i64) -> Option<PendingRow> {
@@ -202,7 +205,7 @@ impl Window {
             self.must_look_back = true;
             self.sidelined.retain(|_, scout| *scout != id);
         }
-        self.slots.remove(&id).inspect(|slot| self.bytes -= slot.row.size)
+        self.slots.remove(&id).map(|slot| *slot).inspect(|slot| self.bytes -= slot.row.size)
     }
 }
 
@@ -234,7 +237,7 @@ mod tests {
                     None => self.reading = Some(self.settle_and_read(1 + pick % 5)),
                 },
                 2 if self.backed_off.is_empty() => {}
-                2 => (self.backed_off, self.next_id) = (HashSet::new(), 0),
+                2 => (self.backed_off, self.next_id) = (HashSet::default(), 0),
                 3 => self.window.resume(),
                 4 if self.reading.is_none() => self.window.keep_lanes(&[pick as u8 % 3]),
                 _ if self.sent.is_empty() => {}

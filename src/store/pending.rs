@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::by_id::by_id;
 use super::lanes::{Lane, lane_list};
-use super::{Dialect, Row, Session, sql};
+use super::{Dialect, Row, Session, Statement, sql};
 use crate::Result;
 
 /// With a longer list MySQL's range optimiser runs out of its memory, and scans.
@@ -89,20 +89,25 @@ const MYSQL_READ: &str = "
 pub(crate) async fn read(db: &mut dyn Session, read: Read<'_>) -> Result<(Vec<PendingRow>, Option<Survey>)> {
     let lane_mask = lane_list(read.lanes).into_iter().fold(0_i64, |mask, lane| mask | 1 << lane);
     let left_out_topics = read.left_out_topics.join(",");
-    let select = match db.dialect() {
-        Dialect::Postgres => sql("SELECT * FROM oncebox_sendable(?, ?, ?, ?, ?, ?, ?)").bind(read.floor),
-        Dialect::Mysql => sql(MYSQL_READ).bind(read.max_bytes),
+    let among = |select| {
+        Statement::bind(select, read.max_bytes)
+            .bind(lane_mask)
+            .bind(read.loaded)
+            .bind(&left_out_topics)
+            .bind(read.hold_key_behind_dead)
+            .bind(read.max_rows)
     };
-    let select = select
-        .bind(read.max_bytes)
-        .bind(lane_mask)
-        .bind(read.loaded)
-        .bind(&left_out_topics)
-        .bind(read.hold_key_behind_dead)
-        .bind(read.max_rows);
-    let has_survey = db.dialect() == Dialect::Postgres;
-    let mut found = db.load_rows(if has_survey { select } else { select.bind(read.max_bytes) }).await?.into_iter();
-    let survey = if has_survey { found.next().map(survey_row).transpose()? } else { None };
+    let (survey, found) = match db.dialect() {
+        Dialect::Postgres => {
+            let select = among(sql("SELECT * FROM oncebox_sendable(?, ?, ?, ?, ?, ?, ?)").bind(read.floor));
+            let mut found = db.load_rows(select).await?.into_iter();
+            (found.next().map(survey_row).transpose()?, found)
+        }
+        Dialect::Mysql => {
+            let select = among(sql(MYSQL_READ).bind(read.max_bytes)).bind(read.max_bytes);
+            (None, db.load_rows(select).await?.into_iter())
+        }
+    };
     let mut rows = found.map(pending_row).collect::<Result<Vec<_>>>()?;
     rows.sort_unstable_by_key(|row| row.id);
     Ok((rows, survey))
@@ -211,7 +216,7 @@ pub(crate) async fn charge(
     retry_in: Option<Duration>,
 ) -> Result<Vec<i64>> {
     let ours = sql("SELECT id FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ? AND attempts = ?
-           AND EXISTS (SELECT 1 FROM oncebox_lane l WHERE l.lane = o.lane AND relay_id = ? AND expires_at > {now})
+           AND EXISTS (SELECT 1 FROM oncebox_lane l WHERE l.lane = {lane} AND relay_id = ? AND expires_at > {now})
          FOR UPDATE SKIP LOCKED");
     let ids = db.rows(ours.bind(charge.ids.clone()).bind(charge.attempts).bind(relay), Row::next).await?;
     let update = sql("UPDATE oncebox_outbox {by PRIMARY}

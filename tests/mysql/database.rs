@@ -18,6 +18,7 @@ pub const LOSE_TRANSACTION: &str = "ROLLBACK; INSERT INTO effect (what) VALUES (
 pub const KILL_OWN_CONNECTION: &str = "KILL connection_id()";
 #[allow(dead_code, reason = "the drivers' tests use it")]
 pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";
+pub const LANE: &str = "lane";
 pub const SLEEP: &str = "DO sleep(1000)";
 pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
 

@@ -14,6 +14,7 @@ pub const LOSE_TRANSACTION: &str = "SELECT no_such_column";
 pub const KILL_OWN_CONNECTION: &str = "SELECT pg_terminate_backend(pg_backend_pid())";
 #[allow(dead_code, reason = "the drivers' tests use it")]
 pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";
+pub const LANE: &str = "oncebox_lane_of(message_key, id)";
 pub const SLEEP: &str = "SELECT pg_sleep(1000)";
 pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
 

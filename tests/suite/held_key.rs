@@ -9,7 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::database;
 use crate::support::process::{child_role, this_test_as};
 use crate::support::script::Probe;
-use crate::support::until;
+use crate::support::until_it_reaches;
 use crate::support::world::{World, quick_settings};
 
 /// In a child process, runs a consumer that retries for long, and that SIGUSR1 mends.
@@ -35,10 +35,7 @@ async fn until_queued(world: &World, goal: usize) {
         tokio::time::sleep(Duration::from_millis(200)).await;
         world.rows("SELECT count(*) FROM oncebox_queue").await[0].parse::<usize>().unwrap()
     };
-    let mut last = count().await;
-    while last != goal {
-        last = until(count, |&now| now != last).await;
-    }
+    until_it_reaches(goal, count).await;
 }
 
 async fn queue_and_drain(length: usize) {

@@ -65,7 +65,7 @@ async fn a_key_waits_for_the_relay_that_is_stalled_on_it_while_other_keys_flow()
     let settings = || world.settings().set("outbox.batch-size", 1).set("outbox.lease-ms", 8000);
     let all = steps(20, 3);
     world.enqueue(&all[..20]).await;
-    let lanes = world.rows("SELECT lane FROM oncebox_outbox ORDER BY id").await;
+    let lanes = world.rows(&format!("SELECT {} FROM oncebox_outbox ORDER BY id", crate::database::LANE)).await;
     let _stalled = world.relay(settings().set("kafka.brokers", &line.address)).await;
     world.until_outbox_is_empty().await;
     let _well = world.relay(settings()).await;

@@ -10,7 +10,7 @@ pub mod script;
 mod wait;
 pub mod world;
 
-pub use wait::{patiently, until, variable};
+pub use wait::{patiently, until, until_it_reaches, variable};
 
 #[track_caller]
 pub fn assert_mentions(text: impl ToString, parts: &[&str]) {

@@ -29,3 +29,11 @@ pub async fn until<T: Debug>(mut probe: impl AsyncFnMut() -> T, is_done: impl Fn
 pub async fn patiently<T>(work: impl Future<Output = T>) -> T {
     timeout(PATIENCE, work).await.expect("gave up waiting")
 }
+
+/// Like [`until`] a count is reached, but with patience for as long as the count moves.
+pub async fn until_it_reaches<T: Debug + PartialEq>(goal: T, mut count: impl AsyncFnMut() -> T) {
+    let mut seen = count().await;
+    while seen != goal {
+        seen = until(&mut count, |now| *now != seen).await;
+    }
+}

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use super::process::Process;
 use super::proxy::Proxy;
 use super::script::{Probe, SCHEMA, Step};
-use super::{kafka, patiently, until, variable};
+use super::{kafka, patiently, until, until_it_reaches, variable};
 use crate::database::{self, Conn, Sandbox};
 
 pub struct World {
@@ -134,19 +134,13 @@ impl World {
 
     /// Waits for as long as new effects keep coming.
     pub async fn until_effects(&self, count: usize) -> Vec<String> {
-        let mut seen = self.effects().await;
-        while seen.len() < count {
-            seen = until(async || self.effects().await, |effects| effects.len() > seen.len()).await;
-        }
-        seen
+        until_it_reaches(count, async || self.effects().await.len().min(count)).await;
+        self.effects().await
     }
 
     /// Waits until the usual consumer has committed this many records of the topic, for as long as it moves.
     pub async fn until_committed(&self, records: i64) {
-        let mut seen = -1;
-        while seen != records {
-            seen = until(async || kafka::committed(&self.name, &self.topic).await, |&now| now != seen).await;
-        }
+        until_it_reaches(records, async || kafka::committed(&self.name, &self.topic).await).await;
     }
 }
 

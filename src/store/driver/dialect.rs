@@ -43,6 +43,8 @@ impl Dialect {
         let now = self.pick("now()", "utc_timestamp(6)");
         match word.split_once(' ').unwrap_or((word, "")) {
             ("now", _) => [now, "", ""],
+            // Of the outbox row `o`.
+            ("lane", _) => [self.pick("oncebox_lane_of(o.message_key, o.id)", "o.lane"), "", ""],
             // Before a bound list.
             ("in", _) => [self.pick("= ANY", "IN"), "", ""],
             // A column's time, or `now`, in epoch milliseconds, rounded up.
