@@ -52,14 +52,18 @@ pub async fn beside_peers(table: &mut Table, rounds: usize) {
 
 pub async fn under_strain(table: &mut Table, rounds: usize) {
     one_key(table, rounds).await;
-    let plain = drain(Feed::ours(ARCHIVING).await, (1, rounds), BACKLOG).await.rate;
-    let mut compare = |work, ours: &Drained, target| table.compare(work, "/s", &ours.rate, ("plain", &plain), target);
+    // A shared machine's speed drifts, so the plain rate is taken anew right after each.
+    let mut compare = async |work, ours: &Drained, target| {
+        let plain = drain(Feed::ours(ARCHIVING).await, (0, rounds), BACKLOG).await;
+        table.compare(work, "/s", &ours.rate, ("plain", &plain.rate), target);
+    };
 
     let feed = Feed::ours(ARCHIVING).await;
     let mut report = feed.world.connect().await;
     report.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM effect").await.unwrap();
-    compare("Drain with an old snapshot open", &drain(feed, (0, rounds), BACKLOG).await, AtLeast(0.7));
+    let watched = drain(feed, (0, rounds), BACKLOG).await;
     drop(report);
+    compare("Drain with an old snapshot open", &watched, AtLeast(0.7)).await;
 
     let feed = Feed::new(OURS).await;
     let stuck = format!(
@@ -70,7 +74,7 @@ pub async fn under_strain(table: &mut Table, rounds: usize) {
     );
     feed.world.rows(&stuck).await;
     let stuck = drain(feed.relayed(1, &[ARCHIVING]).await, (0, rounds), BACKLOG).await;
-    compare("Drain with 100,000 rows behind a DEAD one", &stuck, AtLeast(0.7));
+    compare("Drain with 100,000 rows behind a DEAD one", &stuck, AtLeast(0.7)).await;
 
     let feed = Feed::new(OURS).await;
     let archived = "ALTER TABLE oncebox_outbox ALTER id RESTART WITH 10000001;
@@ -82,10 +86,10 @@ pub async fn under_strain(table: &mut Table, rounds: usize) {
     // Autovacuum would have been there long ago.
     feed.world.rows("VACUUM ANALYZE oncebox_outbox_archive").await;
     let large = drain(feed.relayed(1, &[ARCHIVING]).await, (0, rounds), BACKLOG).await;
-    compare("Drain with ten million rows archived", &large, AtLeast(0.8));
+    compare("Drain with ten million rows archived", &large, AtLeast(0.8)).await;
 
     let long = drain(Feed::ours(ARCHIVING).await, (0, 1), 10 * BACKLOG).await;
-    compare("Drain a backlog of three million", &long, AtLeast(0.8));
+    compare("Drain a backlog of three million", &long, AtLeast(0.8)).await;
     table.state("The relay's peak memory in that", " MiB", &long.peak_mib, AtMost(64.0));
 }
 

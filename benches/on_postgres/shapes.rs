@@ -18,7 +18,7 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     for relays in [1, 2, 4] {
         let mut feed = Feed::new(OURS).await.relayed(relays, &[ARCHIVING]).await;
         table.state(
-            &format!("Drain with {relays} relays"),
+            &format!("Drain with {relays} relay{}", if relays == 1 { "" } else { "s" }),
             "/s",
             &feed.drains(rounds, BACKLOG / 2).await,
             Target::None,

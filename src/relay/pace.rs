@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::settings::OutboxSettings;
 
-const SHORTEST_POLL_WAIT: Duration = Duration::from_millis(2);
+/// tokio rounds it up to its next millisecond.
+const SHORTEST_POLL_WAIT: Duration = Duration::from_micros(100);
 /// Polling adds at most this fraction of the quiet time to an event's latency.
 const QUIET_TIME_DIVISOR: u32 = 16;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
@@ -25,9 +26,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn polling_slows_from_two_milliseconds_to_the_interval() {
+    fn polling_slows_from_the_timers_next_tick_to_the_interval() {
         let waits = [0, 160, 60_000].map(|quiet| poll_wait(Duration::from_millis(quiet), &OutboxSettings::default()));
-        assert_eq!(waits, [2, 10, 500].map(Duration::from_millis));
+        assert_eq!(waits, [100, 10_000, 500_000].map(Duration::from_micros));
     }
 
     #[test]

@@ -107,6 +107,8 @@ CREATE TABLE oncebox_outbox_archive (
     is_copy         boolean NOT NULL DEFAULT false,
     erased          boolean NOT NULL DEFAULT false
 );
+-- The outbox has compressed what it could, and a second try on the rest would only cost time.
+ALTER TABLE oncebox_outbox_archive ALTER payload SET STORAGE EXTERNAL;
 
 CREATE TABLE oncebox_lane (
     lane       smallint PRIMARY KEY,
