@@ -25,7 +25,7 @@ need_page_linters() {
 # Takes the lock itself, so that it is not held while the linters run.
 lint_page() {
   locked need_page_linters
-  "$PAGE_LINTERS/node_modules/.bin/biome" ci --error-on-warnings --config-path devtools/page src/ui/page
+  "$PAGE_LINTERS/node_modules/.bin/biome" ci --error-on-warnings --config-path devtools/page src/cli/ui/page
   "$PAGE_LINTERS/node_modules/.bin/tsc" --project devtools/page
 }
 

@@ -10,6 +10,10 @@ pub(crate) const ID: &str = "id";
 pub(crate) const EVENT_TYPE: &str = "event-type";
 /// Carries the enqueue time, as epoch milliseconds in decimal.
 pub(crate) const ENQUEUED_AT: &str = "oncebox-enqueued-at";
+/// Carries the schema's id where the value has no prefix.
+pub(crate) const SCHEMA_ID: &str = "__value_schema_id";
+/// In CDC mode, carries the `headers` column as JSON: Debezium makes only one header of a column.
+pub(crate) const PACKED: &str = "oncebox-headers";
 
 /// One header of a Kafka record.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,7 +32,6 @@ impl Header {
     }
 
     /// The header's name, which a record may repeat.
-    #[cfg(feature = "kafka")]
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -37,6 +40,27 @@ impl Header {
     pub fn value(&self) -> Option<&[u8]> {
         self.value.as_deref()
     }
+}
+
+/// The value of the last header with this name.
+pub(crate) fn last<'h>(headers: &'h [Header], name: &str) -> Option<&'h [u8]> {
+    headers.iter().rfind(|header| header.name == name)?.value()
+}
+
+/// Gives a record from the CDC connector the headers that a relay would have sent.
+///
+/// If the packed ones are corrupt they stay as they are, for the handler and the operator to see.
+pub(crate) fn unpack(headers: &mut Vec<Header>) {
+    let Some(packed) = headers.iter().find(|header| header.name == PACKED) else { return };
+    let Ok(mut own) = packed.value().map_or(Ok(Vec::new()), |json| from_json(&String::from_utf8_lossy(json))) else {
+        return;
+    };
+    own.retain(|header| header.name != ID);
+    // A retry record brings the time of its original.
+    let has_time = last(&own, ENQUEUED_AT).is_some();
+    let is_wanted = |it: &Header| it.value.is_some() && it.name != PACKED && !(has_time && it.name == ENQUEUED_AT);
+    own.extend(headers.drain(..).filter(is_wanted));
+    *headers = own;
 }
 
 /// Writes `[name, value]` pairs, which keep order and repeats.
@@ -53,7 +77,6 @@ pub(crate) fn to_json(headers: &[Header]) -> String {
 }
 
 /// Reads an object, as other languages insert it, or the pairs of [`to_json`].
-#[cfg(feature = "kafka")]
 pub(crate) fn from_json(text: &str) -> Result<Vec<Header>, String> {
     const SHAPE: &str = "expected an object, or an array of [name, value] pairs";
     let pairs: Vec<(String, Value)> = match serde_json::from_str(text).map_err(|error| error.to_string())? {
@@ -62,6 +85,10 @@ pub(crate) fn from_json(text: &str) -> Result<Vec<Header>, String> {
         other => serde_json::from_value(other).map_err(|_| SHAPE)?,
     };
     let header = |(name, value): (String, Value)| {
+        // Kafka's client would cut the name there, and PostgreSQL could not store it.
+        if name.contains('\0') {
+            return Err("a header's name holds a NUL".to_owned());
+        }
         let value = match value {
             Value::Null => None,
             Value::String(text) => Some(text.into_bytes()),
@@ -99,8 +126,17 @@ mod tests {
     }
 
     #[test]
+    fn packed_headers_come_first_and_keep_their_time_but_cannot_change_the_id() {
+        let packed = Header::new(PACKED, r#"[["id", "other"], ["oncebox-enqueued-at", "1"], ["a", null]]"#);
+        let null = |name: &str| Header { name: name.into(), value: None };
+        let mut headers = vec![Header::new(ID, "7"), null(EVENT_TYPE), Header::new(ENQUEUED_AT, "2"), packed];
+        unpack(&mut headers);
+        assert_eq!(headers, [Header::new(ENQUEUED_AT, "1"), null("a"), Header::new(ID, "7")]);
+    }
+
+    #[test]
     fn other_shapes_are_refused() {
-        for text in ["[1, 2]", r#""x""#, r#"{"a": ["b"]}"#, r#"{"a": {"base64": "?"}}"#] {
+        for text in ["[1, 2]", r#""x""#, r#"{"a": ["b"]}"#, r#"{"a\u0000": "b"}"#, r#"{"a": {"base64": "?"}}"#] {
             assert!(from_json(text).is_err(), "{text}");
         }
     }

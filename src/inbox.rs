@@ -9,6 +9,20 @@ use crate::store::{Session, horizon, transaction};
 use crate::{BlockingConnection, Connection, Error, ErrorKind, Result};
 
 /// Makes a handler's database effect happen once for each message id, with any broker.
+///
+/// ```
+/// use diesel_async::{AsyncPgConnection, RunQueryDsl};
+/// use oncebox::{Inbox, Outcome};
+///
+/// async fn on_record(conn: &mut AsyncPgConnection, message_id: &str) -> diesel::QueryResult<()> {
+///     let count = diesel::sql_query("UPDATE totals SET orders = orders + 1");
+///     match Inbox::new("billing", "orders").handle(conn, message_id, async |conn| count.execute(conn).await).await? {
+///         Outcome::Processed(rows) => println!("updated {rows} rows"),
+///         Outcome::Duplicate => println!("seen before"),
+///     }
+///     Ok(()) // Now commit the offset.
+/// }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Inbox {
     consumer: String,
@@ -97,7 +111,7 @@ impl Inbox {
     }
 
     /// Begins and records the id. Returns the depth outside, or `None` for a duplicate.
-    async fn open(&self, db: &mut dyn Session, message_id: &[u8]) -> Result<Option<u32>> {
+    pub(crate) async fn open(&self, db: &mut dyn Session, message_id: &[u8]) -> Result<Option<u32>> {
         let depth = self.check(db, message_id)?;
         let message_id = stored_id(message_id);
         let identity = Identity { consumer: &self.consumer, topic: &self.topic, message_id: &message_id };
@@ -141,7 +155,11 @@ impl Inbox {
     }
 }
 
-async fn close<T, E: From<Error>>(db: &mut dyn Session, depth: u32, handled: Result<T, E>) -> Result<Outcome<T>, E> {
+pub(crate) async fn close<T, E: From<Error>>(
+    db: &mut dyn Session,
+    depth: u32,
+    handled: Result<T, E>,
+) -> Result<Outcome<T>, E> {
     let committed = match (handled.is_ok(), depth) {
         (false, _) => Ok(()),
         (true, 0) => transaction::commit_after_handler(db).await,

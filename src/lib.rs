@@ -1,10 +1,11 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
-// With no database there is no connection to use the store with.
-#![cfg_attr(not(any(feature = "postgres", feature = "mysql")), allow(dead_code))]
+// The smaller builds use a part of the code. The whole one still shows what is dead.
+#![cfg_attr(not(all(feature = "kafka", feature = "postgres")), allow(dead_code))]
 
 mod avro;
 mod error;
+mod handler;
 mod header;
 mod inbox;
 mod names;
@@ -12,6 +13,8 @@ mod outbox;
 mod settings;
 mod spans;
 mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod text;
 
 #[cfg(feature = "kafka")]
@@ -20,8 +23,6 @@ mod alert;
 mod cleanup;
 #[cfg(feature = "kafka")]
 mod consumer;
-#[cfg(feature = "kafka")]
-mod dead_letter;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "kafka")]
@@ -33,16 +34,21 @@ mod outage;
 #[cfg(feature = "kafka")]
 mod payload;
 #[cfg(feature = "kafka")]
-mod record;
-#[cfg(feature = "kafka")]
 mod relay;
 #[cfg(feature = "kafka")]
 mod retry;
 #[cfg(feature = "kafka")]
 mod tasks;
 
-pub use avro::Registry;
+pub use avro::{AvroSchema, Registry};
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use handler::dead_letter::{Cause, DeadLetter};
+pub use handler::decoder::Decoder;
+pub use handler::functions::{Call, Handler, HandlerWith};
+pub use handler::message::Message;
+pub use handler::record::Record;
+pub use handler::verdict::{Failure, HandlerError, Verdict};
+pub use header::Header;
 pub use inbox::{Inbox, Outcome};
 pub use outbox::{Entry, Outbox};
 pub use settings::{Settings, SettingsBuilder, SubjectStrategy};
@@ -56,13 +62,19 @@ pub use store::{Connection, execute_prepared};
 #[cfg(feature = "kafka")]
 pub use {
     alert::{Alert, AlertKind, AlertSink, EmailSink, LogSink, SlackSink, WebhookSink},
-    consumer::{Call, Consumer, Decoder, Failure, Handler, HandlerError, HandlerWith, Message, Verdict},
-    dead_letter::{Cause, DeadLetter},
-    header::Header,
-    record::Record,
+    consumer::Consumer,
     relay::Relay,
     store::pool::Pool,
 };
+// The crates whose types appear in the API.
+pub use {chrono, diesel, diesel_async, serde, serde_json};
+
+/// Compiles the manual's Rust.
+#[cfg(all(doctest, feature = "testing"))]
+#[doc = include_str!("../docs/getting-started.md")]
+#[doc = include_str!("../docs/schemas.md")]
+#[doc = include_str!("../docs/testing.md")]
+struct Manual;
 
 /// Property tests run the same cases every time.
 #[cfg(all(test, feature = "kafka"))]

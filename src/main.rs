@@ -1,7 +1,6 @@
 //! The `oncebox` command.
 
 mod cli;
-mod ui;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

@@ -5,8 +5,10 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::avro::framing::{SchemaId, unframe};
+use crate::store::inspect::search::Content;
 use crate::text::tame;
-use crate::{Registry, Settings, avro};
+use crate::{Registry, Settings, avro, header};
 
 /// A record's value, decoded as far as it can be.
 #[derive(Debug, Clone, Serialize)]
@@ -31,10 +33,11 @@ impl Payload {
         Self { format, value: None, text: String::new(), base64: None, size: 0, note: None }
     }
 
-    pub(crate) async fn decode(bytes: Option<&[u8]>, settings: &Settings) -> Self {
-        let Some(bytes) = bytes else { return Self::absent("tombstone") };
+    pub(crate) async fn decode(content: &Content, settings: &Settings) -> Self {
+        let Some(bytes) = content.payload.as_deref() else { return Self::absent("tombstone") };
+        let headers = content.headers.as_deref().and_then(|json| header::from_json(json).ok()).unwrap_or_default();
         let raw = Self { base64: Some(BASE64.encode(bytes)), size: bytes.len(), ..Self::absent("bytes") };
-        let (format, decoded) = match avro::split_frame(bytes) {
+        let (format, decoded) = match unframe(&headers, bytes) {
             Ok((id, datum)) => ("avro", from_avro(id, datum, settings).await.map_err(Some)),
             Err(_) => ("json", serde_json::from_slice(bytes).map_err(|_| None)),
         };
@@ -47,7 +50,7 @@ impl Payload {
     }
 }
 
-async fn from_avro(id: u32, datum: &[u8], settings: &Settings) -> Result<Value, String> {
+async fn from_avro(id: SchemaId, datum: &[u8], settings: &Settings) -> Result<Value, String> {
     let schema =
         async { Registry::new(settings)?.schema_by_id(id).await }.await.map_err(|error| error.to_string())??;
     avro::to_json(&schema, datum).map_err(|error| tame(&format!("cannot decode the record: {error}")))

@@ -23,6 +23,11 @@ pub(crate) fn tame(text: &str) -> String {
     tamed
 }
 
+pub(crate) fn panic_text(who: &str, panic: &(dyn std::any::Any + Send)) -> String {
+    let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+    tame(&format!("{who} panicked: {}", message.unwrap_or("no message")))
+}
+
 #[cfg(feature = "kafka")]
 pub(crate) use shown::*;
 

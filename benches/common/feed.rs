@@ -3,12 +3,13 @@
 use std::time::{Duration, Instant};
 
 use diesel_async::SimpleAsyncConnection;
+use nix::sys::signal::Signal;
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use super::table::Samples;
 use super::tap::{self, DIGITS, Order, Tap};
-use super::{PARTITIONS, until_count, while_frozen};
+use super::{PARTITIONS, until_count};
 use crate::dialect;
 use crate::support::kafka;
 use crate::support::process::{Process, cli};
@@ -85,16 +86,14 @@ impl Feed {
         format!("INSERT INTO {} (topic, message_key, payload) VALUES ('{topic}', '{key}', '{payload}')", self.table)
     }
 
+    /// Leaves the relays frozen, for [`Self::until_drained`].
     pub async fn fill(&mut self, count: u64) {
         let events = self.next_events(count);
-        let insert = format!("INSERT INTO {} (topic, message_key, payload) {events}", self.table);
-        while_frozen(&self.relays, async {
-            self.world.rows(&insert).await;
-            if count > 100 {
-                self.world.rows(dialect::CHECKPOINT).await;
-            }
-        })
-        .await;
+        self.relays.iter().for_each(|relay| relay.signal(Signal::SIGSTOP));
+        self.world.rows(&format!("INSERT INTO {} (topic, message_key, payload) {events}", self.table)).await;
+        if count > 100 {
+            self.world.rows(dialect::CHECKPOINT).await;
+        }
     }
 
     /// Returns the events a second, from the thaw until all are in the topic and out of our outbox.
@@ -104,9 +103,10 @@ impl Feed {
     }
 
     pub async fn until_drained(&self, count: u64) -> f64 {
-        let started = Instant::now();
         let observer: BaseConsumer = kafka::config().create().unwrap();
         let ends = kafka::partitions_of(&observer, &self.world.topic, Offset::End);
+        let started = Instant::now();
+        self.relays.iter().for_each(|relay| relay.signal(Signal::SIGCONT));
         let published = async || {
             let ends = observer.offsets_for_times(ends.clone(), Duration::from_secs(30)).unwrap();
             ends.elements().iter().map(|partition| partition.offset().to_raw().unwrap().cast_unsigned()).sum()
@@ -145,7 +145,7 @@ impl Feed {
     pub async fn finish(mut self) -> f64 {
         let peak = self.relays.iter().map(Process::peak_mib).max().unwrap_or(0);
         for mut relay in self.relays.drain(..) {
-            relay.signal(nix::sys::signal::Signal::SIGTERM);
+            relay.signal(Signal::SIGTERM);
             relay.exit().await;
         }
         let order = kafka::fold(&self.world.topic, Order::new(self.keys, 0), |order, record| _ = order.note(record));

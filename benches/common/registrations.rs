@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use diesel::connection::InstrumentationEvent;
 use diesel::prelude::*;
-use diesel_async::RunQueryDsl;
+use diesel_async::{AsyncConnection, RunQueryDsl};
 use oncebox::{Consumer, Entry, Message, Outbox, Settings, SettingsBuilder};
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +18,8 @@ use crate::support::world::{Running, World};
 
 const SCHEMA: &str = include_str!("../../schemas/user_registration_requested.avsc");
 pub const BACKLOG: u64 = 30_000;
-const KEYS: i64 = 10_000;
+/// Fewer than a consumer reads ahead, so that it has several requests of a key at once.
+const KEYS: i64 = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct UserRegistrationRequested {
@@ -94,14 +96,14 @@ impl Registrations {
 
     /// Waits for every user, and returns the users a second since the first probe that found a new one.
     pub async fn until_done(&self, count: u64) -> f64 {
-        // Ids have gaps only after a rollback, and the last count shows that.
         let users = async || self.number("SELECT coalesce(max(id), 0) FROM app_user").await;
         let (before, started) = (until_count(self.count - count + 1, users).await, Instant::now());
         until_count(self.count, users).await;
         let rate = (self.count - before) as f64 / started.elapsed().as_secs_f64();
         let all = self.count.to_string();
         self.world.until_rows("SELECT count(*) FROM registration_request WHERE status = 'SUCCESS'", &[&all]).await;
-        assert_eq!(self.number("SELECT count(*) FROM app_user").await, self.count);
+        // A gap, as a rollback leaves, would have stopped the clock early.
+        assert_eq!([self.number("SELECT count(*) FROM app_user").await, users().await], [self.count; 2]);
         let overtaken = format!(
             "SELECT count(*) FROM (SELECT id < lag(id) OVER (PARTITION BY request_id % {KEYS} ORDER BY request_id) AS early
                                    FROM app_user) users WHERE early"
@@ -135,7 +137,7 @@ impl Registrations {
     ) -> Samples {
         let round = async || {
             self.publish(count).await;
-            let consumer = self.consume_within(settings(), Arc::default()).await;
+            let consumer = self.consume_within(settings(), None).await;
             let rate = self.until_done(count).await;
             consumer.stop().await;
             rate
@@ -143,10 +145,10 @@ impl Registrations {
         Samples::of(rounds, round).await
     }
 
-    /// The p50 and the p99 at 500 events a second, in milliseconds from before `enqueue` to the handler's end.
+    /// The p50 and the p99 at 500 events a second, in milliseconds from before `enqueue` to the effect's commit.
     pub async fn end_to_end(&mut self, settings: SettingsBuilder) -> [Samples; 2] {
         let (latencies, conn) = (Arc::<Mutex<Samples>>::default(), &mut self.world.connect().await);
-        let consumer = self.consume_within(settings, latencies.clone()).await;
+        let consumer = self.consume_within(settings, Some(latencies.clone())).await;
         for count in [500, 5000] {
             *latencies.lock().unwrap() = Samples::default();
             let (numbers, mut pace) = (self.request(count).await, tokio::time::interval(Duration::from_millis(2)));
@@ -160,7 +162,7 @@ impl Registrations {
         [0.5, 0.99].map(|part| latencies.lock().unwrap().quantile(part).into())
     }
 
-    async fn consume_within(&self, settings: SettingsBuilder, latencies: Arc<Mutex<Samples>>) -> Running {
+    async fn consume_within(&self, settings: SettingsBuilder, latencies: Option<Arc<Mutex<Samples>>>) -> Running {
         let handler = async move |conn: &mut Conn, message: Message<UserRegistrationRequested>| {
             use app_user::dsl::{email, name, request_id};
             use registration_request::dsl::{reason, status};
@@ -170,7 +172,14 @@ impl Registrations {
             let request = registration_request::table.find(event.request_id);
             let update = diesel::update(request).set((status.eq("SUCCESS"), reason.eq(None::<&str>)));
             oncebox::execute_prepared(conn, update).await?;
-            latencies.lock().unwrap().0.push(tap::millis_since(event.name.as_bytes()));
+            if let Some(latencies) = latencies.clone() {
+                let mut stamp = Some(event.name.clone());
+                conn.set_instrumentation(move |event: InstrumentationEvent<'_>| {
+                    // oncebox reports a commit once the server has answered.
+                    let stamp = stamp.take_if(|_| matches!(event, InstrumentationEvent::CommitTransaction { .. }));
+                    latencies.lock().unwrap().0.extend(stamp.map(|stamp| tap::millis_since(stamp.as_bytes())));
+                });
+            }
             QueryResult::Ok(())
         };
         let settings = settings.build().unwrap();

@@ -12,7 +12,8 @@ use crate::common::registrations::Registrations;
 use crate::common::table::Target::AtMost;
 use crate::common::table::{Samples, Table, Target};
 use crate::common::tap::Tap;
-use crate::{cost, peers};
+use crate::cost::{self, Cost};
+use crate::peers;
 
 const IDLE_TIME: Duration = Duration::from_secs(60);
 
@@ -20,8 +21,7 @@ static STATEMENTS: AtomicUsize = AtomicUsize::new(0);
 
 pub async fn measure(table: &mut Table, rounds: usize) {
     let mut ours = Feed::ours(ARCHIVING).await;
-    ours.drain(1_000_000).await;
-    let [p50, p99] = ours.latencies(rounds).await;
+    let [p50, p99, cpu] = after_backlogs(&mut ours, rounds).await;
     ours.finish().await;
     let [effect_p50, effect_p99] = {
         let mut work = Registrations::new(256).await;
@@ -29,16 +29,35 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     };
 
     let (mut debezium, _files) = peers::debezium(peers::FOR_LATENCY).await;
-    debezium.drain(1_000_000).await;
     // Its JIT has yet to see small transactions.
-    debezium.latencies(1).await;
-    let [their_p50, their_p99] = debezium.latencies(rounds).await;
+    debezium.latencies(2).await;
+    let [their_p50, their_p99, their_cpu] = after_backlogs(&mut debezium, rounds).await;
     table.compare("INSERT to receipt at 500/s, p50", " ms", &p50, ("Debezium", &their_p50), AtMost(0.75));
     table.compare("INSERT to receipt at 500/s, p99", " ms", &p99, ("Debezium", &their_p99), AtMost(1.0));
+    table.compare(
+        "The database's CPU in that, with the INSERTs",
+        "% of a core",
+        &cpu,
+        ("Debezium", &their_cpu),
+        Target::None,
+    );
     table.state("`enqueue` to effect at 500/s, p50", " ms", &effect_p50, Target::None);
     table.state("`enqueue` to effect at 500/s, p99", " ms", &effect_p99, Target::None);
     after_idling(table, rounds, &mut debezium).await;
     debezium.finish().await;
+}
+
+/// The p50, the p99 and the database's share of a core, each round just after a million rows.
+async fn after_backlogs(feed: &mut Feed, rounds: usize) -> [Samples; 3] {
+    let mut all = [(); 3].map(|()| Samples::default());
+    for _ in 0..rounds {
+        feed.drain(1_000_000).await;
+        let (before, started) = (Cost::so_far(&feed.world).await.cpu_micros, Instant::now());
+        let [p50, p99] = feed.latencies(1).await;
+        let cpu = (Cost::so_far(&feed.world).await.cpu_micros - before) / 1e4 / started.elapsed().as_secs_f64();
+        all.iter_mut().zip([p50.median(), p99.median(), cpu]).for_each(|(samples, figure)| samples.0.push(figure));
+    }
+    all
 }
 
 /// Both rest through the same minutes, and take turns in going first.

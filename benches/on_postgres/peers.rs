@@ -1,16 +1,15 @@
 //! What oncebox is measured against.
 
-use std::path::Path;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord};
-use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::common::feed::Feed;
 use crate::common::registrations::Registrations;
+use crate::support::java::{Connect, outbox_router, spring};
 use crate::support::process::Process;
 use crate::support::{kafka, variable};
 
@@ -18,43 +17,24 @@ use crate::support::{kafka, variable};
 pub const FOR_THROUGHPUT: (u32, u32) = (5, 2);
 pub const FOR_LATENCY: (u32, u32) = (1, 0);
 
-fn java(peer: &str) -> Command {
-    let mut command = Command::new(variable("BENCH_JAVA"));
-    command.current_dir(Path::new(&variable("BENCH_PEERS")).join(peer));
-    command.args(["-XX:+UseParallelGC", "-Xms1g", "-Xmx1g"]);
-    command
-}
-
-/// A warm Debezium, and the folder of its files.
-pub async fn debezium((poll_ms, linger_ms): (u32, u32)) -> (Feed, TempDir) {
+/// A warm Debezium, and its files.
+pub async fn debezium((poll_ms, linger_ms): (u32, u32)) -> (Feed, Connect) {
     let mut feed = Feed::new("outbox").await;
     let table = "outbox (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), topic text, message_key bytea, payload bytea)";
     feed.world.rows(&format!("CREATE TABLE {table}")).await;
-    let (folder, name, url) = (TempDir::new().unwrap(), &feed.world.name, &feed.world.database.url);
-    let worker = format!(
-        "{}bootstrap.servers={}\nlisteners=http://127.0.0.1:0\noffset.storage.file.filename={}\nproducer.linger.ms={linger_ms}",
-        include_str!("../../devtools/debezium/worker.properties"),
-        variable("KAFKA_BROKERS"),
-        folder.path().join("offsets").display(),
-    );
-    let connector = format!(
-        "{}database.hostname={}\ndatabase.port={}\ndatabase.user={}\ndatabase.dbname={}\ndatabase.sslmode=disable
-         slot.name={name}\npublication.name={name}\ntable.include.list={name}.outbox\npoll.interval.ms={poll_ms}",
-        include_str!("../../devtools/debezium/connector.properties"),
-        url.host_str().unwrap(),
-        url.port().unwrap(),
-        url.username(),
-        &url.path()[1..],
-    );
-    let files = [("worker", worker), ("connector", connector)].map(|(name, text)| {
-        let file = folder.path().join(format!("{name}.properties"));
-        std::fs::write(&file, text).map(|()| file).unwrap()
+    let tuning = serde_json::json!({
+        "poll.interval.ms": poll_ms.to_string(),
+        "max.batch.size": "8192",
+        "max.queue.size": "32768",
+        "extended.headers.enabled": "false",
+        "key.converter": "io.debezium.converters.BinaryDataConverter",
+        "value.converter": "io.debezium.converters.BinaryDataConverter",
+        "transforms.outbox.table.field.event.key": "message_key",
+        "transforms.outbox.route.by.field": "topic",
     });
-    let main = ["-cp", "lib/*", "org.apache.kafka.connect.cli.ConnectStandalone"];
-    let connect = Process::start(java("debezium").args(main).args(files));
-    connect.until_it_prints("Processing messages").await;
-    feed.relays.push(connect);
-    (feed, folder)
+    let connect = Connect::new(&format!("producer.linger.ms={linger_ms}\nproducer.batch.size=262144"));
+    feed.relays.push(connect.run(&[outbox_router(&feed.world.name, &feed.world.database.url, tuning)]).await);
+    (feed, connect)
 }
 
 pub async fn start_spring(work: &mut Registrations) {
@@ -63,11 +43,10 @@ pub async fn start_spring(work: &mut Registrations) {
     let server = format!("{}:{}{}", url.host_str().unwrap(), url.port().unwrap(), url.path());
     let arguments = [
         format!("--topic={}", world.topic),
-        format!("--spring.kafka.bootstrap-servers={}", variable("KAFKA_BROKERS")),
         format!("--spring.datasource.url=jdbc:postgresql://{server}?sslmode=disable&currentSchema={}", world.name),
         format!("--spring.datasource.username={}", url.username()),
     ];
-    work.consumer = Some(Process::start(java("spring").args(["-jar", "target/spring-0.jar"]).args(arguments)));
+    work.consumer = Some(Process::start(spring("dev.Registrations").args(arguments)));
     kafka::until_members(&format!("{}-spring", world.topic), 12).await;
 }
 
@@ -89,7 +68,10 @@ pub fn producer() -> FutureProducer {
 pub async fn be_textbook_relay() {
     let (db, connection) = tokio_postgres::connect(&variable("DATABASE_URL"), tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
-    db.batch_execute("SET enable_seqscan = off; SET enable_bitmapscan = off").await.unwrap();
+    // As in oncebox, a lost status only causes a repeat.
+    db.batch_execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET synchronous_commit = off")
+        .await
+        .unwrap();
     let claim = "WITH claimed AS (
                      UPDATE outbox SET status = 'PROCESSING' WHERE id = ANY (ARRAY(
                          SELECT id FROM outbox WHERE status = 'PENDING' ORDER BY id LIMIT 50 FOR UPDATE SKIP LOCKED))

@@ -25,6 +25,11 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         );
         feed.finish().await;
     }
+    let mut feed = Feed::new(OURS).await;
+    feed.keys = 50;
+    let mut feed = feed.relayed(1, &[ARCHIVING]).await;
+    table.state("Drain over 50 keys", "/s", &feed.drains(rounds, BACKLOG / 10).await, Target::None);
+    feed.finish().await;
     for (size, bytes, count) in [("1 KB", 1000, 100_000), ("100 KB", 100_000, 1500)] {
         let mut feed = Feed::new(OURS).await.sized(bytes).relayed(1, &[ARCHIVING]).await;
         table.state(&format!("Drain payloads of {size}"), "/s", &feed.drains(rounds, count).await, Target::None);

@@ -1,4 +1,4 @@
-//! Writers, a relay, a reader and cleanup together, for long, at half of what they can do.
+//! A writer, a relay and a reader at half of what they can do, with cleanup and the example beside them.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use crate::support::kafka;
 const TICKS_PER_SECOND: u32 = 50;
 const PEAK_TIME: Duration = Duration::from_secs(30);
 const PEAK_BACKLOG: u64 = 20_000;
-const REGISTRATIONS_PER_TICK: u64 = 2;
+const REGISTRATIONS_PER_TICK: u64 = 10;
 /// Retention is a day at least, so rows are dated back to a minute before its end.
 const ALMOST_EXPIRED: &str = "now() - interval '23:59'";
 const CLEANING: [(&str, &str); 4] = [
@@ -47,9 +47,12 @@ pub async fn run(minutes: usize) {
     for minute in 1..=minutes {
         let (started, ticks, mut pending) = (Instant::now(), 60 * TICKS_PER_SECOND, Samples::default());
         let mut requests = work.request(REGISTRATIONS_PER_TICK * u64::from(ticks)).await;
-        for _ in 0..ticks {
+        for tick in 0..ticks {
             pace.tick().await;
-            pending.0.push((feed.count - tap.count()) as f64);
+            if tick % (10 * TICKS_PER_SECOND) == 0 {
+                let count = "SELECT count(*) FROM oncebox_outbox";
+                pending.0.push(feed.world.rows(count).await[0].parse().unwrap());
+            }
             write(&mut feed, &mut conn, per_tick).await;
             work.enqueue(&mut other, requests.by_ref().take(REGISTRATIONS_PER_TICK as usize)).await;
         }

@@ -16,7 +16,6 @@
         <artifactId>maven-compiler-plugin</artifactId>
         <configuration><compilerArgs><arg>-Xlint:all,-processing,-classfile</arg><arg>-Werror</arg></compilerArgs></configuration>
       </plugin>
-      <plugin><groupId>org.springframework.boot</groupId><artifactId>spring-boot-maven-plugin</artifactId></plugin>
     </plugins>
   </build>
 </project>

@@ -130,8 +130,8 @@ impl Courier {
                 _ => continue,
             };
             let content = self.link.transact(|db| rows.content(db, id, true).boxed()).await?;
-            if let Some(bytes) = content.and_then(|content| content.payload) {
-                let Payload { value, text, .. } = Payload::decode(Some(&bytes), &self.settings).await;
+            if let Some(content) = content.filter(|content| content.payload.is_some()) {
+                let Payload { value, text, .. } = Payload::decode(&content, &self.settings).await;
                 alert.payload = Some(tame(&value.map_or(text, |value| value.to_string())));
             }
         }

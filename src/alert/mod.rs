@@ -50,13 +50,15 @@ pub enum AlertKind {
     HeldKey,
     /// A topic has another number of partitions, so keys have moved.
     PartitionsChanged,
+    /// In CDC mode, nothing could be published for longer than `alerts.backlog-age-ms`.
+    ConnectorAway,
     /// An operator is testing the sinks.
     Test,
     /// A newer release stored a kind that this one does not know.
     Other,
 }
 
-const KINDS: [(AlertKind, &str); 8] = [
+const KINDS: [(AlertKind, &str); 9] = [
     (AlertKind::DeadLetter, "dead-letter"),
     (AlertKind::UnmarkedDeadLetter, "unmarked-dead-letter"),
     (AlertKind::PossibleDuplicate, "possible-duplicate"),
@@ -64,6 +66,7 @@ const KINDS: [(AlertKind, &str); 8] = [
     (AlertKind::Backlog, "backlog"),
     (AlertKind::HeldKey, "held-key"),
     (AlertKind::PartitionsChanged, "partitions-changed"),
+    (AlertKind::ConnectorAway, "connector-away"),
     (AlertKind::Test, "test"),
 ];
 
@@ -145,7 +148,9 @@ impl Alert {
                 "check the keys that were busy at the time, each with `oncebox trace KEY`".to_owned()
             }
             AlertKind::Test => "nothing is wrong".to_owned(),
-            AlertKind::Backlog | AlertKind::Other => "run `oncebox doctor` and `oncebox status`".to_owned(),
+            AlertKind::Backlog | AlertKind::ConnectorAway | AlertKind::Other => {
+                "run `oncebox doctor` and `oncebox status`".to_owned()
+            }
         }
     }
 
@@ -168,6 +173,7 @@ impl Alert {
             AlertKind::Backlog => format!("{message} is the oldest of a backlog in the outbox"),
             AlertKind::HeldKey => format!("{message} holds up its key"),
             AlertKind::PartitionsChanged => format!("the partition count of topic {topic} has changed"),
+            AlertKind::ConnectorAway => "the CDC connector is not publishing".to_owned(),
             AlertKind::Test => "this is a test".to_owned(),
             AlertKind::Other => format!("topic {topic} needs attention"),
         };

@@ -5,11 +5,11 @@
 //! library's serde reader only ever sees bytes that are whole.
 
 use apache_avro::Schema as Node;
-use apache_avro::schema::{Aliases, EnumSchema, Name, RecordField, RecordSchema};
+use apache_avro::schema::RecordSchema;
 
 use super::Schema;
 use super::binary::{Input, Problem, put_bytes, put_count, put_long};
-use super::defaults::encode_default;
+use super::matching::{check_decimals, fit, mismatch, reader_branch, reader_default, reader_field, reader_symbol};
 use super::shape::Shape;
 
 const MAX_DEPTH: u32 = 64;
@@ -56,19 +56,15 @@ impl<'a> Walk<'a> {
 
     fn convert(&mut self, written: &'a Node, wanted: &'a Node, out: &mut Vec<u8>) -> Result<(), Problem> {
         use Shape::*;
-        let mismatch = || format!("the writer's {} cannot be read as {}", label(written), label(wanted));
-        if let (Node::Decimal(from), Node::Decimal(to)) = (written, wanted)
-            && (from.scale, from.precision) != (to.scale, to.precision)
-        {
-            return Err("the writer's decimal has another scale or precision".to_owned());
-        }
+        let mismatch = || mismatch(written, wanted);
+        check_decimals(written, wanted)?;
         match (self.writer.shape(written)?, self.reader.shape(wanted)?) {
             (Union(branches), _) => {
                 let branch = self.input.one_of(branches)?;
                 self.convert(self.writer.follow(branch)?, wanted, out)?;
             }
             (from, Union(branches)) => {
-                let index = self.pick_branch(from, branches).ok_or_else(mismatch)?;
+                let index = reader_branch(from, self.reader, branches).ok_or_else(mismatch)?;
                 put_count(out, index);
                 self.convert(written, self.reader.follow(&branches[index])?, out)?;
             }
@@ -82,30 +78,13 @@ impl<'a> Walk<'a> {
             (Double, _) => out.extend(self.input.take(size_of::<f64>())?),
             (Bytes | String, _) => put_bytes(out, self.input.bytes()?),
             (Fixed(fixed), _) => out.extend(self.input.take(fixed.size)?),
-            (Enum(from), Enum(to)) => self.symbol(from, to, out)?,
+            (Enum(from), Enum(to)) => put_count(out, reader_symbol(self.input.one_of(&from.symbols)?, to)?),
             (Array(from), Array(to)) => self.items(false, from, to, out)?,
             (Map(from), Map(to)) => self.items(true, from, to, out)?,
             (Record(from), Record(to)) => self.record(from, to, out)?,
             (Null, _) => {}
             _ => return Err(mismatch()),
         }
-        Ok(())
-    }
-
-    /// The first of the branches that fit best, as in Java's Avro.
-    fn pick_branch(&self, from: Shape<'_>, branches: &[Node]) -> Option<usize> {
-        let ranked = |(index, branch)| Some((fit(from, self.reader.shape(branch).ok()?)?, index));
-        branches.iter().enumerate().filter_map(ranked).min().map(|(_, index)| index)
-    }
-
-    fn symbol(&mut self, from: &EnumSchema, to: &EnumSchema, out: &mut Vec<u8>) -> Result<(), Problem> {
-        let symbol = self.input.one_of(&from.symbols)?;
-        let position = |symbol: &String| to.symbols.iter().position(|known| known == symbol);
-        let index = position(symbol).or_else(|| position(to.default.as_ref()?));
-        put_count(
-            out,
-            index.ok_or_else(|| format!("the enum `{}` has neither the symbol `{symbol}` nor a default", to.name))?,
-        );
         Ok(())
     }
 
@@ -142,7 +121,7 @@ impl<'a> Walk<'a> {
         for (field, span) in to.fields.iter().zip(spans) {
             match span {
                 Some(span) => out.extend(&converted[span]),
-                None => out.extend(self.default_of(field)?),
+                None => out.extend(reader_default(self.reader, field)?),
             }
         }
         Ok(())
@@ -155,54 +134,4 @@ impl<'a> Walk<'a> {
         self.reader = reader;
         Ok(())
     }
-
-    fn default_of(&self, field: &RecordField) -> Result<Vec<u8>, Problem> {
-        let default = field.default.as_ref().and_then(|default| encode_default(self.reader, &field.schema, default));
-        default.ok_or_else(|| {
-            format!("the writer has no field `{}`, and the reader's schema gives it no valid default", field.name)
-        })
-    }
-}
-
-/// The reader's field for the writer's field at `index`: by name, else by alias.
-fn reader_field(from: &RecordSchema, to: &RecordSchema, index: usize) -> Option<usize> {
-    let name = &from.fields[index].name;
-    if to.fields.get(index).is_some_and(|field| field.name == *name) {
-        return Some(index);
-    }
-    let is_written = |field: &RecordField| from.fields.iter().any(|written| written.name == field.name);
-    let by_name = to.fields.iter().position(|field| field.name == *name);
-    by_name.or_else(|| to.fields.iter().position(|field| field.aliases.contains(name) && !is_written(field)))
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
-    Exact,
-    Renamed,
-    Promoted,
-}
-
-fn fit(from: Shape<'_>, to: Shape<'_>) -> Option<Fit> {
-    use Shape::*;
-    match (from, to) {
-        (Record(from), Record(to)) => name_fit(&from.name, &to.name, &to.aliases),
-        (Enum(from), Enum(to)) => name_fit(&from.name, &to.name, &to.aliases),
-        (Fixed(from), Fixed(to)) => name_fit(&from.name, &to.name, &to.aliases).filter(|_| from.size == to.size),
-        (Int, Long | Float | Double) | (Long, Float | Double) | (Float, Double) | (String, Bytes) | (Bytes, String) => {
-            Some(Fit::Promoted)
-        }
-        _ => (std::mem::discriminant(&from) == std::mem::discriminant(&to)).then_some(Fit::Exact),
-    }
-}
-
-fn name_fit(from: &Name, to: &Name, aliases: &Aliases) -> Option<Fit> {
-    if from == to {
-        return Some(Fit::Exact);
-    }
-    (from.name() == to.name() || aliases.iter().flatten().any(|alias| alias.name() == from.name()))
-        .then_some(Fit::Renamed)
-}
-
-fn label(node: &Node) -> String {
-    node.name().map_or_else(|| node.to_string().to_lowercase(), |name| format!("`{name}`"))
 }

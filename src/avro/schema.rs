@@ -1,43 +1,60 @@
-use apache_avro::schema::{ResolvedSchema, UuidSchema};
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::schema::{NamesRef, ResolvedSchema, UuidSchema};
+use apache_avro::writer::datum::GenericDatumWriter;
 
+use super::AvroSchema;
 use crate::text::tame;
 use crate::{Error, ErrorKind, Result};
 
-/// A parsed schema and its full text. The canonical form would drop defaults and logical types.
-pub(crate) struct Schema {
-    text: String,
-    resolved: Resolved,
-    /// serde's `is_human_readable`, by which a `Uuid` chooses between text and bytes.
-    pub(super) prefers_text: bool,
+/// A parsed schema, ready to write and read.
+pub(crate) struct Schema(Prepared);
+
+struct Parsed {
+    root: apache_avro::Schema,
+    references: Vec<apache_avro::Schema>,
+}
+
+struct Codecs<'s> {
+    resolved: ResolvedSchema<'s>,
+    writer: GenericDatumWriter<'s>,
+    reader: GenericDatumReader<'s>,
 }
 
 self_cell::self_cell! {
-    struct Resolved {
-        owner: apache_avro::Schema,
+    struct Prepared {
+        owner: Parsed,
         #[covariant]
-        dependent: ResolvedSchema,
+        dependent: Codecs,
+    }
+}
+
+impl Parsed {
+    fn codecs(&self) -> apache_avro::AvroResult<Codecs<'_>> {
+        let all: Vec<_> = self.references.iter().chain([&self.root]).collect();
+        // serde's `is_human_readable`, by which a `Uuid` chooses between text and bytes.
+        let as_text = !all.iter().copied().any(has_binary_uuid);
+        Ok(Codecs {
+            writer: GenericDatumWriter::builder(&self.root).schemata(all.clone())?.human_readable(as_text).build()?,
+            reader: GenericDatumReader::builder(&self.root)
+                .writer_schemata(all.clone())?
+                .human_readable(as_text)
+                .build()?,
+            resolved: ResolvedSchema::new_with_schemata(all)?,
+        })
     }
 }
 
 impl Schema {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
-        match apache_avro::Schema::parse_str(text)
-            .and_then(|root| Resolved::try_new(root, |root| ResolvedSchema::new(root)))
-        {
-            Ok(resolved) => {
-                let prefers_text = !has_binary_uuid(resolved.borrow_owner());
-                Ok(Self { text: text.to_owned(), resolved, prefers_text })
-            }
-            Err(error) => {
+    pub(crate) fn parse(definition: &AvroSchema) -> Result<Self> {
+        let mut references = Vec::new();
+        definition.gather(&mut references);
+        apache_avro::Schema::parse_str_with_list(&definition.text, references.iter().map(|(_, text)| text))
+            .and_then(|(root, references)| Prepared::try_new(Parsed { root, references }, Parsed::codecs))
+            .map(Self)
+            .map_err(|error| {
                 let cause = tame(&crate::error::describe(&error));
-                Err(Error::new(ErrorKind::Schema, format!("the Avro schema is invalid: {cause}")).caused_by(error))
-            }
-        }
-    }
-
-    pub(crate) fn text(&self) -> &str {
-        &self.text
+                Error::new(ErrorKind::Schema, format!("the Avro schema is invalid: {cause}")).caused_by(error)
+            })
     }
 
     /// The full name of the record.
@@ -45,8 +62,13 @@ impl Schema {
         self.root().name().map(AsRef::as_ref)
     }
 
+    /// Like [`Self::name`], but of a union it names the branch that `datum` has.
+    pub(crate) fn name_of(&self, datum: &[u8]) -> Option<&str> {
+        let apache_avro::Schema::Union(union) = self.root() else { return self.name() };
+        super::binary::Input(datum).one_of(union.variants()).ok()?.name().map(AsRef::as_ref)
+    }
+
     /// Whether records of this full name are meant for this schema. One with no name takes all.
-    #[cfg(feature = "kafka")]
     pub(crate) fn answers_to(&self, name: Option<&str>) -> bool {
         let mut aliases = self.root().aliases().into_iter().flatten();
         self.name().is_none()
@@ -54,13 +76,25 @@ impl Schema {
             || aliases.any(|alias| Some(&*alias.fullname(self.root().namespace())) == name)
     }
 
-    pub(super) fn root(&self) -> &apache_avro::Schema {
-        self.resolved.borrow_owner()
+    /// Whether only the namespace differs, which Avro's resolution ignores.
+    pub(crate) fn is_namesake_of(&self, name: Option<&str>) -> bool {
+        self.root().name().map(|own| own.name()) == name.and_then(|name| name.rsplit('.').next())
     }
 
-    #[cfg(feature = "kafka")]
-    pub(super) fn names(&self) -> &apache_avro::schema::NamesRef<'_> {
-        self.resolved.borrow_dependent().get_names()
+    pub(super) fn root(&self) -> &apache_avro::Schema {
+        &self.0.borrow_owner().root
+    }
+
+    pub(super) fn names(&self) -> &NamesRef<'_> {
+        self.0.borrow_dependent().resolved.get_names()
+    }
+
+    pub(super) fn writer(&self) -> &GenericDatumWriter<'_> {
+        &self.0.borrow_dependent().writer
+    }
+
+    pub(super) fn reader(&self) -> &GenericDatumReader<'_> {
+        &self.0.borrow_dependent().reader
     }
 }
 

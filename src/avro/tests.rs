@@ -5,12 +5,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::framing::{SchemaId, mark, unframe};
 use super::*;
 use crate::in_little_memory;
 
 fn record(fields: Value) -> Schema {
-    Schema::parse(&json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields }).to_string())
-        .unwrap()
+    Schema::parse(
+        &json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields }).to_string().into(),
+    )
+    .unwrap()
 }
 
 fn field(kind: Value) -> Schema {
@@ -23,7 +26,7 @@ struct One<T> {
 }
 
 fn datum(schema: &Schema, event: &impl Serialize) -> Vec<u8> {
-    split_frame(&encode(7, schema, event).unwrap()).unwrap().1.to_vec()
+    encode(&[], schema, event).unwrap()
 }
 
 fn convert<T: DeserializeOwned>(from: Value, value: impl Serialize, to: Value) -> Result<T, String> {
@@ -34,9 +37,47 @@ fn convert<T: DeserializeOwned>(from: Value, value: impl Serialize, to: Value) -
 
 #[test]
 fn an_event_is_framed_as_confluent_does() {
-    let bytes = encode(0x0102_0304, &field(json!("long")), &One { value: -65_i64 }).unwrap();
+    let bytes = encode(&mark(0x0102_0304), &field(json!("long")), &One { value: -65_i64 }).unwrap();
     assert_eq!(bytes, [0, 1, 2, 3, 4, 0x81, 0x01]);
-    assert_eq!(split_frame(&bytes), Ok((0x0102_0304, &[0x81, 0x01][..])));
+    assert_eq!(unframe(&[], &bytes), Ok((SchemaId::Number(0x0102_0304), &[0x81, 0x01][..])));
+}
+
+#[test]
+fn the_last_header_names_the_schema_unless_it_is_null_and_either_place_takes_a_guid() {
+    let header = |value: Option<&[u8]>| crate::Header { name: "__value_schema_id".into(), value: value.map(Vec::from) };
+    let (guid, marked) = (SchemaId::Guid(uuid::Uuid::from_bytes([1; 16])), [1; 18]);
+    assert_eq!(unframe(&[header(Some(&mark(7))), header(Some(&marked[1..]))], &mark(9)), Ok((guid, &mark(9)[..])));
+    assert_eq!(unframe(&[header(Some(&mark(7))), header(None)], &marked), Ok((guid, &[1][..])));
+    assert!(unframe(&[header(Some(&[2; 17]))], &mark(9)).unwrap_err().contains("`__value_schema_id` is corrupt"));
+}
+
+#[test]
+fn references_may_have_references_and_the_first_version_of_a_subject_counts() {
+    let named = |name: &str, kind: &str| {
+        AvroSchema::new(
+            json!({ "type": "record", "name": name, "fields": [{ "name": "value", "type": kind }] }).to_string(),
+        )
+    };
+    let tax = named("Tax", "Money").reference("money", named("Money", "int"));
+    let order = named("Order", "Tax").reference("money", named("Money", "string")).reference("tax", tax);
+    let (order, event) = (Schema::parse(&order).unwrap(), One { value: One { value: One { value: "7" } } });
+    assert_eq!(decode::<Value>(&order, &order, &datum(&order, &event)).unwrap()["value"]["value"]["value"], "7");
+}
+
+#[test]
+fn a_check_names_each_problem_once_with_its_path_even_in_a_record_that_holds_itself() {
+    let tree = |kind: &str, more: Value| {
+        let leaf = json!({ "type": "record", "name": "Leaf", "fields": [{ "name": "size", "type": kind }, more] });
+        record(json!([{ "name": "next", "type": ["null", "Event"] }, { "name": "leaf", "type": leaf }]))
+    };
+    let old = tree("long", json!({ "name": "note", "type": "string", "default": "" }));
+    let new = tree("int", json!({ "name": "age", "type": "int" }));
+    let expected = [
+        "the writer's long cannot be read as int, in field `leaf.size`",
+        "the writer has no field `age`, and the reader's schema gives it no valid default, in field `leaf`",
+    ];
+    assert_eq!(compatibility::problems(&old, &new), expected);
+    assert_eq!(compatibility::problems(&new, &old), [""; 0]);
 }
 
 #[test]
@@ -182,7 +223,7 @@ fn a_few_bytes_cannot_claim_a_huge_array_or_endless_nesting() {
 
 #[test]
 fn a_type_that_does_not_fit_its_schema_names_the_field() {
-    let error = encode(1, &field(json!("long")), &One { value: "seven" }).unwrap_err().to_string();
+    let error = encode(&[], &field(json!("long")), &One { value: "seven" }).unwrap_err().to_string();
     assert!(error.starts_with("field `value`"), "{error}");
 }
 
@@ -192,8 +233,8 @@ proptest! {
     #[test]
     fn arbitrary_bytes_resolve_to_no_more_than_themselves_in_little_memory(bytes in prop::collection::vec(prop_oneof![0..5_u8, any::<u8>()], 0..40)) {
         let schema = nested();
-        if let Ok((_, datum)) = in_little_memory(|| split_frame(&bytes)) {
-            prop_assert_eq!(datum.len() + 5, bytes.len());
+        if let Ok((_, datum)) = in_little_memory(|| unframe(&[], &bytes)) {
+            prop_assert_eq!(datum.len() + [5, 17][usize::from(bytes[0])], bytes.len());
         }
         if let Ok(resolved) = in_little_memory(|| resolution::resolve(&schema, &schema, &bytes)) {
             prop_assert!(resolved.len() <= bytes.len());

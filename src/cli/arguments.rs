@@ -7,6 +7,10 @@ use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use oncebox::operator::Selection;
 
+use super::cdc::Cdc;
+use super::migrate::Migrate;
+use super::schema::Schema;
+
 /// End-to-end idempotent messaging with a transactional outbox and inbox.
 ///
 /// Servers come from DATABASE_URL, KAFKA_BROKERS and SCHEMA_REGISTRY_URL. Any setting can be
@@ -33,7 +37,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Create or upgrade oncebox's tables
-    Migrate,
+    Migrate(Migrate),
     /// Publish the outbox to Kafka until SIGTERM or SIGINT
     Relay {
         /// Serve /metrics, /livez and /readyz here, as in 0.0.0.0:9464
@@ -42,7 +46,7 @@ pub enum Command {
     },
     /// Count what stands where
     Status {
-        /// Exit with 4 if there are DEAD rows, dead letters, or events and no relay
+        /// Exit with 4 if there are DEAD rows, dead letters, or events and no relay or connector
         #[arg(long)]
         check: bool,
     },
@@ -55,6 +59,12 @@ pub enum Command {
     Doctor,
     /// Print or create the topics that consumers need, and list their ACLs
     Topics(Topics),
+    /// Avro schemas, before a deploy
+    #[command(subcommand)]
+    Schema(Schema),
+    /// Publishing by Debezium in place of the relays
+    #[command(subcommand)]
+    Cdc(Cdc),
     /// Messages that a consumer has given up on
     #[command(subcommand)]
     DeadLetters(DeadLetters),
@@ -202,7 +212,7 @@ pub struct Filter {
     key: Option<String>,
     /// A dead letter's, such as too-old
     #[arg(long, value_name = "NAME")]
-    cause: Option<String>,
+    cause: Option<oncebox::Cause>,
     /// A part of the last error, in upper or lower case
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     error: Option<String>,
@@ -269,10 +279,10 @@ impl Filter {
         selection = self.consumer.as_deref().into_iter().fold(selection, Selection::consumer);
         selection = self.topic.as_deref().into_iter().fold(selection, Selection::topic);
         selection = self.error.as_deref().into_iter().fold(selection, Selection::error);
-        selection = self.cause.as_deref().into_iter().fold(selection, Selection::cause);
+        selection = self.cause.into_iter().fold(selection, Selection::cause);
         selection = self.since.into_iter().fold(selection, Selection::since);
         selection = self.until.into_iter().fold(selection, Selection::until);
-        self.key.as_deref().into_iter().try_fold(selection, Selection::key).map_err(|error| error.to_string())
+        self.key.as_deref().into_iter().try_fold(selection, Selection::shown_key).map_err(|error| error.to_string())
     }
 
     /// Whether it names its rows, so that finding none is an error.

@@ -72,7 +72,7 @@ impl Shell {
     }
 
     pub(super) async fn forget(&self, key: &str, consent: &Consent) -> Result<(), Stop> {
-        self.carry_out(Action::Forget, &Selection::all().key(key)?, consent, false).await
+        self.carry_out(Action::Forget, &Selection::all().shown_key(key)?, consent, false).await
     }
 
     async fn carry_out(

@@ -1,16 +1,20 @@
 //! The command line's face of the operator's API.
 
 mod arguments;
+mod cdc;
 mod changes;
+mod migrate;
 mod output;
 mod reports;
+mod schema;
 mod services;
 mod tables;
+mod ui;
 
 use std::io;
 use std::process::ExitCode;
 
-pub use arguments::{Arguments, Ui};
+pub use arguments::Arguments;
 use oncebox::Settings;
 use oncebox::operator::{Action, Operator};
 
@@ -67,9 +71,11 @@ pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Resul
     let actor = actor.unwrap_or_else(|| format!("{}@{}", name(whoami::username()), name(whoami::hostname())));
     let shell = Shell { operator: Operator::new(&settings), actor, out: Output { json } };
     match command {
-        Command::Migrate => services::migrate(&settings, &shell.out).await,
+        Command::Migrate(options) => shell.migrate(options, &settings).await,
+        Command::Schema(schema::Schema::Check(check)) => shell.check_schema(check).await,
+        Command::Cdc(command) => shell.cdc(command).await,
         Command::Relay { listen } => services::relay(&settings, listen).await,
-        Command::Ui(options) => crate::ui::serve(shell.operator, shell.actor, options, services::termination()?).await,
+        Command::Ui(options) => ui::serve(shell.operator, shell.actor, options, services::termination()?).await,
         Command::Status { check } => shell.status(check).await,
         Command::Trace { key_or_id } => shell.trace(&key_or_id).await,
         Command::Doctor => shell.doctor().await,

@@ -11,7 +11,10 @@ impl Shell {
         let status = self.operator.status().await?;
         self.out.print(&status, tables::status)?;
         let has_dead = status.outbox.dead > 0 || status.consumers.iter().any(|consumer| consumer.dead_letters > 0);
-        let is_unserved = status.outbox.pending > 0 && status.relays.iter().all(|relay| relay.stalled);
+        let is_unserved = match &status.cdc {
+            Some(cdc) => cdc.ending || !cdc.connected,
+            None => status.outbox.pending > 0 && status.relays.iter().all(|relay| relay.stalled),
+        };
         if check && (has_dead || is_unserved) { Err(Stop::Trouble) } else { Ok(()) }
     }
 

@@ -1,43 +1,32 @@
-//! The commands that need a pool.
+//! The relay, and the signals that stop a service.
 
 use std::net::SocketAddr;
 
 use oncebox::{Relay, Settings};
-use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Stop;
-use super::output::Output;
 
-enum AnyPool {
-    Postgres(oncebox::postgres::Pool),
-    Mysql(oncebox::mysql::Pool),
+#[derive(clap::ValueEnum, Clone, Copy)]
+pub enum Database {
+    Postgres,
+    Mysql,
 }
 
-async fn pool(settings: &Settings) -> Result<AnyPool, Stop> {
-    match settings.database_url()?.split_once("://") {
-        Some(("postgres" | "postgresql", _)) => Ok(AnyPool::Postgres(oncebox::postgres::pool(settings).await?)),
-        Some(("mysql", _)) => Ok(AnyPool::Mysql(oncebox::mysql::pool(settings).await?)),
-        _ => Err(Stop::Error("DATABASE_URL must start with postgres:// or mysql://".to_owned())),
+impl Database {
+    pub fn of(settings: &Settings) -> Result<Self, Stop> {
+        match settings.database_url()?.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres),
+            Some(("mysql", _)) => Ok(Self::Mysql),
+            _ => Err(Stop::Error("DATABASE_URL must start with postgres:// or mysql://".to_owned())),
+        }
     }
 }
 
-pub async fn migrate(settings: &Settings, out: &Output) -> Result<(), Stop> {
-    let lost = |error| Stop::Error(format!("no connection to the database: {error}"));
-    let applied = match pool(settings).await? {
-        AnyPool::Postgres(pool) => oncebox::migrate(&mut pool.get().await.map_err(lost)?).await?,
-        AnyPool::Mysql(pool) => oncebox::migrate(&mut pool.get().await.map_err(lost)?).await?,
-    };
-    out.print(&json!({ "applied": applied }), |_| match applied {
-        0 => "oncebox's tables are up to date".to_owned(),
-        applied => format!("applied {applied} migration(s)"),
-    })
-}
-
 pub async fn relay(settings: &Settings, listen: Option<SocketAddr>) -> Result<(), Stop> {
-    let relay = match pool(settings).await? {
-        AnyPool::Postgres(pool) => Relay::new(pool, settings),
-        AnyPool::Mysql(pool) => Relay::new(pool, settings),
+    let relay = match Database::of(settings)? {
+        Database::Postgres => Relay::new(oncebox::postgres::pool(settings).await?, settings),
+        Database::Mysql => Relay::new(oncebox::mysql::pool(settings).await?, settings),
     };
     Ok(listen.into_iter().fold(relay, Relay::listen).run(termination()?).await?)
 }

@@ -101,7 +101,7 @@ impl Listed for AuditEntry {
     }
 }
 
-pub fn status(Status { outbox, relays, consumers, undelivered_alerts, .. }: &Status) -> String {
+pub fn status(Status { outbox, relays, cdc, consumers, undelivered_alerts, .. }: &Status) -> String {
     let sent = format!("{}{}", outbox.sent, if outbox.sent_is_estimate { " (estimate)" } else { "" });
     let counts = cells![outbox.pending, outbox.processing, sent, outbox.dead, age(outbox.oldest_pending_seconds)];
     let mut parts = vec![table(&["PENDING", "PROCESSING", "SENT", "DEAD", "OLDEST PENDING"], [counts])];
@@ -113,9 +113,15 @@ pub fn status(Status { outbox, relays, consumers, undelivered_alerts, .. }: &Sta
         let lanes = format!("{} ({})", relay.lanes.len(), runs.collect::<Vec<_>>().join(","));
         cells![relay.id, if relay.stalled { "stalled" } else { "live" }, relay.in_flight, relay.published, lanes]
     });
-    parts.push(match relays.is_empty() {
-        true => "No relay is running.".to_owned(),
-        false => table(&["RELAY", "STATE", "IN FLIGHT", "PUBLISHED", "LANES"], relay_rows),
+    parts.push(match cdc {
+        Some(cdc) => {
+            let state = if cdc.connected { "connected" } else { "away" };
+            let lag = cdc.lag_bytes.map_or("the slot is gone".to_owned(), |lag| lag.to_string());
+            let row = cells![if cdc.ending { "ending" } else { "on" }, state, lag, cdc.slot];
+            table(&["CDC MODE", "CONNECTOR", "BYTES BEHIND", "SLOT"], [row])
+        }
+        None if relays.is_empty() => "No relay is running.".to_owned(),
+        None => table(&["RELAY", "STATE", "IN FLIGHT", "PUBLISHED", "LANES"], relay_rows),
     });
     if !consumers.is_empty() {
         let rows = consumers.iter().map(|it| {

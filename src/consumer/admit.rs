@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use super::arrival::Arrival;
 use super::attempt::{Mishap, Run, Suspicion};
-use super::message::Envelope;
 use super::ownership::Ownership;
 use super::route::Work;
 use super::worker::{Then, Worker};
+use crate::handler::message::Envelope;
 use crate::outage::Backoff;
 use crate::retry::policy::{self, Setback};
 use crate::retry::topics::Stage;

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::message::digest;
+use crate::handler::message::digest;
 use crate::names::stored_id;
 use crate::retry::headers::restore_origin;
 use crate::retry::topics::Stage;

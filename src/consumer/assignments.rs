@@ -14,7 +14,7 @@ use super::watermark::{Ticket, Watermark};
 use crate::kafka::{Partition, Subscription};
 use crate::retry::headers::remaining_wait;
 use crate::retry::topics::Stage;
-use crate::{Record, Result};
+use crate::{Record, Result, header};
 
 /// A record on its way to being admitted.
 pub(super) struct Admission {
@@ -66,7 +66,8 @@ impl Assignments {
     }
 
     /// Returns the record's admission, unless that must wait for [`Self::take_due`].
-    pub(super) fn receive(&mut self, record: Record) -> Option<Admission> {
+    pub(super) fn receive(&mut self, mut record: Record) -> Option<Admission> {
+        header::unpack(&mut record.headers);
         let (topic, (source, stage)) = self.stages.get_key_value(&*record.topic)?;
         let assignment = self.current.get_mut(&Partition { topic: topic.clone(), number: record.partition })?;
         let wait = match *stage {

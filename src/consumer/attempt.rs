@@ -1,6 +1,5 @@
 //! Runs a user's function once, and judges whose fault a failure is.
 
-use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
@@ -8,7 +7,6 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, Span};
 
-use super::Verdict;
 use super::health::Condition;
 use super::route::{Complaint, Effect};
 use super::worker::Worker;
@@ -17,8 +15,8 @@ use crate::store::inbox::Identity;
 use crate::store::link::in_time;
 use crate::store::pool::Loan;
 use crate::store::transaction::{commit_after_handler, roll_back};
-use crate::text::tame;
-use crate::{Cause, Error, ErrorKind, Record, spans};
+use crate::text::{panic_text, tame};
+use crate::{Cause, Error, ErrorKind, Record, Verdict, spans};
 
 /// A handler that blocks its thread also slows the witness, and must not be excused for ever.
 const MAX_SLOW_EXCUSES: u32 = 2;
@@ -199,9 +197,4 @@ pub(super) async fn abandon<C>(mut loan: Box<dyn Loan<C>>, fault: Fault) -> Faul
             cut_short
         }
     }
-}
-
-pub(super) fn panic_text(who: &str, panic: &(dyn Any + Send)) -> String {
-    let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-    tame(&format!("{who} panicked: {}", message.unwrap_or("no message")))
 }

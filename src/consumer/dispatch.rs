@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::decoder::Format;
 use super::route::Route;
-use crate::avro::{Schema, split_frame};
+use crate::avro::Schema;
+use crate::avro::framing::{SchemaId, unframe};
+use crate::handler::decoder::Format;
 use crate::retry::policy::Setback;
 use crate::retry::topics::RetryTopics;
+use crate::settings::{ConsumerSettings, UnknownEvents};
 use crate::text::tame;
-use crate::{Cause, Record, Registry, Result, header};
+use crate::{Cause, Record, Registry, Result};
 
 /// Far more than the versions that one consumer meets, so the cache is in effect never emptied.
 const MAX_CACHED_SCHEMAS: usize = 1000;
@@ -42,9 +44,14 @@ impl<C> Source<C> {
     }
 
     /// Fails only while the registry cannot answer.
-    pub(super) async fn dispatch(&self, record: &Record, schemas: Option<&WriterSchemas>) -> Result<Dispatch<'_, C>> {
+    pub(super) async fn dispatch(
+        &self,
+        record: &Record,
+        schemas: Option<&WriterSchemas>,
+        settings: &ConsumerSettings,
+    ) -> Result<Dispatch<'_, C>> {
         let found = |route, writer| Ok(Dispatch { route, writer, problem: None });
-        let stated_type = record.header(header::EVENT_TYPE).map(String::from_utf8_lossy);
+        let stated_type = record.header(&settings.event_type_header).map(String::from_utf8_lossy);
         let by_header =
             self.routes().find(|route| stated_type.is_some() && route.format.event_type() == stated_type.as_deref());
         let catch_all = self.routes().find(|route| matches!(route.format, Format::Any));
@@ -60,13 +67,16 @@ impl<C> Source<C> {
         };
         let (cause, error) = match schemas.filter(|_| self.reads_avro()) {
             None => unknown(stated_type.as_deref()),
-            Some(schemas) => match schemas.writer_of(payload).await? {
+            Some(schemas) => match schemas.writer_of(record, payload).await? {
                 Err(error) => (Cause::Undecodable, error),
-                Ok(writer) => {
-                    let fits = |route: &&Route<C>| matches!(&route.format, Format::Avro(reader) if reader.answers_to(writer.name()));
-                    match self.routes().find(fits) {
+                Ok((writer, datum)) => {
+                    let name = writer.name_of(datum);
+                    // Where several types are expected, a namesake may well be another of them.
+                    let is_only_type = self.others.is_empty() && settings.unknown_events != UnknownEvents::Skip;
+                    let fits = |reader: &Schema| reader.answers_to(name) || is_only_type && reader.is_namesake_of(name);
+                    match self.routes().find(|route| matches!(&route.format, Format::Avro(reader) if fits(reader))) {
                         Some(route) => return found(route, Some(writer)),
-                        None => unknown(writer.name()),
+                        None => unknown(name),
                     }
                 }
             },
@@ -85,7 +95,7 @@ impl<C> Source<C> {
 /// Schemas by id. Only answers are kept, never a failure.
 pub(super) struct WriterSchemas {
     registry: Registry,
-    known: RwLock<HashMap<u32, Arc<Schema>>>,
+    known: RwLock<HashMap<SchemaId, Arc<Schema>>>,
 }
 
 impl WriterSchemas {
@@ -93,12 +103,19 @@ impl WriterSchemas {
         Self { registry, known: RwLock::default() }
     }
 
-    /// The inner error is the record's own fault.
-    async fn writer_of(&self, payload: &[u8]) -> Result<Result<Arc<Schema>, String>> {
-        let id = match split_frame(payload) {
-            Ok((id, _)) => id,
-            Err(error) => return Ok(Err(error)),
-        };
+    /// The writer's schema and the datum. The inner error is the record's own fault.
+    async fn writer_of<'p>(
+        &self,
+        record: &Record,
+        payload: &'p [u8],
+    ) -> Result<Result<(Arc<Schema>, &'p [u8]), String>> {
+        Ok(match unframe(&record.headers, payload) {
+            Ok((id, datum)) => self.get(id).await?.map(|schema| (schema, datum)),
+            Err(error) => Err(error),
+        })
+    }
+
+    async fn get(&self, id: SchemaId) -> Result<Result<Arc<Schema>, String>> {
         if let Some(schema) = self.known.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
             return Ok(Ok(schema.clone()));
         }

@@ -45,7 +45,8 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let checks = async {
         until_answered(|| check_migrated(&connector)).await?;
         until_answered(|| register(&connector, &name, &stages, &settings)).await?;
-        until_answered(|| topology::check(&admin, &stages)).await
+        until_answered(|| topology::check(&admin, &stages)).await?;
+        until_answered(|| topology::resume_from_spring(&settings, &stages, &name)).await
     };
     let mut shutdown = pin!(shutdown);
     tokio::select! {

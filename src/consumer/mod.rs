@@ -8,21 +8,17 @@ mod arrival;
 mod assignments;
 mod attempt;
 mod batch;
-mod decoder;
 mod dispatch;
 mod gate;
-mod handler;
 mod health;
 mod intake;
 mod lifecycle;
-mod message;
 mod ownership;
 mod route;
 mod schedule;
 mod step;
 mod sweeper;
 pub(crate) mod topology;
-mod verdict;
 mod watermark;
 mod worker;
 
@@ -30,11 +26,6 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::Arc;
-
-pub use decoder::Decoder;
-pub use handler::{Call, Handler, HandlerWith};
-pub use message::Message;
-pub use verdict::{Failure, HandlerError, Verdict};
 
 use self::arrival::Extractor;
 use self::dispatch::Source;
@@ -45,13 +36,30 @@ use crate::monitor::Wishes;
 use crate::names::check_topic_name;
 use crate::retry::topics::RetryTopics;
 use crate::store::pool::Lender;
-use crate::{AlertSink, Connection, DeadLetter, Error, Pool, Record, Result, Settings};
+use crate::{
+    AlertSink, Call, Connection, DeadLetter, Decoder, Error, Handler, HandlerError, HandlerWith, Message, Pool, Record,
+    Result, Settings,
+};
 
 /// Reads topics as one consumer group, and gives each message one effect in the database.
 ///
 /// Messages of one key take effect in order, even through retries; other keys run in parallel.
-/// The crate's front page has an example. A mistake in any call here is reported by
-/// [`run`](Self::run) and [`create_topics`](Self::create_topics).
+/// A mistake in any call here is reported by [`run`](Self::run) and [`create_topics`](Self::create_topics).
+///
+/// ```no_run
+/// use diesel_async::{AsyncPgConnection, RunQueryDsl};
+/// use oncebox::{Consumer, Decoder, Message, Settings};
+///
+/// async fn count(conn: &mut AsyncPgConnection, _: Message<Vec<u8>>) -> diesel::QueryResult<()> {
+///     diesel::sql_query("UPDATE totals SET orders = orders + 1").execute(conn).await.map(drop)
+/// }
+///
+/// # async fn example() -> oncebox::Result<()> {
+/// let settings = Settings::load(None)?;
+/// let consumer = Consumer::new("totals", oncebox::postgres::pool(&settings).await?, &settings);
+/// consumer.on("orders", Decoder::raw(), count).run(tokio::signal::ctrl_c()).await
+/// # }
+/// ```
 #[must_use = "a consumer does nothing until it is run"]
 pub struct Consumer<C> {
     name: Arc<str>,
@@ -133,6 +141,9 @@ impl<C: Connection + 'static> Consumer<C> {
     /// Names `topic`'s retry topics and DLT, in place of `<topic>-<group>-retry-<n>` and
     /// `<topic>-<group>-dlt`. With fewer retry topics than delays, the last serves the rest.
     /// No other group may use them.
+    ///
+    /// They may be those of a Spring Kafka listener that this consumer replaces, under the same group
+    /// id. The retry topics then go on where Spring stopped, and its dead letters never reach the handler.
     pub fn retry_topics<S: Into<String>>(
         mut self,
         topic: &str,

@@ -5,12 +5,11 @@ use std::any::Any;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
-use super::decoder::{Decode, Format};
-use super::message::Envelope;
-use super::{Call, Handler, HandlerError, HandlerWith, Message, Verdict};
 use crate::avro::Schema;
+use crate::handler::decoder::{Decode, Format};
+use crate::handler::message::Envelope;
 use crate::text::tame;
-use crate::{Cause, DeadLetter};
+use crate::{Call, Cause, DeadLetter, Handler, HandlerError, HandlerWith, Message, Verdict};
 
 /// The error of a user's function.
 pub(super) struct Complaint {

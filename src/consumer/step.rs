@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use super::attempt::{Mishap, Run, Suspicion};
 use super::dispatch::Dispatch;
-use super::message::Envelope;
 use super::route::{Effect, Marking, Work};
 use super::worker::{Then, Worker};
+use crate::handler::message::Envelope;
 use crate::outage::Backoff;
 use crate::retry;
 use crate::retry::policy::{self, Next, Setback};

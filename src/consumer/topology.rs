@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::kafka::Admin;
+use crate::kafka::{Admin, inherit_offsets};
 use crate::names::check_topic_name;
 use crate::outage::Backoff;
 use crate::retry::topics::{RetryTopics, Stage};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Settings};
 
 /// How long a new topic may take to show in every broker's metadata.
 const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -53,6 +53,21 @@ pub(super) async fn check(admin: &Admin, stages: &Stages) -> Result<()> {
             ),
         )),
     }
+}
+
+/// Spring reads each retry topic as a group of its own, whose name has the topic's suffix. From the
+/// start of such a topic, its old successes and dead letters would all run again.
+pub(super) async fn resume_from_spring(settings: &Settings, stages: &Stages, group: &str) -> Result<()> {
+    for (topic, (source, stage)) in stages {
+        if !matches!(stage, Stage::Retry { .. }) || topic.starts_with(&format!("{source}-{group}-retry-")) {
+            continue;
+        }
+        let former = format!("{group}{}", topic.strip_prefix(source).unwrap_or_default());
+        if let partitions @ 1.. = inherit_offsets(settings, topic, &former, group).await? {
+            tracing::warn!(%topic, partitions, "no offset of the group {former} is known, so old retry records are all read");
+        }
+    }
+    Ok(())
 }
 
 /// Returns the names of the topics that were missing.

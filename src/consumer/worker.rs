@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::dispatch::{Dispatch, Source, WriterSchemas};
 use super::gate::Gate;
 use super::health::Health;
-use super::message::Envelope;
 use super::route::{Work, no_effect};
+use crate::handler::message::Envelope;
 use crate::monitor::meters::TopicMeters;
 use crate::outage::{Backoff, OutageLog};
 use crate::retry::policy::{Next, Setback};
@@ -72,7 +72,7 @@ impl<C: Send + 'static> Worker<C> {
     }
 
     pub(super) async fn dispatch(&self, record: &Record) -> Result<Dispatch<'_, C>> {
-        self.source(record)?.dispatch(record, self.schemas.as_ref()).await
+        self.source(record)?.dispatch(record, self.schemas.as_ref(), &self.settings).await
     }
 
     /// Decodes the message for its handler, or says why it can have none.

@@ -7,7 +7,6 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientConfig, ClientContext};
-use tokio::sync::oneshot;
 
 use super::Statistics;
 use super::client::{self, Context, Detached, common_callbacks};
@@ -69,19 +68,13 @@ impl Admin {
 
     /// The partition count of every topic that this client may see. It never creates one.
     pub(crate) async fn topics(&self) -> Result<HashMap<String, usize>> {
-        let (lister, (answer, answered)) = (Arc::clone(&self.lister), oneshot::channel());
-        let fetch = move || {
-            let topics = lister.client().fetch_metadata(None, TIMEOUT).map(|metadata| {
+        let lister = Arc::clone(&self.lister);
+        let fetched = client::on_own_thread(move || {
+            lister.client().fetch_metadata(None, TIMEOUT).map(|metadata| {
                 metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect()
-            });
-            answer.send(topics).ok();
-        };
-        // Not a blocking task, which a runtime would wait for when it shuts down.
-        std::thread::Builder::new()
-            .name("oncebox-topics".into())
-            .spawn(fetch)
-            .map_err(|error| self.unreachable(&error))?;
-        answered.await.map_err(|error| self.unreachable(&error))?.map_err(|error| self.unreachable(&error))
+            })
+        });
+        fetched.await.map_err(|error| self.unreachable(&error))?.map_err(|error| self.unreachable(&error))
     }
 
     /// Creates topics with the broker's default replication. One that exists is left as it is.

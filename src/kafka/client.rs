@@ -117,6 +117,13 @@ macro_rules! common_callbacks {
 }
 pub(super) use common_callbacks;
 
+/// Makes blocking calls. Not as a blocking task, which a runtime would wait for when it shuts down.
+pub(super) async fn on_own_thread<T: Send + 'static>(calls: impl FnOnce() -> T + Send + 'static) -> std::io::Result<T> {
+    let (answer, answered) = oneshot::channel();
+    std::thread::Builder::new().name("oncebox-ask".into()).spawn(move || answer.send(calls()).ok())?;
+    answered.await.map_err(std::io::Error::other)
+}
+
 /// Closes a client on a thread of its own. With the broker away that can block for 45 s, and a
 /// runtime would wait for a blocking task when it shuts down.
 pub(super) struct Detached<T: Send + 'static>(Vec<T>);

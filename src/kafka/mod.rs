@@ -2,11 +2,13 @@
 
 mod admin;
 mod client;
+mod offsets;
 mod producer;
 mod statistics;
 mod subscription;
 
 pub(crate) use admin::{Admin, Retention};
+pub(crate) use offsets::inherit_offsets;
 pub(crate) use producer::{Delivery, Outgoing, Producer, SendError};
 pub(crate) use statistics::{Statistics, TopicStatistics};
 pub(crate) use subscription::{Event, Partition, Subscription};

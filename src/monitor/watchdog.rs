@@ -10,7 +10,7 @@ use crate::kafka::TopicStatistics;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::inspect::{counts, events, held};
 use crate::store::link::{Link, now_ms};
-use crate::store::{Session, reminders, subscriptions};
+use crate::store::{Session, cdc, reminders, subscriptions};
 use crate::text::bytes_from_text;
 use crate::{AlertKind, Result, Settings};
 
@@ -26,11 +26,13 @@ pub(super) struct Watchdog {
     roles: Roles,
     /// Only a count that is new to this process is stored: another's metadata may be older.
     partition_counts: HashMap<String, u32>,
+    /// Since when this process has seen the CDC connector away.
+    connector_away: Option<Instant>,
 }
 
 impl Watchdog {
     pub(super) fn new(link: Link, settings: Settings, roles: Roles) -> Self {
-        Self { link, settings, roles, partition_counts: HashMap::new() }
+        Self { link, settings, roles, partition_counts: HashMap::new(), connector_away: None }
     }
 
     pub(super) async fn run(mut self) {
@@ -57,10 +59,31 @@ impl Watchdog {
         }
         if let Some(statistics) = relay {
             self.link.transact(|db| check_backlog(db, backlog_age).boxed()).await?;
+            self.check_connector(backlog_age).await?;
             self.check_partitions(None, statistics.topics()).await?;
         }
         meters::show_undelivered_alerts(self.link.transact(|db| counts::undelivered_alerts(db).boxed()).await?);
         Ok(())
+    }
+
+    /// In CDC mode the outbox is always empty, so no backlog would tell.
+    async fn check_connector(&mut self, limit: Duration) -> Result<()> {
+        let Some(status) = self.link.look(|db| cdc::status(db).boxed()).await? else { return Ok(()) };
+        let is_away = !status.connected || status.ending;
+        self.connector_away = is_away.then(|| self.connector_away.unwrap_or_else(Instant::now));
+        let away_for = self.connector_away.map_or(Duration::ZERO, |since| since.elapsed());
+        if is_away && away_for <= limit {
+            return Ok(());
+        }
+        let detail =
+            format!("events have waited for {} s in the slot {} or behind it", away_for.as_secs(), status.slot);
+        let alert = NewAlert { kind: AlertKind::ConnectorAway.name(), detail: &detail, ..NewAlert::default() };
+        let raise = self.link.transact(|db| {
+            Box::pin(async {
+                if is_news(db, "connector", is_away).await? { alerts::raise(db, alert).await } else { Ok(()) }
+            })
+        });
+        raise.await
     }
 
     async fn check_partitions(&mut self, consumer: Option<&str>, topics: Vec<TopicStatistics>) -> Result<()> {

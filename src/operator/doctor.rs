@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Operator, Status};
+use super::{CdcStatus, Operator, Status};
 use crate::kafka::{Admin, Retention};
 use crate::names::check_topic_name;
 use crate::store::inspect::events;
@@ -15,8 +15,6 @@ use crate::text::tame;
 use crate::{ErrorKind, Registry, Result};
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// No registry has given out this id, so a well one says that it does not know it.
-const UNUSED_SCHEMA_ID: u32 = i32::MAX as u32;
 
 /// The result of one check.
 #[derive(Debug, Clone, Serialize)]
@@ -90,9 +88,7 @@ impl Operator {
             }
         }
         match Registry::new(&self.settings) {
-            Ok(registry) => {
-                drop(findings.note("registry", registry.schema_by_id(UNUSED_SCHEMA_ID).await, "the registry answers"))
-            }
+            Ok(registry) => _ = findings.note("registry", registry.ping().await, "the registry answers"),
             Err(error) => {
                 findings.add("registry", Severity::Warning, format!("only Avro needs a registry, but {error}"))
             }
@@ -115,7 +111,7 @@ impl Operator {
         };
         let (status, stored) =
             read.await.inspect_err(|error| findings.add("database", Severity::Failure, error)).ok()?;
-        let (severity, message) = judge_relays(&status);
+        let (severity, message) = status.cdc.as_ref().map_or_else(|| judge_relays(&status), judge_connector);
         findings.add("relay", severity, message);
         Some(stored)
     }
@@ -138,6 +134,20 @@ fn judge_relays(Status { outbox, relays, .. }: &Status) -> (Severity, String) {
     } else {
         (Severity::Ok, format!("{} running", relays.len()))
     }
+}
+
+fn judge_connector(CdcStatus { slot, connected, lag_bytes, ending }: &CdcStatus) -> (Severity, String) {
+    let trouble = match lag_bytes {
+        None => {
+            format!("the slot {slot} is gone, with the events that were not published: run `oncebox cdc off --abandon`")
+        }
+        Some(_) if !connected => {
+            format!("no connector reads the slot {slot}, so events wait and the log grows: start it")
+        }
+        Some(_) if *ending => "CDC mode is half ended, so events wait: run `oncebox cdc off`".to_owned(),
+        Some(lag) => return (Severity::Ok, format!("the connector publishes, and is {lag} bytes behind")),
+    };
+    (Severity::Failure, trouble)
 }
 
 fn check_topics(findings: &mut Findings, stored: &Stored, existing: &HashMap<String, usize>) {

@@ -12,8 +12,10 @@
 //! # }
 //! ```
 
+mod cdc;
 mod change;
 mod doctor;
+mod schemas;
 mod topics;
 mod trace;
 
@@ -23,6 +25,7 @@ use std::sync::Arc;
 pub use change::{Action, Plan};
 pub use doctor::{Finding, Severity};
 use futures_util::future::join_all;
+pub use schemas::Compatibility;
 use serde::Serialize;
 pub use topics::{Acl, Needs};
 pub use trace::{Step, Story};
@@ -31,17 +34,19 @@ use crate::alert::Sinks;
 pub use crate::cleanup::Cleaned;
 use crate::cleanup::Cleanup;
 pub use crate::payload::Payload;
-use crate::store::by_url;
+pub use crate::store::cdc::CdcStatus;
 pub use crate::store::inspect::audit::AuditEntry;
 pub use crate::store::inspect::counts::{ConsumerStatus, OutboxStatus, RelayStatus, Status};
 pub use crate::store::inspect::dead_letters::{DeadLetterGroup, DeadLetterRow};
 pub use crate::store::inspect::events::OutboxRow;
 pub use crate::store::inspect::held::HeldKey;
-use crate::store::inspect::search::{Content, Order, Rows};
+use crate::store::inspect::search::{Order, Rows};
 pub use crate::store::inspect::selection::Selection;
 use crate::store::inspect::{audit, counts, dead_letters, events, held};
-use crate::store::link::Link;
+use crate::store::link::{Link, in_time};
+pub use crate::store::migrations::for_diesel::DieselMigration;
 use crate::store::pool::SharedConnector;
+use crate::store::{by_url, migrations};
 use crate::text::bytes_as_text;
 use crate::{Alert, Pool, Result, Settings, header};
 
@@ -129,6 +134,12 @@ impl Operator {
     /// Connects as a pool of your own does.
     pub fn with_pool(pool: impl Pool, settings: &Settings) -> Self {
         Self { connector: Arc::new(pool), settings: settings.clone() }
+    }
+
+    /// Like [`migrate`](crate::migrate). On PostgreSQL, `schema` says where new tables go, and is created
+    /// if need be. Every connection's `search_path` must then name it.
+    pub async fn migrate(&self, schema: Option<&str>) -> Result<usize> {
+        migrations::migrate_into(&mut *in_time(self.connector.connect()).await?, schema).await
     }
 
     /// Counts what stands where. Its time does not grow with the archive.
@@ -229,19 +240,18 @@ impl Operator {
         erased: bool,
         row: Row,
     ) -> Result<Option<Detail<Row>>> {
-        let Some(Content { headers, payload }) = link.transact(|db| Box::pin(rows.content(db, id, true))).await? else {
+        let Some(content) = link.transact(|db| Box::pin(rows.content(db, id, true))).await? else {
             return Ok(None);
         };
+        let payload = if erased { Payload::absent("erased") } else { Payload::decode(&content, &self.settings).await };
         // Corrupt headers may be why the row is stuck, so they are shown as they are.
-        let headers = match headers.as_deref().map_or(Ok(Vec::new()), header::from_json) {
+        let headers = match content.headers.as_deref().map_or(Ok(Vec::new()), header::from_json) {
             Ok(headers) => headers
                 .into_iter()
                 .map(|it| HeaderText { value: it.value().map(bytes_as_text), name: it.name })
                 .collect(),
-            Err(_) => vec![HeaderText { name: "(corrupt)".to_owned(), value: headers }],
+            Err(_) => vec![HeaderText { name: "(corrupt)".to_owned(), value: content.headers }],
         };
-        let payload =
-            if erased { Payload::absent("erased") } else { Payload::decode(payload.as_deref(), &self.settings).await };
         Ok(Some(Detail { row, headers, payload }))
     }
 }

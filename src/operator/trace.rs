@@ -58,7 +58,7 @@ impl Operator {
     ///
     /// It reads the archive from its newest row on, so an old or unknown message takes longer.
     pub async fn trace(&self, key_or_id: &str) -> Result<Vec<Story>> {
-        let selection = Selection::all().key(key_or_id)?;
+        let selection = Selection::all().shown_key(key_or_id)?;
         let id = selection.key.clone().unwrap_or_default();
         let selection = Selection { key_or_id: true, ..selection.message_id(id) };
         let mut tracer = Tracer { link: self.link(), selection, stories: Vec::new() };

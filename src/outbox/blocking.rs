@@ -4,16 +4,17 @@ use serde::Serialize;
 
 use super::{Entry, Outbox};
 use crate::store::blocking::{Blocking, finish};
-use crate::{BlockingConnection, Error, ErrorKind, Registry, Result};
+use crate::{AvroSchema, BlockingConnection, Error, ErrorKind, Registry, Result};
 
 impl<T: Serialize> Outbox<T> {
     /// [`avro`](Self::avro) on a plain diesel connection. It needs no async runtime.
     pub fn avro_blocking(
         topic: &str,
-        schema: &str,
+        schema: impl Into<AvroSchema>,
         registry: &Registry,
         conn: &mut impl BlockingConnection,
     ) -> Result<Self> {
+        let schema: AvroSchema = schema.into();
         let failed = |cause: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Fatal, format!("cannot run the registry's client: {cause}"))
         };

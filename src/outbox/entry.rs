@@ -10,9 +10,10 @@ const HEADER_OVERHEAD_BYTES: usize = 6;
 ///
 /// ```
 /// # let event = "shipped";
-/// oncebox::Entry::new(&event).key("order-7").id("request-42").header("tenant", "acme");
+/// let entry = oncebox::Entry::new(&event).key("order-7").id("request-42").header("tenant", "acme");
 /// ```
 #[derive(Debug)]
+#[must_use]
 pub struct Entry<'e, T> {
     pub(super) event: Option<&'e T>,
     pub(super) key: Option<Vec<u8>>,
@@ -58,7 +59,7 @@ impl<'e, T> Entry<'e, T> {
             return Err(format!("a message id must have 1 to {MAX_ID_BYTES} bytes, and no NUL"));
         }
         for Header { name, .. } in &self.headers {
-            if [header::ID, header::EVENT_TYPE, header::ENQUEUED_AT].contains(&name.as_str()) {
+            if [header::ID, header::EVENT_TYPE, header::ENQUEUED_AT, header::PACKED].contains(&name.as_str()) {
                 return Err(format!("the relay sets the header `{name}`; choose another name"));
             }
             if name.contains('\0') {
@@ -66,6 +67,12 @@ impl<'e, T> Entry<'e, T> {
             }
         }
         Ok(())
+    }
+}
+
+impl<T> Clone for Entry<'_, T> {
+    fn clone(&self) -> Self {
+        Self { event: self.event, key: self.key.clone(), id: self.id.clone(), headers: self.headers.clone() }
     }
 }
 

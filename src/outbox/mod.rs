@@ -11,12 +11,14 @@ pub use entry::Entry;
 use futures_util::TryFutureExt;
 use serde::Serialize;
 
-use crate::avro::{self, Schema};
+use crate::avro::{self, Schema, framing};
+use crate::header::{self, Header};
 use crate::names::check_topic_name;
+use crate::settings::SchemaIdPlace;
 use crate::store::outbox::{self, NewRow};
 use crate::store::{Session, migrations, schemas};
 use crate::text::tame;
-use crate::{BoxError, Connection, Error, Registry, Result};
+use crate::{AvroSchema, BoxError, Connection, Error, Registry, Result};
 
 /// Leaves room for the key and all headers within the 1 MiB that a Kafka topic takes by default.
 const DEFAULT_MAX_PAYLOAD_BYTES: usize = 1_000_000;
@@ -26,10 +28,24 @@ type Encode<T> = dyn Fn(&T) -> Result<Vec<u8>, BoxError> + Send + Sync;
 /// Enqueues events of one type for one topic. Make it once at start-up; clones are cheap.
 ///
 /// An event is published if and only if the transaction that enqueued it commits.
+///
+/// ```no_run
+/// use diesel_async::{AsyncConnection, AsyncPgConnection};
+/// use oncebox::{Outbox, Registry, Settings};
+///
+/// # async fn example(conn: &mut AsyncPgConnection) -> oncebox::Result<()> {
+/// let registry = Registry::new(&Settings::load(None)?)?;
+/// let counts = Outbox::avro("counts", r#""long""#, &registry, conn).await?;
+/// conn.transaction(async |conn| counts.enqueue(conn, "visits", &7_i64).await).await?;
+/// # Ok(())
+/// # }
+/// ```
 pub struct Outbox<T> {
     topic: Arc<str>,
     event_type: Option<Arc<str>>,
     encode: Arc<Encode<T>>,
+    /// Of Avro events.
+    schema_id: Option<(u32, SchemaIdPlace)>,
     max_payload_bytes: usize,
 }
 
@@ -39,14 +55,24 @@ impl<T: Serialize> Outbox<T> {
     /// This settles the schema's id now, so an incompatible schema stops the deploy and `enqueue`
     /// never calls the registry. The id is remembered through `conn`, and used when the registry
     /// is away at a later start.
-    pub async fn avro(topic: &str, schema: &str, registry: &Registry, conn: &mut impl Connection) -> Result<Self> {
+    pub async fn avro(
+        topic: &str,
+        schema: impl Into<AvroSchema>,
+        registry: &Registry,
+        conn: &mut impl Connection,
+    ) -> Result<Self> {
         check_topic_name("topic", topic)?;
-        let schema = Schema::parse(schema)?;
-        let subject = registry.subject(topic, &schema)?;
-        let id = settle_schema_id(conn, registry, &subject, schema.text()).await?;
+        let definition = schema.into();
+        let schema = Schema::parse(&definition)?;
+        let id = settle_schema_id(conn, registry, &registry.subject(topic, &schema)?, &definition).await?;
+        Self::framed(topic, schema, id, registry.settings.schema_id_in)
+    }
+
+    pub(crate) fn framed(topic: &str, schema: Schema, id: u32, place: SchemaIdPlace) -> Result<Self> {
+        let prefix = if place == SchemaIdPlace::Prefix { framing::mark(id).to_vec() } else { Vec::new() };
         let event_type = schema.name().map(Arc::from);
-        let outbox = Self::custom(topic, move |event| avro::encode(id, &schema, event))?;
-        Ok(Self { event_type, ..outbox })
+        let outbox = Self::custom(topic, move |event| avro::encode(&prefix, &schema, event))?;
+        Ok(Self { event_type, schema_id: Some((id, place)), ..outbox })
     }
 
     /// Encodes events as plain JSON.
@@ -72,6 +98,7 @@ impl<T> Outbox<T> {
         Ok(Self {
             topic: topic.into(),
             event_type: None,
+            schema_id: None,
             encode: Arc::new(move |event| encode(event).map_err(Into::into)),
             max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
         })
@@ -136,6 +163,12 @@ impl<T> Outbox<T> {
             payload.map_err(|error| refuse(&format!("the event cannot be encoded: {error}")).caused_by(error))?;
         entry::check_size("the payload", payload.as_ref().map_or(0, Vec::len), self.max_payload_bytes)
             .map_err(|why| refuse(&why))?;
+        if let Some((id, place)) = self.schema_id {
+            // One that was copied from another record would name the wrong schema.
+            entry.headers.retain(|header| header.name != header::SCHEMA_ID);
+            let is_wanted = place == SchemaIdPlace::Header && payload.is_some();
+            entry.headers.extend(is_wanted.then(|| Header::new(header::SCHEMA_ID, framing::mark(id))));
+        }
         // Version 7 ids rise with time, which keeps the inbox's index compact.
         let message_id = entry.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
         crate::spans::create(&self.topic, &message_id, &mut entry.headers);
@@ -145,7 +178,7 @@ impl<T> Outbox<T> {
             payload,
             message_id,
             event_type: self.event_type.as_deref(),
-            headers: (!entry.headers.is_empty()).then(|| crate::header::to_json(&entry.headers)),
+            headers: (!entry.headers.is_empty()).then(|| header::to_json(&entry.headers)),
         })
     }
 }
@@ -157,11 +190,17 @@ async fn insert(db: &mut dyn Session, rows: Result<Vec<NewRow<'_>>>) -> Result<V
     Ok(rows.into_iter().map(|row| row.message_id).collect())
 }
 
-async fn settle_schema_id(db: &mut dyn Session, registry: &Registry, subject: &str, schema: &str) -> Result<u32> {
+async fn settle_schema_id(
+    db: &mut dyn Session,
+    registry: &Registry,
+    subject: &str,
+    schema: &AvroSchema,
+) -> Result<u32> {
     migrations::check(db).await?;
-    match (registry.schema_id(subject, schema).await, schemas::remembered_id(db, subject, schema).await?) {
+    let identity = schema.identity();
+    match (registry.schema_id(subject, schema).await, schemas::remembered_id(db, subject, &identity).await?) {
         (Ok(id), remembered) if remembered == Some(id) => Ok(id),
-        (Ok(id), _) => schemas::remember_id(db, subject, schema, id).await.map(|()| id),
+        (Ok(id), _) => schemas::remember_id(db, subject, &identity, id).await.map(|()| id),
         (Err(error), Some(id)) if error.is_temporary() => {
             tracing::warn!("using the remembered id {id} for subject `{subject}`: {error}");
             Ok(id)

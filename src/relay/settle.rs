@@ -67,13 +67,15 @@ impl Unsettled {
 
     /// Writes receipts as they come, and once more after `last`.
     pub(super) async fn settle(&self, mut link: Link, last: &CancellationToken) -> Result<()> {
-        let (log, mut backoff) = (OutageLog::default(), Backoff::default());
+        let (log, mut backoff, mut has_failed) = (OutageLog::default(), Backoff::default(), false);
         let gather = async || {
             self.until(|pile| !pile.receipts.is_empty()).await;
             timeout(GATHER_TIME, self.until(|pile| self.batches(pile) > 0)).await.ok();
         };
         while last.run_until_cancelled(gather()).await.is_some() {
-            match self.write(&mut link).await {
+            let written = self.write(&mut link, has_failed).await;
+            has_failed = written.is_err();
+            match written {
                 Ok(()) => backoff.reset(),
                 Err(error) => {
                     log.report(&error);
@@ -81,15 +83,15 @@ impl Unsettled {
                 }
             }
         }
-        self.write(&mut link).await
+        self.write(&mut link, true).await
     }
 
-    async fn write(&self, link: &mut Link) -> Result<()> {
+    async fn write(&self, link: &mut Link, may_conflict: bool) -> Result<()> {
         let receipts = self.each(|receipt| *receipt);
         match (&receipts[..], self.settings.cleanup_retention_days) {
             ([], _) => return Ok(()),
             (receipts, 0) => link.transact(|db| Box::pin(pending::delete(db, receipts))).await?,
-            (receipts, _) => link.transact(|db| Box::pin(pending::archive(db, receipts))).await?,
+            (receipts, _) => link.transact(|db| Box::pin(pending::archive(db, receipts, may_conflict))).await?,
         }
         self.pile.send_modify(|pile| {
             pile.bytes -= pile.receipts.drain(..receipts.len()).map(|receipt| receipt.size).sum::<i64>();

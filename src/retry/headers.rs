@@ -24,7 +24,7 @@ pub(crate) fn for_next_hop(record: &Record, group: &str, progress: &Progress, du
         Header::new(FIRST_TIMESTAMP, shortest_bytes(first_timestamp)),
         Header::new(GROUP, group),
     ]);
-    let class = format!("oncebox.{}", progress.cause.map_or("retry", |cause| cause.stored_name()));
+    let class = format!("oncebox.{}", progress.cause.map_or("retry", |cause| cause.name()));
     for prefix in if progress.phase == Phase::Fail { &PREFIXES[..] } else { &PREFIXES[..1] } {
         headers.extend([
             Header::new(format!("{prefix}original-topic"), &*record.topic),

@@ -65,6 +65,7 @@ pub(crate) struct RegistrySettings {
     pub token: Option<Secret>,
     pub auto_register: bool,
     pub subject_strategy: SubjectStrategy,
+    pub schema_id_in: SchemaIdPlace,
     #[serde(rename = "timeout-ms", deserialize_with = "millis")]
     pub timeout: Duration,
 }
@@ -76,9 +77,17 @@ impl Default for RegistrySettings {
             token: None,
             auto_register: true,
             subject_strategy: SubjectStrategy::Topic,
+            schema_id_in: SchemaIdPlace::Prefix,
             timeout: Duration::from_secs(10),
         }
     }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum SchemaIdPlace {
+    Prefix,
+    Header,
 }
 
 /// How the registry's subject for an event type is named.
@@ -153,6 +162,7 @@ pub(crate) struct ConsumerSettings {
     pub max_crashes: u32,
     pub hold_keys: HoldKeys,
     pub unknown_events: UnknownEvents,
+    pub event_type_header: String,
     #[serde(rename = "sweep-interval-ms", deserialize_with = "millis")]
     pub sweep_interval: Duration,
     pub embedded_relay: bool,
@@ -171,6 +181,7 @@ impl Default for ConsumerSettings {
             max_crashes: 5,
             hold_keys: HoldKeys::WhileRetrying,
             unknown_events: UnknownEvents::DeadLetter,
+            event_type_header: crate::header::EVENT_TYPE.to_owned(),
             sweep_interval: Duration::from_secs(5),
             embedded_relay: true,
             shutdown_timeout: Duration::from_secs(10),

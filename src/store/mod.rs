@@ -15,6 +15,8 @@ pub(crate) mod alerts;
 #[cfg(feature = "kafka")]
 mod by_id;
 #[cfg(feature = "kafka")]
+pub(crate) mod cdc;
+#[cfg(feature = "kafka")]
 pub(crate) mod cleanup;
 #[cfg(feature = "kafka")]
 pub(crate) mod inspect;
@@ -42,8 +44,6 @@ pub use driver::postgres;
 pub use driver::prepared::execute_prepared;
 pub use driver::session::Connection;
 pub(crate) use driver::session::Session;
-#[cfg(feature = "kafka")]
-use driver::statement::Row;
-use driver::statement::{Statement, sql};
+use driver::statement::{Row, Statement, sql};
 #[cfg(feature = "kafka")]
 pub(crate) use driver::{by_url, pool};

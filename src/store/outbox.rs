@@ -1,7 +1,7 @@
-//! Writing to the outbox.
+//! The producer's side of the outbox.
 
-use super::{Session, Statement, sql};
-use crate::Result;
+use super::{Row, Session, Statement, sql};
+use crate::{Header, Record, Result, header};
 
 macro_rules! insert_one {
     () => {
@@ -44,6 +44,20 @@ pub(crate) async fn insert_copy(db: &mut dyn Session, row: &NewRow<'_>) -> Resul
          VALUES (?, ?, ?, ?, ?, ?, {now})",
     );
     db.execute(bind_row(insert, row)).await.map(drop)
+}
+
+/// Every unsent row, oldest first, with the headers that a relay would add for its id and type.
+pub(crate) async fn unsent(db: &mut dyn Session) -> Result<Vec<Record>> {
+    let select =
+        sql("SELECT topic, message_key, payload, headers, message_id, event_type FROM oncebox_outbox ORDER BY id");
+    let record = |row: &mut Row| {
+        let (topic, key, payload, own) = (row.next()?, row.next()?, row.next()?, row.next::<Option<String>>()?);
+        let mut headers = own.and_then(|json| header::from_json(&json).ok()).unwrap_or_default();
+        headers.push(Header::new(header::ID, row.next::<String>()?));
+        headers.extend(row.next::<Option<String>>()?.map(|name| Header::new(header::EVENT_TYPE, name)));
+        Ok(Record { topic, partition: 0, offset: 0, timestamp_ms: None, key, payload, headers })
+    };
+    db.rows(select, record).await
 }
 
 fn bind_row<'a>(statement: Statement<'a>, row: &'a NewRow<'_>) -> Statement<'a> {

@@ -155,11 +155,14 @@ pub(crate) async fn delete(db: &mut dyn Session, receipts: &[Receipt]) -> Result
 }
 
 /// Like [`delete`], but keeps the rows as SENT.
-pub(crate) async fn archive(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
+///
+/// After a restore or a TRUNCATE the archive may have their ids already. Allowing for that is slower
+/// on PostgreSQL, so there it takes `may_conflict`.
+pub(crate) async fn archive(db: &mut dyn Session, receipts: &[Receipt], may_conflict: bool) -> Result<()> {
     let mut receipts = receipts.to_vec();
     receipts.sort_unstable_by_key(|receipt| receipt.id);
     match db.dialect() {
-        Dialect::Postgres => archive_postgres(db, &receipts).await,
+        Dialect::Postgres => archive_postgres(db, &receipts, may_conflict).await,
         Dialect::Mysql => archive_mysql(db, &receipts).await,
     }
 }
@@ -181,7 +184,7 @@ async fn archive_mysql(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()>
     delete(db, receipts).await
 }
 
-async fn archive_postgres(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
+async fn archive_postgres(db: &mut dyn Session, receipts: &[Receipt], may_conflict: bool) -> Result<()> {
     let ids = column(receipts, |receipt| receipt.id);
     // width_bucket is a binary search in the sorted ids. Unlike a join, it has no bad plan.
     let archive = sql("WITH sent AS (DELETE FROM oncebox_outbox WHERE id {in} ? RETURNING *, width_bucket(id, ?) AS n)
@@ -196,7 +199,7 @@ async fn archive_postgres(db: &mut dyn Session, receipts: &[Receipt]) -> Result<
         .bind(ids)
         .bind(column(receipts, |receipt| receipt.partition.into()))
         .bind(column(receipts, |receipt| receipt.offset));
-    db.execute(archive).await.map(drop)
+    db.execute(if may_conflict { archive.push(" ON CONFLICT DO NOTHING") } else { archive }).await.map(drop)
 }
 
 /// Rows that were refused with one error, after the same number of attempts.

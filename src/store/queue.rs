@@ -93,7 +93,7 @@ pub(crate) async fn append(
         .bind_json(Some(&headers))
         .bind(phase_name(progress.phase))
         .bind(progress.attempts)
-        .bind(progress.cause.map(Cause::stored_name))
+        .bind(progress.cause.map(Cause::name))
         .bind(progress.error.as_deref())
         .bind(wait);
     db.execute(insert).await.map(drop)
@@ -179,7 +179,7 @@ pub(crate) async fn reschedule(
         .bind(progress.attempts)
         .bind(progress.mark_attempts)
         .bind(progress.crashes)
-        .bind(progress.cause.map(Cause::stored_name))
+        .bind(progress.cause.map(Cause::name))
         .bind(progress.error.as_deref())
         .bind(wait)
         .bind(take.seq)

@@ -26,6 +26,13 @@ pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox AUTO_INCREMENT = {id}")
 }
 
+pub fn dump(name: &str) -> tokio::process::Command {
+    let (url, mut command) = (variable("MYSQL_URL").parse::<Url>().unwrap(), tokio::process::Command::new("mysqldump"));
+    command.args(["-h", url.host_str().unwrap(), "-P", &url.port().unwrap().to_string(), "-u", url.username()]);
+    command.args(["--hex-blob", "--skip-extended-insert", "--set-gtid-purged=OFF", name]);
+    command
+}
+
 /// A URL's query for a verified server, given the folder of the certificates and the authority's file.
 pub fn verified_tls(folder: &str, authority: &str) -> String {
     format!("ssl_mode=verify_identity&ssl_ca={folder}/{authority}")

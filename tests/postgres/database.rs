@@ -22,6 +22,12 @@ pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox ALTER id RESTART WITH {id}")
 }
 
+pub fn dump(name: &str) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new("pg_dump");
+    command.args(["--inserts", "--no-owner", "--schema", name, &variable("DATABASE_URL")]);
+    command
+}
+
 /// A URL's query for a verified server, given the folder of the certificates and the authority's file.
 pub fn verified_tls(folder: &str, authority: &str) -> String {
     format!("sslmode=verify-full&sslrootcert={folder}/{authority}")

@@ -1,10 +1,18 @@
 //! The examples, run as their users run them.
 
+use std::sync::{Arc, Mutex};
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::{Json, Router};
+use nix::sys::signal::Signal;
 use oncebox::{Entry, Outbox};
+use rdkafka::Message;
+use serde_json::{Value, json};
 
 use crate::support::process::example;
 use crate::support::world::World;
-use crate::support::{assert_mentions, kafka};
+use crate::support::{assert_mentions, hook, kafka, until};
 
 #[tokio::test]
 async fn each_registration_ends_as_one_user_or_as_fail_with_a_reason() {
@@ -48,4 +56,73 @@ async fn a_plain_rdkafka_loop_counts_a_repeated_record_once() {
     counter.until_it_prints("2 visits").await;
     assert_eq!(counter.terminate().await, "/home: 1 visits\n/home: duplicate\n/home: 2 visits\n");
     assert_eq!(world.rows("SELECT visits FROM visit_count").await, ["2"]);
+}
+
+async fn place_order(shop: &str, id: &str, cents: i64) -> reqwest::Result<StatusCode> {
+    let request = reqwest::Client::builder().no_proxy().build()?.post(format!("{shop}/orders"));
+    Ok(request.json(&json!({ "id": id, "cents": cents })).send().await?.status())
+}
+
+#[tokio::test]
+async fn the_web_service_publishes_each_order_once_and_finishes_its_requests_before_it_stops() {
+    let world = World::new().await;
+    let service = world.start(example("web_service").args(["--listen", "127.0.0.1:0", "--topic", &world.topic]));
+    let shop = service.until_url().await;
+    for (id, cents, status) in [("a", 5, 201), ("a", 5, 200), ("b", -1, 422)] {
+        assert_eq!(place_order(&shop, id, cents).await.unwrap(), status);
+    }
+    world.until_count("oncebox_outbox_archive", 1).await;
+
+    world.rows("BEGIN; LOCK TABLE shop_order").await;
+    let stop_meanwhile = async {
+        world.until_count("pg_locks WHERE relation = 'shop_order'::regclass AND NOT granted", 1).await;
+        service.signal(Signal::SIGTERM);
+        until(async || place_order(&shop, "", 0).await.is_err(), |&is_closed| is_closed).await;
+        world.rows("COMMIT").await;
+    };
+    assert_eq!(tokio::join!(place_order(&shop, "c", 7), stop_meanwhile).0.unwrap(), 201);
+    service.succeeds().await;
+    assert_eq!(world.rows("SELECT count(relay_id) FROM oncebox_lane").await, ["0"]);
+    let events = "SELECT encode(message_key, 'escape') FROM oncebox_outbox_archive
+                  UNION ALL SELECT encode(message_key, 'escape') FROM oncebox_outbox ORDER BY 1";
+    assert_eq!(world.rows(events).await, ["a", "c"]);
+}
+
+type Keys = Arc<Mutex<Vec<String>>>;
+
+/// Declines 13 cents. It charges any other amount, but fails to say so the first time.
+async fn bank(State(keys): State<Keys>, headers: HeaderMap, Json(body): Json<Value>) -> (StatusCode, Json<Value>) {
+    let (key, mut keys) = (headers["idempotency-key"].to_str().unwrap().to_owned(), keys.lock().unwrap());
+    if body["cents"] == 13 {
+        return (StatusCode::PAYMENT_REQUIRED, Json(Value::Null));
+    }
+    let status = if keys.contains(&key) { StatusCode::OK } else { StatusCode::BAD_GATEWAY };
+    keys.push(key);
+    (status, Json(json!({ "id": "charge-1" })))
+}
+
+#[tokio::test]
+async fn a_payment_is_charged_under_one_key_and_followed_by_one_event_and_a_declined_one_is_marked() {
+    let (world, keys) = (World::new().await, Keys::default());
+    let (url, _bank) = hook::serve(Router::new().fallback(bank).with_state(keys.clone())).await;
+    let follow_ups = format!("{}-payments", world.name);
+    kafka::create_topic(&follow_ups, 1, &[]).await;
+    let service = world.start(example("web_service").args(["--listen", "127.0.0.1:0", "--topic", &world.topic]));
+    let shop = service.until_url().await;
+    for (id, cents) in [("paid", 1200), ("declined", 13)] {
+        place_order(&shop, id, cents).await.unwrap();
+    }
+    let arguments = ["--bank", &url, "--orders", &world.topic, "--payments", &follow_ups];
+    let payments = world.start(example("payments").args(arguments).env("NO_PROXY", "127.0.0.1"));
+    world.until_count("oncebox_inbox WHERE state <> 'QUEUED'", 2).await;
+    world.until_outbox_is_empty().await;
+    payments.signal(Signal::SIGINT);
+    payments.succeeds().await;
+
+    let expected = ["declined|FAIL|the card was declined", "paid|PAID|charge-1"];
+    assert_eq!(world.rows("SELECT * FROM payment ORDER BY 1").await, expected);
+    let [event] = &kafka::records(&follow_ups).await[..] else { panic!("expected one follow-up") };
+    assert_eq!(event.payload().unwrap()[5..], *b"\x08paid\x10charge-1");
+    let [first, second] = &keys.lock().unwrap()[..] else { panic!("expected two calls") };
+    assert_eq!(first, second);
 }

@@ -82,9 +82,9 @@ async fn rows_below_the_floor_come_first_however_their_key_is_freed() {
 }
 
 #[tokio::test]
-async fn ids_that_start_again_after_a_truncate_are_found() {
+async fn ids_that_start_again_after_a_truncate_are_found_though_the_archive_has_them() {
     let world = World::new().await;
-    let _relay = world.relay(world.settings().set("outbox.cleanup-retention-days", 0)).await;
+    let _relay = world.relay(world.settings()).await;
     raise_floor(&world).await;
     world.rows(&format!("TRUNCATE oncebox_outbox RESTART IDENTITY; {}", insert(&world, "low"))).await;
     world.rows("ALTER TABLE oncebox_outbox ALTER id RESTART WITH 5000").await;

@@ -1,9 +1,11 @@
 //! The suite on PostgreSQL, and the examples, which are written for it.
 
 mod database;
+mod evolution;
 mod examples;
 mod floor;
 mod kafka_security;
+mod own_schema;
 mod page_guard;
 mod pgbouncer;
 mod registry_credentials;

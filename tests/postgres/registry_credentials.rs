@@ -1,13 +1,13 @@
 //! The real registry behind a gate that asks for credentials, as a company's gateway does.
 
+use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::{Router, body};
 use oncebox::{ErrorKind, Outbox, Registry};
 
 use crate::support::script::{SCHEMA, Step};
 use crate::support::world::World;
-use crate::support::{hook, variable};
+use crate::support::{hook, registry};
 
 async fn gate(request: Request) -> (StatusCode, Vec<u8>) {
     // The first is `ada:p@ss`.
@@ -15,12 +15,8 @@ async fn gate(request: Request) -> (StatusCode, Vec<u8>) {
     if !given.is_some_and(|given| given == "Basic YWRhOnBAc3M=" || given == "Bearer t0ken") {
         return (StatusCode::UNAUTHORIZED, Vec::new());
     }
-    let (client, url) = (reqwest::Client::builder().no_proxy().build().unwrap(), variable("SCHEMA_REGISTRY_URL"));
-    let forward = client
-        .request(request.method().clone(), format!("{url}{}", request.uri()))
-        .header("content-type", "application/json");
-    let answer = forward.body(body::to_bytes(request.into_body(), 1 << 20).await.unwrap()).send().await.unwrap();
-    (answer.status(), answer.bytes().await.unwrap().into())
+    let path = request.uri().to_string();
+    registry::forward(request, &path).await
 }
 
 #[tokio::test]

@@ -2,10 +2,13 @@
 
 pub mod browser;
 pub mod hook;
+#[allow(dead_code, reason = "the interop tests and the benchmark use it")]
+pub mod java;
 pub mod kafka;
 pub mod operator;
 pub mod process;
 pub mod proxy;
+pub mod registry;
 pub mod script;
 mod wait;
 pub mod world;

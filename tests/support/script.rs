@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use diesel::prelude::*;
 use diesel_async::{RunQueryDsl, SimpleAsyncConnection};
-use oncebox::{Alert, AlertSink, BoxError, Consumer, DeadLetter, Failure, Message};
+use oncebox::{Alert, AlertSink, BoxError, Consumer, DeadLetter, Decoder, Failure, Message};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -21,7 +21,7 @@ pub const SCHEMA: &str = r#"{"type": "record", "name": "Step", "namespace": "tes
 pub const HOSTILE: &str = "<!channel> & <@U1>\r\nBcc: eve@example.com\r\n\x1b[2J\u{9b}2J <img src=x onerror=alert(1)>";
 pub const LATER: Duration = Duration::from_millis(1500);
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Step {
     pub name: String,
     pub script: String,
@@ -56,9 +56,13 @@ pub struct Probe {
 
 impl Probe {
     pub fn attach(&self, consumer: Consumer<Conn>, topic: &str) -> Consumer<Conn> {
+        self.attach_with(consumer, topic, SCHEMA.into())
+    }
+
+    pub fn attach_with(&self, consumer: Consumer<Conn>, topic: &str, decoder: Decoder<Step>) -> Consumer<Conn> {
         let probe = self.clone();
         let handler = async move |conn: &mut Conn, message: Message<Step>| probe.handle(conn, message).await;
-        consumer.on(topic, SCHEMA, handler).on_dead_letter(mark_fail).alert(self.clone())
+        consumer.on(topic, decoder, handler).on_dead_letter(mark_fail).alert(self.clone())
     }
 
     async fn handle(&self, conn: &mut Conn, message: Message<Step>) -> Result<(), Failure> {

@@ -37,9 +37,12 @@ impl World {
 
     /// With no table and no topic.
     pub async fn empty() -> Self {
+        Self::named(format!("test{:016x}", fastrand::u64(..))).await
+    }
+
+    pub async fn named(name: String) -> Self {
         let log_level = std::env::var("RUST_LOG").unwrap_or_else(|_| "oncebox=info".to_owned());
         tracing_subscriber::fmt().with_env_filter(log_level).with_test_writer().try_init().ok();
-        let name = format!("test{:016x}", fastrand::u64(..));
         Self { topic: format!("{name}-steps"), database: Sandbox::create(&name).await, probe: Probe::default(), name }
     }
 

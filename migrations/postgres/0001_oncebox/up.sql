@@ -54,7 +54,8 @@ DECLARE
         WHERE attempts > 0 AND (state = 'DEAD' OR retry_at > now()));
     left_out text[] := string_to_array(left_out_topics, ',');
 BEGIN
-    id := (SELECT id FROM oncebox_outbox WHERE id > floor_id ORDER BY id DESC LIMIT 1);
+    id := (SELECT id FROM oncebox_outbox WHERE id > floor_id AND NOT EXISTS (SELECT FROM oncebox_cdc_mode)
+           ORDER BY id DESC LIMIT 1);
     -- TRUNCATE changes the file, and a failover behind a pooler the start time. Both may reuse ids.
     size := hashtextextended(
         pg_relation_filenode('oncebox_outbox') || ' ' || date_part('epoch', pg_postmaster_start_time()),
@@ -267,3 +268,54 @@ CREATE TABLE oncebox_audit (
     selection  text NOT NULL,
     changed    bigint NOT NULL DEFAULT 0
 );
+
+-- One row while CDC mode is on. Once `ended_at` is set, relays wait until the connector has passed it.
+CREATE TABLE oncebox_cdc_mode (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    ended_at pg_lsn
+);
+
+-- What Debezium reads. A row is deleted in the transaction that writes it, so only the log ever has it.
+CREATE TABLE oncebox_cdc (
+    id          bigint PRIMARY KEY,
+    topic       text NOT NULL,
+    message_key bytea,
+    payload     bytea,
+    message_id  text NOT NULL,
+    event_type  text,
+    headers     jsonb,
+    enqueued_ms bigint NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
+
+-- The outbox's trigger in CDC mode, whose argument is a row's most bytes. `oncebox cdc on` pins its
+-- search_path and lets it run as its owner, so that a program needs no more rights than for the INSERT.
+--
+-- It deletes by ctid: through an index, SERIALIZABLE transactions would conflict with each other.
+CREATE FUNCTION oncebox_to_cdc() RETURNS trigger LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    logged tid;
+    size bigint := coalesce(octet_length(NEW.message_key), 0) + coalesce(octet_length(NEW.payload), 0)
+        + coalesce(octet_length(NEW.headers::text), 0) + coalesce(octet_length(NEW.event_type), 0);
+BEGIN
+    -- The connector has no DEAD state: a row that Kafka cannot take would stop every other.
+    IF NEW.topic !~ '^[A-Za-z0-9._-]{1,249}$' OR NEW.topic IN ('.', '..') THEN
+        RAISE check_violation USING MESSAGE = format('%L is not a valid topic', NEW.topic);
+    END IF;
+    IF size > TG_ARGV[0]::integer THEN
+        IF NEW.first_enqueued_at IS NULL OR NOT coalesce(NEW.headers @> '[["retry_topic-attempts"]]', false) THEN
+            RAISE check_violation USING MESSAGE = format('the event has %s bytes, and CDC mode takes %s', size, TG_ARGV[0]);
+        END IF;
+        -- A retry or DLT record is only a timer. Without it, the consumer's sweeper wakes the key.
+        DELETE FROM oncebox_outbox WHERE ctid = NEW.ctid;
+        RETURN NULL;
+    END IF;
+    INSERT INTO oncebox_cdc
+    VALUES (NEW.id, NEW.topic, NEW.message_key, NEW.payload, NEW.message_id, NEW.event_type, NEW.headers,
+            ceil(date_part('epoch', coalesce(NEW.first_enqueued_at, NEW.enqueued_at)) * 1000))
+    RETURNING ctid INTO logged;
+    DELETE FROM oncebox_cdc WHERE ctid = logged;
+    DELETE FROM oncebox_outbox WHERE ctid = NEW.ctid;
+    RETURN NULL;
+END $$;
+-- Firing it needs no right, and no other role may put it on a table of its own.
+REVOKE ALL ON FUNCTION oncebox_to_cdc FROM PUBLIC;

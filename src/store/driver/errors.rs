@@ -18,7 +18,9 @@ impl From<DieselError> for Error {
         let kind = classify(&error);
         let cause = tame(&error.to_string());
         let message = match kind {
-            ErrorKind::NotMigrated => format!("the database lacks oncebox's tables ({cause}): run `oncebox migrate`"),
+            ErrorKind::NotMigrated => format!(
+                "the database lacks oncebox's tables ({cause}): run `oncebox migrate`, or add their schema to the search_path"
+            ),
             ErrorKind::Unavailable => format!("the database is unavailable: {cause}"),
             _ => cause,
         };

@@ -19,11 +19,13 @@ pub trait Pool: Lender<Self::Connection> {
     type Connection: Connection + 'static;
 }
 
+#[doc(hidden)]
 pub trait Connector: Send + Sync + 'static {
     /// Opens a connection outside the pool.
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>>>;
 }
 
+#[doc(hidden)]
 pub trait Lender<C>: Connector {
     fn lend(&self) -> BoxFuture<'_, Result<Box<dyn Loan<C>>>>;
 }

@@ -22,6 +22,7 @@ pub trait Connection: Session {}
 impl<C: Session> Connection for C {}
 
 /// The few things that the store asks of a connection.
+#[doc(hidden)]
 pub trait Session: Send {
     fn dialect(&self) -> Dialect;
     fn run_statement<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>>;
@@ -147,7 +148,6 @@ impl dyn Session + '_ {
         Ok(self.run_statement(statement).await?)
     }
 
-    #[cfg(feature = "kafka")]
     pub(in crate::store) async fn rows<T>(
         &mut self,
         statement: Statement<'_>,

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use crate::Result;
+use crate::store::cdc::{self, CdcStatus};
 use crate::store::{Row, Session, sql};
 
 /// Counting more archived rows than this would take too long.
@@ -22,6 +23,8 @@ pub struct Status {
     pub outbox: OutboxStatus,
     /// The relays that hold a lease.
     pub relays: Vec<RelayStatus>,
+    /// The connector, in CDC mode.
+    pub cdc: Option<CdcStatus>,
     /// The consumers that have run on this database.
     pub consumers: Vec<ConsumerStatus>,
     /// The alerts that a sink has yet to take.
@@ -112,6 +115,7 @@ pub(crate) async fn status(db: &mut dyn Session) -> Result<Status> {
         now,
         outbox,
         relays,
+        cdc: cdc::status(db).await?,
         consumers: consumers(db).await?,
         undelivered_alerts: undelivered_alerts(db).await?,
     })

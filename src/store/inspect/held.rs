@@ -109,7 +109,7 @@ pub(crate) async fn give_up(db: &mut dyn Session, ids: &[i64]) -> Result<usize> 
          SET phase = 'FAIL', cause = ?, last_error = concat_ws(': ', 'an operator gave up', last_error),
              token = NULL, crashes = 0, due_at = queued_at
          WHERE seq {in} ?");
-    db.execute(update.bind(Cause::GivenUp.stored_name()).bind(ids)).await
+    db.execute(update.bind(Cause::GivenUp.name()).bind(ids)).await
 }
 
 /// A message's state in the inbox, and since when it has it.

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::names::stored_id;
 use crate::text::{bytes_from_text, tame};
-use crate::{Error, ErrorKind, Result};
+use crate::{Cause, Error, ErrorKind, Result};
 
 /// Picks dead letters, held keys or outbox rows. A row must meet every condition.
 ///
@@ -58,10 +58,15 @@ impl Selection {
         Self { topic: Some(tame(name)), ..self }
     }
 
-    /// The rows with this key, written as reports show it: its text, or `base64:` and its bytes.
-    pub fn key(self, key: &str) -> Result<Self> {
+    /// The rows with this key.
+    pub fn key(self, key: impl AsRef<[u8]>) -> Self {
+        Self { key: Some(key.as_ref().to_vec()), ..self }
+    }
+
+    /// Like [`key`](Self::key), for one that is written as reports show it: its text, or `base64:` and its bytes.
+    pub fn shown_key(self, key: &str) -> Result<Self> {
         let refusal = || Error::new(ErrorKind::Refused, "the key starts with `base64:`, and the rest is not Base64");
-        Ok(Self { key: Some(bytes_from_text(key).ok_or_else(refusal)?), ..self })
+        Ok(self.key(bytes_from_text(key).ok_or_else(refusal)?))
     }
 
     /// The rows whose last error holds this text, in upper or lower case.
@@ -69,9 +74,9 @@ impl Selection {
         Self { error: Some(tame(text)), ..self }
     }
 
-    /// The dead letters with this cause, such as `retries-exhausted`.
-    pub fn cause(self, name: &str) -> Self {
-        Self { cause: Some(tame(name)), ..self }
+    /// The dead letters with this cause.
+    pub fn cause(self, cause: Cause) -> Self {
+        Self { cause: Some(cause.name().to_owned()), ..self }
     }
 
     /// The dead letters of one [`DeadLetterGroup`](super::dead_letters::DeadLetterGroup).

@@ -3,17 +3,23 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::attempt::panic_text;
-use crate::avro::{self, Schema};
-use crate::text::tame;
-use crate::{BoxError, Record, Result};
+use crate::avro::{self, Schema, framing};
+use crate::text::{panic_text, tame};
+use crate::{AvroSchema, BoxError, Header, Record, Result};
 
 /// How a record's bytes become an event. Where one is expected, an Avro schema's text will do.
-pub struct Decoder<T>(pub(super) Result<(Format, Decode<T>)>);
+///
+/// ```
+/// # #[derive(serde::Deserialize)] struct Paid;
+/// let paid = oncebox::Decoder::<Paid>::json().event_type("Paid");
+/// let text = oncebox::Decoder::custom(|bytes| String::from_utf8(bytes.to_vec()));
+/// ```
+pub struct Decoder<T>(pub(crate) Result<(Format, Decode<T>)>);
 
 /// Which of a topic's records are meant for a decoder.
-pub(super) enum Format {
+pub(crate) enum Format {
     /// Those whose writer's schema has this one's name.
     Avro(Arc<Schema>),
     /// Those with this `event-type` header.
@@ -22,18 +28,19 @@ pub(super) enum Format {
     Any,
 }
 
-type DecodeFn<T> = dyn Fn(Option<&Schema>, &[u8]) -> Result<T, BoxError> + Send + Sync;
+type DecodeFn<T> = dyn Fn(Option<&Schema>, &[Header], &[u8]) -> Result<T, BoxError> + Send + Sync;
 
-pub(super) struct Decode<T>(Arc<DecodeFn<T>>);
+pub(crate) struct Decode<T>(Arc<DecodeFn<T>>);
 
 impl<T: DeserializeOwned> Decoder<T> {
     /// Reads Avro in Confluent's framing, from the writer's schema into this one. It takes the
     /// records that have this schema's full name or one of its aliases.
-    pub fn avro(schema: &str) -> Self {
-        Self(Schema::parse(schema).map(Arc::new).map(|reader| {
+    pub fn avro(schema: impl Into<AvroSchema>) -> Self {
+        Self(Schema::parse(&schema.into()).map(Arc::new).map(|reader| {
             let format = Format::Avro(reader.clone());
-            let decode = move |writer: Option<&Schema>, payload: &[u8]| {
-                avro::decode(writer.ok_or("the writer's schema is unknown")?, &reader, avro::split_frame(payload)?.1)
+            let decode = move |writer: Option<&Schema>, headers: &[Header], payload: &[u8]| {
+                let (_, datum) = framing::unframe(headers, payload)?;
+                avro::decode(writer.ok_or("the writer's schema is unknown")?, &reader, datum)
             };
             (format, Decode(Arc::new(decode)))
         }))
@@ -42,6 +49,20 @@ impl<T: DeserializeOwned> Decoder<T> {
     /// Reads plain JSON.
     pub fn json() -> Self {
         Self::custom(|payload| serde_json::from_slice(payload))
+    }
+
+    /// Reads the JSON of an ordinary Debezium outbox topic: with or without Kafka Connect's
+    /// `schema` and `payload` envelope, and with the event expanded or as a string.
+    pub fn debezium_json() -> Self {
+        Self::custom(|payload| {
+            let mut value: Value = serde_json::from_slice(payload)?;
+            if value.as_object().is_some_and(|it| it.len() == 2 && it.contains_key("schema"))
+                && let Some(inner) = value.get_mut("payload")
+            {
+                value = inner.take();
+            }
+            if let Value::String(text) = value { serde_json::from_str(&text) } else { serde_json::from_value(value) }
+        })
     }
 }
 
@@ -55,7 +76,7 @@ impl Decoder<Vec<u8>> {
 impl<T> Decoder<T> {
     /// Reads events with your own function. An error makes the record a dead letter.
     pub fn custom<E: Into<BoxError>>(decode: impl Fn(&[u8]) -> Result<T, E> + Send + Sync + 'static) -> Self {
-        Self(Ok((Format::Any, Decode(Arc::new(move |_, payload| decode(payload).map_err(Into::into))))))
+        Self(Ok((Format::Any, Decode(Arc::new(move |_, _, payload| decode(payload).map_err(Into::into))))))
     }
 
     /// Takes only records with this `event-type` header, so that a topic can carry several types.
@@ -69,8 +90,8 @@ impl<T> Decoder<T> {
     }
 }
 
-impl<T: DeserializeOwned> From<&str> for Decoder<T> {
-    fn from(schema: &str) -> Self {
+impl<T: DeserializeOwned, S: Into<AvroSchema>> From<S> for Decoder<T> {
+    fn from(schema: S) -> Self {
         Self::avro(schema)
     }
 }
@@ -82,7 +103,7 @@ impl<T> fmt::Debug for Decoder<T> {
 }
 
 impl Format {
-    pub(super) fn event_type(&self) -> Option<&str> {
+    pub(crate) fn event_type(&self) -> Option<&str> {
         match self {
             Self::Avro(schema) => schema.name(),
             Self::Typed(name) => Some(name),
@@ -93,8 +114,8 @@ impl Format {
 
 impl<T> Decode<T> {
     /// `None` is a tombstone.
-    pub(super) fn event(&self, writer: Option<&Schema>, record: &Record) -> Result<Option<T>, String> {
-        let decode = || record.payload().map(|payload| self.0(writer, payload)).transpose();
+    pub(crate) fn event(&self, writer: Option<&Schema>, record: &Record) -> Result<Option<T>, String> {
+        let decode = || record.payload().map(|payload| self.0(writer, &record.headers, payload)).transpose();
         match catch_unwind(AssertUnwindSafe(decode)) {
             Ok(event) => event.map_err(|error| tame(&format!("cannot decode the record: {error}"))),
             Err(panic) => Err(panic_text("the decoder", &*panic)),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Record;
+use crate::{Error, ErrorKind, Record};
 
 /// What the DLT handler gets, so that it can mark the business record FAIL.
 #[derive(Debug, Clone)]
@@ -16,7 +16,7 @@ pub struct DeadLetter<T> {
 }
 
 /// Why a message became a dead letter.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Cause {
     /// The handler failed, panicked or timed out on every attempt.
@@ -91,16 +91,33 @@ const STORED_NAMES: [(Cause, &str); 8] = [
 ];
 
 impl Cause {
-    pub(crate) fn stored_name(self) -> &'static str {
+    /// Its name in reports and headers, such as `retries-exhausted`. `parse` takes it back.
+    pub fn name(self) -> &'static str {
         STORED_NAMES.iter().find(|(cause, _)| *cause == self).map_or("other", |(_, name)| name)
     }
 
     pub(crate) fn from_stored_name(stored: &str) -> Self {
-        STORED_NAMES.iter().find(|(_, name)| *name == stored).map_or(Self::Other, |(cause, _)| *cause)
+        stored.parse().unwrap_or(Self::Other)
     }
 
     /// The whole story in one line, for an alert.
     pub(crate) fn explain(self, error: &str) -> String {
         if self == Self::RetriesExhausted { format!("{RETRIES_EXHAUSTED}: {error}") } else { error.to_owned() }
+    }
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl std::str::FromStr for Cause {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        STORED_NAMES.iter().find(|(_, name)| *name == text).map(|(cause, _)| *cause).ok_or_else(|| {
+            Error::new(ErrorKind::Refused, format!("the causes are {}", STORED_NAMES.map(|(_, name)| name).join(", ")))
+        })
     }
 }

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::api::Refusal;
-use crate::cli::Ui;
+use crate::cli::arguments::Ui;
 
 pub struct Guard {
     token: Option<String>,

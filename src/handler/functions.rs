@@ -5,7 +5,7 @@
 
 use futures_util::future::BoxFuture;
 
-use super::Message;
+use crate::Message;
 
 /// `async fn(&mut Connection, Message<T>) -> Result<(), E>`, or a DLT handler, which takes a
 /// [`DeadLetter<T>`](crate::DeadLetter) instead.

@@ -79,7 +79,7 @@ impl Request {
         let selection = self.pattern.as_deref().into_iter().fold(selection, Selection::pattern);
         let selection = self.since.into_iter().fold(selection, Selection::since);
         let selection = self.until.into_iter().fold(selection, Selection::until);
-        self.key.as_deref().into_iter().try_fold(selection, Selection::key)
+        self.key.as_deref().into_iter().try_fold(selection, Selection::shown_key)
     }
 
     fn page(&self) -> Page {

@@ -1,17 +1,24 @@
+//! The schema registry: `register` for producers, `fetch` for readers, `check` for a deploy pipeline.
+
+#[cfg(feature = "kafka")]
+mod check;
+mod fetch;
+mod register;
+
 use std::error::Error as _;
 use std::fmt;
 
 use schema_registry_converter::async_impl::schema_registry::{SrSettings, perform_sr_call};
 use schema_registry_converter::error::SRCError;
-use schema_registry_converter::schema_registry_common::{RawError, SrCall};
+use schema_registry_converter::schema_registry_common::{RawError, RawRegisteredSchema, SrCall};
 
 use super::Schema;
 use crate::error::describe;
-use crate::settings::ServerUrl;
+use crate::settings::{RegistrySettings, ServerUrl};
 use crate::text::tame;
 use crate::{Error, ErrorKind, Result, Settings, SubjectStrategy};
 
-// Confluent's error codes. Apicurio answers a missed lookup with the first.
+// Confluent's error codes, with that of a missing version between them. Apicurio answers a missed lookup with the first.
 const SUBJECT_NOT_FOUND: u32 = 40401;
 const SCHEMA_NOT_FOUND: u32 = 40403;
 
@@ -20,8 +27,7 @@ const SCHEMA_NOT_FOUND: u32 = 40403;
 pub struct Registry {
     client: SrSettings,
     url: ServerUrl,
-    auto_register: bool,
-    strategy: SubjectStrategy,
+    pub(crate) settings: RegistrySettings,
 }
 
 impl Registry {
@@ -36,17 +42,17 @@ impl Registry {
         let client = builder.set_timeout(settings.timeout).build().map_err(|error| {
             Error::settings(format!("cannot make a registry client: {}", error.cause.unwrap_or(error.error)))
         })?;
-        Ok(Self { client, url, auto_register: settings.auto_register, strategy: settings.subject_strategy })
+        Ok(Self { client, url, settings: settings.clone() })
     }
 
     /// A client that names subjects in another way than `registry.subject-strategy` says.
     #[must_use]
     pub fn with_subject_strategy(&self, strategy: SubjectStrategy) -> Self {
-        Self { strategy, ..self.clone() }
+        Self { settings: RegistrySettings { subject_strategy: strategy, ..self.settings.clone() }, ..self.clone() }
     }
 
     pub(crate) fn subject(&self, topic: &str, schema: &Schema) -> Result<String> {
-        match (self.strategy, schema.name()) {
+        match (self.settings.subject_strategy, schema.name()) {
             (SubjectStrategy::Topic, _) => Ok(format!("{topic}-value")),
             (SubjectStrategy::Record, Some(name)) => Ok(name.to_owned()),
             (SubjectStrategy::TopicRecord, Some(name)) => Ok(format!("{topic}-{name}")),
@@ -56,48 +62,8 @@ impl Registry {
         }
     }
 
-    /// Registers exactly this schema, or only looks it up.
-    pub(crate) async fn schema_id(&self, subject: &str, schema: &str) -> Result<u32> {
-        let body = serde_json::json!({ "schema": schema }).to_string();
-        let call =
-            if self.auto_register { SrCall::PostNew(subject, &body) } else { SrCall::PostForVersion(subject, &body) };
-        let error = match perform_sr_call(&self.client, call).await {
-            Ok(answer) => return answer.id.ok_or_else(|| self.misconfigured("its answer has no schema id")),
-            Err(error) => Refusal::from(error),
-        };
-        let refuse = |message| Err(Error::new(ErrorKind::Schema, message));
-        match (error.status, error.code) {
-            (Some(409), _) => refuse(format!(
-                "the schema is incompatible with subject `{subject}`: give new fields defaults and keep the types of old ones, \
-                 or, for a second event type on a topic, set `registry.subject-strategy`. The registry said: {}",
-                error.cause
-            )),
-            (Some(422), _) => {
-                refuse(format!("the registry refused the schema for subject `{subject}`: {}", error.cause))
-            }
-            (Some(404), Some(SUBJECT_NOT_FOUND | SCHEMA_NOT_FOUND)) => refuse(format!(
-                "this schema is not registered under subject `{subject}`: register it, or set `registry.auto-register` to true"
-            )),
-            _ => Err(self.failure(&error)),
-        }
-    }
-
-    /// The inner error is the registry's verdict on this id. Any other failure may pass.
-    #[cfg(feature = "kafka")]
-    pub(crate) async fn schema_by_id(&self, id: u32) -> Result<Result<Schema, String>> {
-        let answer = match perform_sr_call(&self.client, SrCall::GetById(id)).await.map_err(Refusal::from) {
-            Ok(answer) => answer,
-            // A bare 404 is a wrong URL, and must not turn every message into a dead letter.
-            Err(error) if error.code == Some(SCHEMA_NOT_FOUND) => {
-                return Ok(Err(format!("the registry does not know the schema id {id}")));
-            }
-            Err(error) => return Err(self.failure(&error)),
-        };
-        let text = answer.schema.ok_or_else(|| self.misconfigured("its answer has no schema"))?;
-        Ok(match answer.schema_type.as_deref() {
-            None | Some("AVRO") => Schema::parse(&text).map_err(|error| format!("schema id {id}: {error}")),
-            Some(other) => Err(format!("the schema id {id} is {other}, not Avro")),
-        })
+    async fn call(&self, call: SrCall<'_>) -> Result<RawRegisteredSchema, Refusal> {
+        perform_sr_call(&self.client, call).await.map_err(Refusal::from)
     }
 
     fn failure(&self, error: &Refusal) -> Error {
@@ -132,6 +98,13 @@ struct Refusal {
     status: Option<u16>,
     code: Option<u32>,
     cause: String,
+}
+
+impl Refusal {
+    /// A bare 404 is a wrong URL, and must not be taken for a verdict.
+    fn is_not_found(&self) -> bool {
+        self.status == Some(404) && matches!(self.code, Some(SUBJECT_NOT_FOUND..=SCHEMA_NOT_FOUND))
+    }
 }
 
 impl From<SRCError> for Refusal {

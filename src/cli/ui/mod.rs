@@ -16,7 +16,8 @@ use tokio::sync::Mutex;
 
 use self::guard::Guard;
 use self::history::History;
-use crate::cli::{Stop, Ui};
+use super::Stop;
+use super::arguments::Ui;
 
 struct Site {
     operator: Operator,

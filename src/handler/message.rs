@@ -7,12 +7,12 @@ use crate::Record;
 /// What a handler gets: the event, and what is known about this delivery of it.
 #[derive(Debug, Clone)]
 pub struct Message<T> {
-    pub(super) event: Option<T>,
-    pub(super) envelope: Envelope,
+    pub(crate) event: Option<T>,
+    pub(crate) envelope: Envelope,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Envelope {
+pub(crate) struct Envelope {
     pub consumer: Arc<str>,
     pub id: String,
     pub record: Arc<Record>,
@@ -71,6 +71,6 @@ impl<T> Message<T> {
 }
 
 /// SHA-256 of the parts, each followed by NUL, which only the last may hold.
-pub(super) fn digest<const N: usize>(parts: [&[u8]; N]) -> [u8; 32] {
+pub(crate) fn digest<const N: usize>(parts: [&[u8]; N]) -> [u8; 32] {
     parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize().into()
 }

@@ -53,7 +53,7 @@ impl Record {
 
     /// The value of the last header with this name.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.headers.iter().rfind(|header| header.name == name)?.value()
+        crate::header::last(&self.headers, name)
     }
 
     /// When the event was enqueued, or else when Kafka got it.

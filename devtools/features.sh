@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# What each set of Cargo features must build with, and without.
+
+check_features() {
+  local features
+  # Clippy does all that `cargo check` does, and can deny warnings without a change
+  # to RUSTFLAGS, which would rebuild every dependency.
+  for features in "" postgres mysql kafka opentelemetry postgres,testing postgres,kafka mysql,kafka \
+    postgres,http,opentelemetry cli; do
+    cargo clippy --locked --no-default-features --features "$features" -- -D warnings
+  done
+  refuse_dependencies postgres,mysql,testing 'rdkafka.*'
+  refuse_dependencies postgres,http 'mysql.*'
+  refuse_dependencies cli 'pq-sys|mysqlclient-sys'
+  check_oldest_rust
+}
+
+# refuse_dependencies <features> <pattern of crate names>
+refuse_dependencies() {
+  local crates
+  crates=$(cargo tree --locked --package oncebox --no-default-features --features "$1" --edges normal --prefix none)
+  if grep -E "^($2) " <<<"$crates"; then die "the features $1 must not need that"; fi
+}
+
+check_oldest_rust() {
+  local oldest
+  oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  if [[ $(rustc --version) == "rustc $oldest."* ]]; then return; fi
+  rustup run --install "$oldest.0" cargo check --locked --all-features
+}

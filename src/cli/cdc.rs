@@ -1,0 +1,44 @@
+//! `oncebox cdc`.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::{Shell, Stop};
+
+#[derive(clap::Subcommand)]
+pub enum Cdc {
+    /// Print the connector's definition for Kafka Connect, without the database's password
+    Settings,
+    /// Hand the unsent events and all later ones to the running connector
+    On {
+        /// The most bytes of an event's key, payload and headers. A larger one would stop the connector
+        #[arg(long, value_name = "N", default_value_t = 1_040_000, value_parser = clap::value_parser!(u32).range(1..1 << 30))]
+        max_bytes: u32,
+    },
+    /// Hand later events back to the relays, once the connector has published the earlier ones
+    Off {
+        /// How long the connector may take. After that new events wait until this is run again
+        #[arg(long, value_name = "TIME", default_value = "3min", value_parser = humantime::parse_duration)]
+        wait: Duration,
+        /// Do not wait for it, and lose the events that it has not published
+        #[arg(long, conflicts_with = "wait")]
+        abandon: bool,
+    },
+}
+
+impl Shell {
+    pub(super) async fn cdc(&self, command: Cdc) -> Result<(), Stop> {
+        const OFF: &str = "the relays publish. Delete the connector, then drop its slot, or the log grows";
+        let (changed, state) = match command {
+            Cdc::Settings => return self.out.print(&self.operator.connector_settings().await?, |it| format!("{it:#}")),
+            Cdc::On { max_bytes } => {
+                (self.operator.begin_cdc(&self.actor, max_bytes).await?, "the connector publishes")
+            }
+            Cdc::Off { abandon: true, .. } => (self.operator.abandon_cdc(&self.actor).await?, OFF),
+            Cdc::Off { wait, .. } => (self.operator.end_cdc(&self.actor, wait).await?, OFF),
+        };
+        let when = if changed { "from now on" } else { "as before" };
+        self.out.print(&json!({ "changed": changed }), |_| format!("{when}, {state}"))
+    }
+}

@@ -1,0 +1,133 @@
+//! CDC mode, in which Debezium's outbox router publishes in place of the relays.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::Operator;
+use crate::store::cdc::{self, Source};
+use crate::store::inspect::audit::Recorder;
+use crate::store::link::Link;
+use crate::{Error, ErrorKind, Result, header};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const POSTGRES_PORT: u16 = 5432;
+const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+
+impl Operator {
+    /// The connector's definition for Kafka Connect, without the database's password.
+    ///
+    /// Such a connector publishes nothing until [`begin_cdc`](Self::begin_cdc).
+    pub async fn connector_settings(&self) -> Result<Value> {
+        let Source { database, user, schema, slot } = self.link().transact(|db| Box::pin(cdc::source(db))).await?;
+        let server = self.settings.database_server()?;
+        let url = server.without_secrets().and_then(|_| url::Url::parse(server.with_secrets()).ok());
+        let url = url.ok_or_else(|| Error::settings("the connector needs a DATABASE_URL with one host name"))?;
+        let placement = format!(
+            "event_type:header:{},enqueued_ms:header:{},headers:header:{}",
+            header::EVENT_TYPE,
+            header::ENQUEUED_AT,
+            header::PACKED
+        );
+        let mut config = json!({
+            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+            "database.hostname": url.host_str(),
+            "database.port": url.port().unwrap_or(POSTGRES_PORT).to_string(),
+            "database.dbname": database,
+            "database.user": user,
+            "plugin.name": "pgoutput",
+            "slot.name": slot,
+            "publication.name": slot,
+            "publication.autocreate.mode": "filtered",
+            "table.include.list": format!(r"\Q{schema}.oncebox_cdc\E"),
+            "snapshot.mode": "no_data",
+            "skipped.operations": "u,d,t",
+            "topic.prefix": slot,
+            // Without these, a quiet outbox would never move the slot.
+            "heartbeat.interval.ms": "2000",
+            "heartbeat.action.query": "SELECT pg_logical_emit_message(true, 'oncebox', '')",
+            "message.prefix.exclude.list": ".*",
+            "topic.creation.default.partitions": "-1",
+            "topic.creation.default.replication.factor": "-1",
+            "extended.headers.enabled": "false",
+            "key.converter": "io.debezium.converters.BinaryDataConverter",
+            "key.converter.delegate.converter.type": "org.apache.kafka.connect.json.JsonConverter",
+            "value.converter": "io.debezium.converters.BinaryDataConverter",
+            "value.converter.delegate.converter.type": "org.apache.kafka.connect.json.JsonConverter",
+            "header.converter": "org.apache.kafka.connect.storage.SimpleHeaderConverter",
+            "producer.override.acks": "all",
+            "producer.override.enable.idempotence": "true",
+            "errors.tolerance": "none",
+            "transforms": "outbox",
+            "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
+            "transforms.outbox.table.field.event.id": "message_id",
+            "transforms.outbox.table.field.event.key": "message_key",
+            "transforms.outbox.table.fields.additional.placement": placement,
+            "transforms.outbox.route.by.field": "topic",
+            "transforms.outbox.route.topic.replacement": "${routedByValue}",
+        });
+        for (name, value) in url.query_pairs().filter(|(name, _)| TLS_PARAMETERS.contains(&&**name)) {
+            config[format!("database.{name}")] = json!(value);
+        }
+        Ok(json!({ "name": slot, "config": config }))
+    }
+
+    /// Hands the unsent events and all later ones to the connector, which must be running.
+    /// Returns `false` if it has them already.
+    ///
+    /// From then on an INSERT of more than `max_bytes` fails, since it would stop the connector.
+    pub async fn begin_cdc(&self, actor: &str, max_bytes: u32) -> Result<bool> {
+        let mut recorder = Recorder::new(actor, "cdc on", String::new());
+        let mut link = self.link();
+        link.transact_durably(|db| {
+            Box::pin(async {
+                let changed = cdc::begin(db, max_bytes).await?;
+                recorder.add(db, changed.into()).await.map(|()| changed)
+            })
+        })
+        .await
+    }
+
+    /// Hands later events back to the relays, once the connector has published the earlier ones.
+    /// Returns `false` if the relays have them already.
+    ///
+    /// If that takes longer than `patience` it fails, and new events wait until it is called again.
+    pub async fn end_cdc(&self, actor: &str, patience: Duration) -> Result<bool> {
+        let (mut link, began) = (self.link(), Instant::now());
+        link.transact_durably(|db| Box::pin(cdc::end(db))).await?;
+        while !finish(&mut link, actor, "cdc off", false).await? {
+            match link.transact(|db| Box::pin(cdc::status(db))).await? {
+                None => return Ok(false),
+                Some(_) if began.elapsed() < patience => sleep(POLL_INTERVAL).await,
+                Some(status) => {
+                    let state = if status.connected { "has not confirmed its last events" } else { "is not running" };
+                    let message = format!(
+                        "the connector {state}, so new events wait: run `oncebox cdc off` again once it has caught up"
+                    );
+                    return Err(Error::new(ErrorKind::Unavailable, message));
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Like [`end_cdc`](Self::end_cdc), for a connector that will never come back. The events that it
+    /// has not published are lost.
+    pub async fn abandon_cdc(&self, actor: &str) -> Result<bool> {
+        let mut link = self.link();
+        link.transact_durably(|db| Box::pin(cdc::end(db))).await?;
+        finish(&mut link, actor, "cdc off --abandon", true).await
+    }
+}
+
+async fn finish(link: &mut Link, actor: &str, action: &'static str, force: bool) -> Result<bool> {
+    let mut recorder = Recorder::new(actor, action, String::new());
+    link.transact_durably(|db| {
+        Box::pin(async {
+            let changed = cdc::finish(db, force).await?;
+            recorder.add(db, changed.into()).await.map(|()| changed)
+        })
+    })
+    .await
+}

@@ -1,0 +1,166 @@
+//! Creates and upgrades the tables.
+
+pub(crate) mod for_diesel;
+
+use super::blocking::{Blocking, BlockingConnection, finish};
+use super::{Connection, Dialect, Session, sql, transaction};
+use crate::text::tame;
+use crate::{Error, ErrorKind, Result};
+
+/// A migration's SQL for one database.
+struct Script {
+    up: &'static str,
+    down: &'static str,
+}
+
+macro_rules! script {
+    ($folder:literal) => {
+        Script {
+            up: include_str!(concat!("../../../migrations/", $folder, "/up.sql")),
+            down: include_str!(concat!("../../../migrations/", $folder, "/down.sql")),
+        }
+    };
+}
+
+/// Version `n` is entry `n - 1`, for PostgreSQL and for MySQL. A released entry never changes.
+const MIGRATIONS: &[(Script, Script)] = &[(script!("postgres/0001_oncebox"), script!("mysql/0001_oncebox"))];
+
+const CREATE_VERSIONS: &str = "CREATE TABLE IF NOT EXISTS oncebox_migration (version integer PRIMARY KEY)";
+/// Marks tables whose schema was chosen, and which a search_path may therefore miss.
+const SET_APART: &str = "In a schema of their own";
+const POSTGRES_LOCK: &str = "pg_advisory_xact_lock(x'6f6e6365626f78'::bigint)";
+const MYSQL_LOCK_NAME: &str = "concat('oncebox:', crc32(database()))";
+
+fn scripts(dialect: Dialect) -> impl Iterator<Item = (u32, &'static Script)> {
+    (1..).zip(MIGRATIONS.iter().map(move |(postgres, mysql)| dialect.pick(postgres, mysql)))
+}
+
+/// Creates or upgrades oncebox's tables, and returns how many migrations that took.
+///
+/// It is safe to repeat and to run from several instances at once, and leaves diesel's own
+/// migrations table alone. On PostgreSQL it is one transaction. MySQL commits at each change of a
+/// table, so there it refuses to run inside a transaction.
+///
+/// Tables that PostgreSQL's `search_path` finds are upgraded where they are. New ones go into its first schema.
+///
+/// ```no_run
+/// # async fn example(settings: oncebox::Settings) -> Result<(), oncebox::BoxError> {
+/// let pool = oncebox::postgres::pool(&settings).await?;
+/// oncebox::migrate(&mut pool.get().await?).await?;
+/// # Ok(())
+/// # }
+/// ```
+pub async fn migrate(conn: &mut impl Connection) -> Result<usize> {
+    migrate_into(conn, None).await
+}
+
+/// [`migrate`] on a plain diesel connection.
+pub fn migrate_blocking(conn: &mut impl BlockingConnection) -> Result<usize> {
+    finish(migrate(&mut Blocking(conn)))
+}
+
+pub(crate) async fn migrate_into(db: &mut dyn Session, schema: Option<&str>) -> Result<usize> {
+    match (db.dialect(), schema) {
+        (Dialect::Postgres, _) => {
+            db.begin_transaction().await?;
+            let applied = migrate_postgres(db, schema).await;
+            db.end_transaction(applied).await
+        }
+        (Dialect::Mysql, None) => migrate_mysql(db).await,
+        (Dialect::Mysql, Some(_)) => {
+            Err(Error::settings("MySQL has no schemas: the tables go into the URL's database"))
+        }
+    }
+}
+
+async fn migrate_postgres(db: &mut dyn Session, wanted: Option<&str>) -> Result<usize> {
+    if db.transaction_depth() == Some(1) {
+        // With an older snapshot, a rival's migrations would be unseen after the wait.
+        db.run_script("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
+    }
+    db.run_script(&format!("SELECT {POSTGRES_LOCK}")).await?;
+    let present = home_schema(db).await?;
+    let home = match (present.as_deref(), wanted) {
+        (Some(present), Some(wanted)) if present != wanted => {
+            let message = format!("oncebox's tables are in the schema `{}` already, and are not moved", tame(present));
+            return Err(Error::new(ErrorKind::Refused, message));
+        }
+        (Some(home), _) | (None, Some(home)) => home,
+        (None, None) => {
+            refuse_second_set(db).await?;
+            return apply_missing(db).await;
+        }
+    };
+    let find = sql(
+        "SELECT current_setting('search_path'), quote_ident(?), EXISTS (SELECT FROM pg_namespace WHERE nspname = ?)",
+    );
+    let found = db.first(find.bind(home).bind(home), |row| Ok((row.next()?, row.next()?, row.next()?))).await?;
+    let (path, quoted, exists): (String, String, bool) = found.unwrap_or_default();
+    // Even IF NOT EXISTS needs the right to create schemas.
+    if !exists {
+        db.run_script(&format!("CREATE SCHEMA {quoted}")).await?;
+    }
+    let set_path = || sql("SELECT set_config('search_path', ?, true)");
+    db.execute(set_path().bind(&quoted)).await?;
+    let applied = apply_missing(db).await?;
+    if wanted.is_some() && applied > 0 {
+        db.run_script(&format!("COMMENT ON TABLE oncebox_migration IS '{SET_APART}'")).await?;
+    }
+    db.execute(set_path().bind(&path)).await.map(|_| applied)
+}
+
+/// Empty tables in `public` would hide the real ones from every role, and the inbox would forget.
+async fn refuse_second_set(db: &mut dyn Session) -> Result<()> {
+    let elsewhere = sql("SELECT relnamespace::regnamespace::text FROM pg_class
+         WHERE relname = 'oncebox_migration' AND obj_description(oid, 'pg_class') = ? AND current_schema = 'public'");
+    let Some(schema) = db.value::<String>(elsewhere.bind(SET_APART)).await? else { return Ok(()) };
+    let message = format!(
+        "oncebox's tables are in the schema {}: add it to this role's search_path, or make a second set with \
+         `oncebox migrate --schema public`",
+        tame(&schema)
+    );
+    Err(Error::new(ErrorKind::Refused, message))
+}
+
+/// Where PostgreSQL's `search_path` finds our tables. Unlike `to_regclass`, this sees a rival's last commit.
+async fn home_schema(db: &mut dyn Session) -> Result<Option<String>> {
+    db.value(sql("SELECT schemaname FROM pg_tables WHERE tablename = 'oncebox_migration'
+           AND schemaname = ANY (current_schemas(false))
+         ORDER BY array_position(current_schemas(false), schemaname)"))
+        .await
+}
+
+async fn migrate_mysql(db: &mut dyn Session) -> Result<usize> {
+    // The lock belongs to the session, so the connection must not go back to a pool with it.
+    transaction::open(db, &format!("DO get_lock({MYSQL_LOCK_NAME}, -1)")).await?;
+    let applied = apply_missing(db).await;
+    let released = transaction::close(db, &format!("COMMIT; DO release_lock({MYSQL_LOCK_NAME})")).await;
+    applied.and_then(|count| Ok(released.map(|()| count)?))
+}
+
+async fn apply_missing(db: &mut dyn Session) -> Result<usize> {
+    db.run_script(CREATE_VERSIONS).await?;
+    let current = version(db).await?;
+    for (version, script) in scripts(db.dialect()).skip(current) {
+        db.run_script(script.up).await?;
+        db.execute(sql("INSERT INTO oncebox_migration (version) VALUES (?)").bind(version)).await?;
+    }
+    Ok(MIGRATIONS.len().saturating_sub(current))
+}
+
+/// Fails unless every migration of this release is applied. A newer database passes.
+pub(crate) async fn check(db: &mut dyn Session) -> Result<()> {
+    let (current, needed) = (version(db).await?, MIGRATIONS.len());
+    if current >= needed {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::NotMigrated,
+        format!("oncebox's tables are at version {current}, but this release needs {needed}: run `oncebox migrate`"),
+    ))
+}
+
+async fn version(db: &mut dyn Session) -> Result<usize> {
+    let version: Option<u32> = db.value(sql("SELECT coalesce(max(version), 0) FROM oncebox_migration")).await?;
+    Ok(version.unwrap_or(0) as usize)
+}

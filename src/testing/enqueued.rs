@@ -1,0 +1,107 @@
+use std::fmt::{Debug, Write};
+
+use super::{MessageBuilder, expect, tombstone};
+use crate::handler::decoder::Format;
+use crate::store::blocking::{Blocking, finish};
+use crate::store::outbox;
+use crate::{BlockingConnection, Connection, Decoder, Message, Record, header};
+
+/// The outbox's events of one topic and type, oldest first. A failed assertion shows the whole outbox.
+#[derive(Debug, Clone)]
+pub struct Enqueued<T> {
+    topic: String,
+    messages: Vec<Message<T>>,
+    /// The rows of other topics and types.
+    others: Vec<Record>,
+}
+
+/// Reads what is waiting for `topic`, so no relay may be running. Avro must have been written with this schema.
+///
+/// # Panics
+///
+/// If the outbox cannot be read, or an event cannot be decoded.
+pub async fn enqueued<T>(conn: &mut impl Connection, topic: &str, decoder: impl Into<Decoder<T>>) -> Enqueued<T> {
+    Enqueued::new(expect(outbox::unsent(conn).await), topic, decoder.into())
+}
+
+/// [`enqueued`] on a plain diesel connection.
+#[track_caller]
+pub fn enqueued_blocking<T>(
+    conn: &mut impl BlockingConnection,
+    topic: &str,
+    decoder: impl Into<Decoder<T>>,
+) -> Enqueued<T> {
+    Enqueued::new(expect(finish(outbox::unsent(&mut Blocking(conn)))), topic, decoder.into())
+}
+
+impl<T> Enqueued<T> {
+    fn new(records: Vec<Record>, topic: &str, decoder: Decoder<T>) -> Self {
+        let (format, decode) = expect(decoder.0);
+        let is_wanted = |record: &Record| {
+            let stated = record.header(header::EVENT_TYPE);
+            record.topic == topic
+                && format.event_type().is_none_or(|name| stated.is_none_or(|it| it == name.as_bytes()))
+        };
+        let writer = if let Format::Avro(schema) = &format { Some(&**schema) } else { None };
+        let (wanted, others): (Vec<_>, _) = records.into_iter().partition(is_wanted);
+        let message = |record: Record| {
+            let id = text(record.header(header::ID));
+            let event =
+                decode.event(writer, &record).unwrap_or_else(|error| panic!("event {id} of `{topic}`: {error}"));
+            MessageBuilder { event, record, id, ..tombstone() }.build()
+        };
+        Self { topic: topic.to_owned(), messages: wanted.into_iter().map(message).collect(), others }
+    }
+
+    /// The events with their ids, keys and headers, as a handler would get them.
+    pub fn messages(&self) -> &[Message<T>] {
+        &self.messages
+    }
+}
+
+impl<T: Debug + PartialEq> Enqueued<T> {
+    /// Panics unless one of the events is this one, with this key.
+    #[track_caller]
+    pub fn assert_contains(&self, key: impl AsRef<[u8]>, event: &T) {
+        let found = self.messages.iter().any(|message| is(message, key.as_ref(), event));
+        assert!(found, "expected in `{}`:{}\n{}", self.topic, line(Some(key.as_ref()), Some(event)), self.listing());
+    }
+
+    /// Panics unless these are all of the events, with these keys and in this order.
+    #[track_caller]
+    pub fn assert_exactly(&self, expected: &[(impl AsRef<[u8]>, T)]) {
+        let mut pairs = self.messages.iter().zip(expected);
+        let same = self.messages.len() == expected.len() && pairs.all(|(it, (key, event))| is(it, key.as_ref(), event));
+        let lines: String = expected.iter().map(|(key, event)| line(Some(key.as_ref()), Some(event))).collect();
+        assert!(same, "expected in `{}`, and no more:{lines}\n{}", self.topic, self.listing());
+    }
+
+    /// Panics if there is an event.
+    #[track_caller]
+    pub fn assert_none(&self) {
+        assert!(self.messages.is_empty(), "expected nothing in `{}`\n{}", self.topic, self.listing());
+    }
+
+    fn listing(&self) -> String {
+        let mut listing = if self.messages.is_empty() { "found nothing" } else { "found:" }.to_owned();
+        listing.extend(self.messages.iter().map(|message| line(message.key(), message.event())));
+        for other in &self.others {
+            let (key, kind) = (text(other.key()), text(other.header(header::EVENT_TYPE)));
+            write!(listing, "\nalso in the outbox: topic {:?}, key {key:?}, event type {kind:?}", other.topic).ok();
+        }
+        listing
+    }
+}
+
+fn is<T: PartialEq>(message: &Message<T>, key: &[u8], event: &T) -> bool {
+    message.key() == Some(key) && message.event() == Some(event)
+}
+
+fn line(key: Option<&[u8]>, event: Option<&impl Debug>) -> String {
+    let key = key.map_or("no key".to_owned(), |key| format!("{:?}", String::from_utf8_lossy(key)));
+    event.map_or(format!("\n  {key}: a tombstone"), |event| format!("\n  {key}: {event:?}"))
+}
+
+fn text(bytes: Option<&[u8]>) -> String {
+    String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned()
+}

@@ -1,0 +1,111 @@
+//! Debezium publishes in place of the relays, with the settings that `oncebox cdc settings` prints.
+
+use diesel_async::SimpleAsyncConnection;
+use oncebox::{Entry, Outbox};
+use rdkafka::Message;
+
+use crate::support::java::Connect;
+use crate::support::kafka::{self, header, ids};
+use crate::support::script::Step;
+use crate::support::world::{World, by_key};
+use crate::support::{assert_mentions, until};
+
+const ROWS: &str = "SELECT (SELECT count(*) FROM oncebox_outbox), (SELECT count(*) FROM oncebox_cdc),
+                           (SELECT count(*) FROM oncebox_outbox_archive)";
+
+/// Waits until the connector has let go of its slot, which would otherwise keep the server's log.
+async fn drop_slot(world: &World, slot: &str) {
+    world.until_rows(&format!("SELECT active FROM pg_replication_slots WHERE slot_name = '{slot}'"), &["f"]).await;
+    world.rows(&format!("SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION {slot}")).await;
+    kafka::delete_topics(&format!("__debezium-heartbeat.{slot}")).await;
+}
+
+#[tokio::test]
+async fn a_key_keeps_its_order_through_retries_a_crash_of_the_connector_and_both_switches() {
+    let world = World::new().await;
+    let (connect, connector) = (Connect::new(""), [world.json("cdc settings").await]);
+    assert_mentions(world.ends_with(1, "cdc on").await, &["no connector reads"]);
+    let worker = connect.run(&connector).await;
+    world.enqueue(["a/1", "b/1"]).await;
+    assert_mentions(world.says("cdc on --max-bytes 2000").await, &["from now on"]);
+    assert_mentions(world.says("cdc on").await, &["as before"]);
+
+    // The consumer's own relay runs all along.
+    let _consumer =
+        world.consume(world.settings().set("alerts.check-interval-ms", 100).set("alerts.backlog-age-ms", 500)).await;
+    world.enqueue(["a/2 fails-twice", "a/3", "b/2 permanent"]).await;
+    let (outbox, conn) = (world.outbox().await, &mut world.connect().await);
+    conn.batch_execute("BEGIN").await.unwrap();
+    outbox.enqueue(conn, "a", &Step::new("a/never")).await.unwrap();
+    conn.batch_execute("ROLLBACK").await.unwrap();
+    assert_eq!(by_key(world.until_effects(5).await), ["a/1", "a/2", "a/3", "b/1", "b/2 FAIL: b/2 is invalid"]);
+    assert_eq!(by_key(ids(&kafka::records(&world.topic).await)), ["a/1", "a/2", "a/3", "b/1", "b/2"]);
+    until(async || ids(&kafka::records(&world.retry_topic(1)).await), |ids| ids == &["a/2"]).await;
+    assert_eq!(world.rows(ROWS).await, ["0|0|0"]);
+    let large = outbox.enqueue(conn, "c", &Step::new(&"c".repeat(2000))).await;
+    assert_mentions(large.unwrap_err(), &["CDC mode takes 2000"]);
+    // Its retry records are too large, so only the sweeper can wake it.
+    world.enqueue([format!("c/1 fails-once {}", "c".repeat(1800))]).await;
+    assert_eq!(world.until_effects(6).await[5], "c/1");
+    assert_mentions(world.says("doctor").await, &["the connector publishes"]);
+
+    drop(worker);
+    until(async || world.json("status").await["cdc"]["connected"] == false, |&is_away| is_away).await;
+    assert_mentions(world.ends_with(4, "doctor").await, &["no connector reads"]);
+    assert_mentions(&world.probe.until_alerts(2).await[1], &["CDC connector", "oncebox doctor"]);
+    world.enqueue(["a/4"]).await;
+    assert_mentions(world.ends_with(1, "cdc off --wait 1s").await, &["is not running", "again"]);
+    world.enqueue(["a/5"]).await;
+    assert_mentions(world.ends_with(4, "status --check").await, &["ending", "away"]);
+
+    let worker = connect.run(&connector).await;
+    assert_mentions(world.says("cdc off").await, &["from now on, the relays publish"]);
+    world.enqueue(["a/6"]).await;
+    assert_eq!(world.until_effects(9).await[6..], ["a/4", "a/5", "a/6"]);
+    world.until_rows("SELECT message_id FROM oncebox_outbox_archive ORDER BY id", &["a/5", "a/6"]).await;
+    let late = ids(&kafka::records(&world.topic).await).into_iter().filter(|id| ["a/5", "a/6"].contains(&&**id));
+    assert_eq!(late.count(), 2, "the connector must not publish what the relay does");
+    assert_eq!(world.column("audit", "action").await, ["cdc off", "cdc on"]);
+    drop(worker);
+    drop_slot(&world, connector[0]["name"].as_str().unwrap()).await;
+}
+
+#[tokio::test]
+async fn any_role_enqueues_any_record_and_a_lost_connector_can_be_abandoned() {
+    let world = World::with_topic(1, &[]).await;
+    let (connect, connector, role) = (Connect::new(""), [world.json("cdc settings").await], &world.name);
+    let worker = connect.run(&connector).await;
+    world.rows("INSERT INTO oncebox_outbox (topic, state, attempts) VALUES ('missing', 'DEAD', 3)").await;
+    assert_mentions(world.ends_with(1, "cdc on").await, &["Kafka has refused"]);
+    world.says("outbox discard --all --yes").await;
+    world.says("cdc on").await;
+
+    let (outbox, conn) = (Outbox::raw(&world.topic).unwrap().event_type("Blob"), &mut world.connect().await);
+    assert_mentions(
+        conn.batch_execute("INSERT INTO oncebox_outbox (topic) VALUES ('a b')").await.unwrap_err(),
+        &["not a valid topic"],
+    );
+    let grants = format!("GRANT USAGE ON SCHEMA {role} TO {role}; GRANT INSERT ON oncebox_outbox TO {role}");
+    conn.batch_execute(&format!("CREATE ROLE {role}; {grants}; SET ROLE {role}")).await.unwrap();
+    let (bytes, empty) = (vec![0, 255], Vec::new());
+    let entries =
+        [Entry::new(&bytes).key([255]).header("tenant", [0, 1]), Entry::tombstone("gone"), Entry::new(&empty)];
+    let sent = outbox.enqueue_all(conn, entries).await.unwrap();
+    conn.batch_execute(&format!("RESET ROLE; DROP OWNED BY {role}; DROP ROLE {role}")).await.unwrap();
+
+    let records = until(async || kafka::records(&world.topic).await, |records| records.len() == 3).await;
+    let contents: Vec<_> = records.iter().map(|record| (record.key(), record.payload())).collect();
+    assert_eq!(contents, [(Some(&[255][..]), Some(&bytes[..])), (Some(b"gone"), None), (None, Some(&[]))]);
+    assert_eq!((ids(&records), header(&records[0], "event-type")), (sent, Some(&b"Blob"[..])));
+    let enqueued: i64 = kafka::text(header(&records[0], "oncebox-enqueued-at")).parse().unwrap();
+    assert!((enqueued - chrono::Utc::now().timestamp_millis()).abs() < 3_600_000);
+    assert_eq!(kafka::text(header(&records[0], "oncebox-headers")), r#"[["tenant", {"base64": "AAE="}]]"#);
+
+    drop(worker);
+    drop_slot(&world, connector[0]["name"].as_str().unwrap()).await;
+    assert_mentions(world.ends_with(4, "doctor").await, &["is gone", "--abandon"]);
+    world.says("cdc off --abandon").await;
+    outbox.enqueue(conn, "later", &bytes).await.unwrap();
+    let _relay = world.relay(world.settings()).await;
+    world.until_count("oncebox_outbox_archive", 1).await;
+}
