@@ -22,6 +22,13 @@ use crate::store::transaction::{Durability, roll_back};
 use crate::store::{Session, horizon};
 use crate::{Cause, Result};
 
+#[derive(PartialEq, Eq)]
+enum Appended {
+    AsAsked,
+    TooOld,
+    Duplicate,
+}
+
 impl<C: Send + 'static> Worker<C> {
     /// `None` means that the partition is no longer ours.
     pub(super) async fn admit(&self, arrival: &Arrival, ownership: &Ownership) -> Option<Then> {
@@ -118,21 +125,36 @@ impl<C: Send + 'static> Worker<C> {
     }
 
     async fn append(&self, db: &mut dyn Session, arrival: &Arrival) -> Result<bool> {
-        let Arrival { record, id, key, stage, .. } = arrival;
-        let identity = self.identity(record, id);
-        if !queue::reserve(db, identity).await? {
-            self.note_duplicate(arrival);
-            return Ok(false);
-        }
-        let progress = if horizon::hides(db, identity, record.enqueued_at()).await? {
-            too_old()
-        } else if *stage == Stage::Dead {
-            let error = headers::last_error(record);
+        let progress = if arrival.stage == Stage::Dead {
+            let error = headers::last_error(&arrival.record);
             failed(Cause::Foreign, error.unwrap_or_else(|| "another program wrote this record to the DLT".to_owned()))
         } else {
             Progress::default()
         };
-        queue::append(db, identity, key, record, &progress, Duration::ZERO).await.map(|()| true)
+        let appended = self.append_as(db, arrival, &progress, Duration::ZERO).await?;
+        if appended == Appended::Duplicate {
+            self.note_duplicate(arrival);
+        }
+        Ok(appended != Appended::Duplicate)
+    }
+
+    async fn append_as(
+        &self,
+        db: &mut dyn Session,
+        arrival: &Arrival,
+        progress: &Progress,
+        wait: Duration,
+    ) -> Result<Appended> {
+        let Arrival { record, id, key, .. } = arrival;
+        let identity = self.identity(record, id);
+        if !queue::reserve(db, identity).await? {
+            Ok(Appended::Duplicate)
+        } else if horizon::hides(db, identity, record.enqueued_at()).await? {
+            let too_old = failed(Cause::TooOld, horizon::EXPLANATION.to_owned());
+            queue::append(db, identity, key, record, &too_old, Duration::ZERO).await.map(|()| Appended::TooOld)
+        } else {
+            queue::append(db, identity, key, record, progress, wait).await.map(|()| Appended::AsAsked)
+        }
     }
 
     /// A retry or DLT record is expected to be known.
@@ -144,24 +166,17 @@ impl<C: Send + 'static> Worker<C> {
     }
 
     async fn queue_failed(&self, arrival: &Arrival, setback: &Setback) -> Result<Then> {
-        let Arrival { record, id, key, .. } = arrival;
+        let Arrival { record, id, .. } = arrival;
         let (identity, mut progress) = (self.identity(record, id), Progress::default());
         let next = policy::after(setback, &mut progress, &self.settings.retry_delays);
         let destination = self.source(record)?.retry_topics.destination(next);
         let queued = self.transact(Durability::Durable, |db| {
             Box::pin(async {
-                if !queue::reserve(db, identity).await? {
-                    return Ok(false);
-                }
-                if horizon::hides(db, identity, record.enqueued_at()).await? {
-                    queue::append(db, identity, key, record, &too_old(), Duration::ZERO).await?;
-                    return Ok(false);
-                }
-                queue::append(db, identity, key, record, &progress, next.wait()).await?;
-                if let Some(topic) = destination {
+                let is_queued = self.append_as(db, arrival, &progress, next.wait()).await? == Appended::AsAsked;
+                if let Some(topic) = destination.filter(|_| is_queued) {
                     retry::forward(db, identity, record, &progress, topic, next.wait()).await?;
                 }
-                Ok(true)
+                Ok(is_queued)
             })
         });
         if queued.await? {
@@ -173,8 +188,4 @@ impl<C: Send + 'static> Worker<C> {
 
 fn failed(cause: Cause, error: String) -> Progress {
     Progress { phase: Phase::Fail, cause: Some(cause), error: Some(error), ..Progress::default() }
-}
-
-fn too_old() -> Progress {
-    failed(Cause::TooOld, horizon::EXPLANATION.to_owned())
 }

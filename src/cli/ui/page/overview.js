@@ -66,10 +66,11 @@ export function overviewView(left) {
 }
 
 /** @param {Status} status */
-function warnings({ outbox, relays }) {
+function warnings({ outbox, relays, cdc }) {
   const stalled = relays.filter((relay) => relay.stalled).length;
   const texts = [
     relays.length === 0 && outbox.pending > 0 && "Events are pending, and no relay is running to publish them.",
+    cdc && (cdc.ending || !cdc.connected) && "The CDC connector is not publishing: run oncebox doctor.",
     stalled > 0 && `${counted(stalled, "relay")} ${stalled === 1 ? "is" : "are"} stalled.`,
   ];
   return texts.map((text) => text && h("p", { class: "notice warn" }, text));

@@ -15,6 +15,7 @@
  * @property {string} now
  * @property {OutboxStatus} outbox
  * @property {Relay[]} relays
+ * @property {{connected: boolean, ending: boolean} | null} cdc
  * @property {Consumer[]} consumers
  * @property {number} undelivered_alerts
  */
