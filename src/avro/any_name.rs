@@ -5,6 +5,7 @@
 //! consumer. This adapter asks for each struct as a map, at every depth.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use serde::de::{
     Deserialize, DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
@@ -44,12 +45,16 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for AnyName<D> {
         self.0.deserialize_map(AnyName(visitor))
     }
 
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_any(Untyped(visitor))
+    }
+
     fn is_human_readable(&self) -> bool {
         self.0.is_human_readable()
     }
 
     forward_requests! {
-        deserialize_any() deserialize_bool() deserialize_char() deserialize_f32() deserialize_f64()
+        deserialize_bool() deserialize_char() deserialize_f32() deserialize_f64()
         deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
         deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
         deserialize_str() deserialize_string() deserialize_bytes() deserialize_byte_buf()
@@ -77,23 +82,43 @@ macro_rules! forward_containers {
     )*};
 }
 
+macro_rules! forward_all_but_enums {
+    () => {
+        type Value = V::Value;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            self.0.expecting(f)
+        }
+
+        forward_scalars! {
+            visit_unit() visit_none() visit_bool(v: bool) visit_char(v: char) visit_f32(v: f32) visit_f64(v: f64)
+            visit_i8(v: i8) visit_i16(v: i16) visit_i32(v: i32) visit_i64(v: i64) visit_i128(v: i128)
+            visit_u8(v: u8) visit_u16(v: u16) visit_u32(v: u32) visit_u64(v: u64) visit_u128(v: u128)
+            visit_str(v: &str) visit_string(v: String) visit_bytes(v: &[u8]) visit_byte_buf(v: Vec<u8>)
+        }
+
+        forward_containers! {
+            visit_some(Deserializer) visit_newtype_struct(Deserializer) visit_seq(SeqAccess) visit_map(MapAccess)
+        }
+    };
+}
+
 impl<'de, V: Visitor<'de>> Visitor<'de> for AnyName<V> {
-    type Value = V::Value;
+    forward_all_but_enums!();
+    forward_containers! { visit_enum(EnumAccess) }
+}
 
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.expecting(f)
-    }
+/// A visitor that asks for anything, as `serde_json::Value` and `#[serde(flatten)]` do, takes no
+/// enum. It gets the symbol as text.
+struct Untyped<V>(V);
 
-    forward_scalars! {
-        visit_unit() visit_none() visit_bool(v: bool) visit_char(v: char) visit_f32(v: f32) visit_f64(v: f64)
-        visit_i8(v: i8) visit_i16(v: i16) visit_i32(v: i32) visit_i64(v: i64) visit_i128(v: i128)
-        visit_u8(v: u8) visit_u16(v: u16) visit_u32(v: u32) visit_u64(v: u64) visit_u128(v: u128)
-        visit_str(v: &str) visit_string(v: String) visit_bytes(v: &[u8]) visit_byte_buf(v: Vec<u8>)
-    }
+impl<'de, V: Visitor<'de>> Visitor<'de> for Untyped<V> {
+    forward_all_but_enums!();
 
-    forward_containers! {
-        visit_some(Deserializer) visit_newtype_struct(Deserializer)
-        visit_seq(SeqAccess) visit_map(MapAccess) visit_enum(EnumAccess)
+    fn visit_enum<A: EnumAccess<'de>>(self, access: A) -> Result<V::Value, A::Error> {
+        let (symbol, variant) = access.variant_seed(AnyKey(PhantomData::<String>))?;
+        variant.unit_variant()?;
+        self.0.visit_string(symbol)
     }
 }
 
