@@ -53,7 +53,7 @@ try_as_user() {
     if ((tries == 600)) || ! kill -0 $! 2>/dev/null; then die "by $1, the README's order was not accepted"; fi
     sleep 0.2
   done
-  kill -INT $!
+  kill $!
   wait $!
   psql --quiet "$url" -c "SET client_min_messages = error" -c "DROP SCHEMA $schema CASCADE"
   say "by $1, the CLI installs, and the README's program carries an order through"

@@ -9,7 +9,6 @@ use oncebox::{Inbox, Outcome, Settings};
 use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{ClientConfig, Message};
-use tokio::signal::unix::{SignalKind, signal};
 
 const GROUP: &str = "visit-counter";
 
@@ -33,7 +32,7 @@ fn message_id(record: &BorrowedMessage<'_>) -> Vec<u8> {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let topic = std::env::args().nth(1).context("usage: own_loop TOPIC")?;
-    let settings = Settings::load(None)?;
+    let settings = Settings::from_env()?;
     let mut conn = oncebox::postgres::pool(&settings).await?.get_owned().await?;
     conn.batch_execute("CREATE TABLE IF NOT EXISTS visit_count (page bytea PRIMARY KEY, visits bigint NOT NULL)")
         .await?;
@@ -48,11 +47,11 @@ async fn main() -> anyhow::Result<()> {
     kafka.subscribe(&[&topic])?;
 
     let inbox = Inbox::new(GROUP, &topic);
-    let mut terminate = signal(SignalKind::terminate())?;
+    let mut shutdown = std::pin::pin!(oncebox::shutdown_signal()?);
     loop {
         let record = tokio::select! {
             record = kafka.recv() => record?,
-            _ = terminate.recv() => return Ok(()),
+            () = &mut shutdown => return Ok(()),
         };
         let page = record.key().unwrap_or_default();
         match inbox.handle(&mut conn, message_id(&record), async |conn| count_visit(conn, page).await).await? {

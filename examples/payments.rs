@@ -87,7 +87,7 @@ struct Cli {
 async fn main() -> anyhow::Result<()> {
     let Cli { bank, orders, payments } = Cli::parse();
     tracing_subscriber::fmt::init();
-    let settings = Settings::load(None)?;
+    let settings = Settings::from_env()?;
     let pool = oncebox::postgres::pool(&settings).await?;
     let outbox = {
         let mut conn = pool.get().await?;
@@ -110,5 +110,5 @@ async fn main() -> anyhow::Result<()> {
         .on_with_call(&orders, ORDER_PLACED, call, handler)
         .on_dead_letter(mark_fail);
     consumer.create_topics(12).await?;
-    Ok(consumer.run(tokio::signal::ctrl_c()).await?)
+    Ok(consumer.run(oncebox::shutdown_signal()?).await?)
 }

@@ -14,7 +14,6 @@ use diesel::prelude::*;
 use diesel_async::{AsyncConnection, AsyncPgConnection, RunQueryDsl, SimpleAsyncConnection};
 use oncebox::{Consumer, DeadLetter, Failure, Message, Outbox, Registry, Settings};
 use serde::{Deserialize, Serialize};
-use tokio::signal::unix::{SignalKind, signal};
 
 const SCHEMA: &str = include_str!("../schemas/user_registration_requested.avsc");
 
@@ -119,7 +118,7 @@ async fn main() -> anyhow::Result<()> {
     let Cli { topic, config, role } = Cli::parse();
     let log_level = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".to_owned());
     tracing_subscriber::fmt().with_env_filter(log_level).with_writer(std::io::stderr).init();
-    let settings = Settings::load(config.as_deref())?;
+    let settings = config.map_or_else(Settings::from_env, Settings::from_file)?;
     let pool = oncebox::postgres::pool(&settings).await?;
     let consumer = Consumer::new("user-service", pool.clone(), &settings)
         .on(&topic, SCHEMA, create_user)
@@ -142,13 +141,7 @@ async fn main() -> anyhow::Result<()> {
             }
         }
         Role::Consume { listen } => {
-            let mut terminate = signal(SignalKind::terminate())?;
-            let shutdown = async {
-                tokio::select! {
-                    _ = terminate.recv() => {}
-                    _ = tokio::signal::ctrl_c() => {}
-                }
-            };
+            let shutdown = oncebox::shutdown_signal()?;
             match listen {
                 Some(address) => consumer.listen(address).run(shutdown).await?,
                 None => consumer.run(shutdown).await?,

@@ -16,7 +16,6 @@ use diesel::prelude::*;
 use diesel_async::{AsyncConnection, RunQueryDsl, SimpleAsyncConnection};
 use oncebox::{Outbox, Registry, Relay, Settings, postgres};
 use serde::{Deserialize, Serialize};
-use tokio::signal::unix::{SignalKind, signal};
 
 const SCHEMA: &str = include_str!("../schemas/order_placed.avsc");
 
@@ -81,7 +80,7 @@ struct Cli {
 async fn main() -> anyhow::Result<()> {
     let Cli { listen, topic } = Cli::parse();
     tracing_subscriber::fmt::init();
-    let settings = Settings::load(None)?;
+    let settings = Settings::from_env()?;
     let pool = postgres::pool(&settings).await?;
     let outbox = {
         let mut conn = pool.get().await?;
@@ -90,13 +89,7 @@ async fn main() -> anyhow::Result<()> {
         Outbox::avro(&topic, SCHEMA, &Registry::new(&settings)?, &mut conn).await?
     };
 
-    let mut terminate = signal(SignalKind::terminate())?;
-    let asked_to_stop = async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = tokio::signal::ctrl_c() => {}
-        }
-    };
+    let asked_to_stop = oncebox::shutdown_signal()?;
     let listener = tokio::net::TcpListener::bind(listen).await?;
     println!("listening on http://{}", listener.local_addr()?);
     let routes = Router::new().route("/orders", routing::post(place_order));

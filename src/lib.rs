@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 // The smaller builds use a part of the code. The whole one still shows what is dead.
-#![cfg_attr(not(all(feature = "kafka", feature = "postgres")), allow(dead_code))]
+#![cfg_attr(not(all(feature = "kafka", feature = "postgres", feature = "testing")), allow(dead_code))]
 
 mod avro;
 mod error;
@@ -37,10 +37,12 @@ mod payload;
 mod relay;
 #[cfg(feature = "kafka")]
 mod retry;
+#[cfg(all(feature = "kafka", unix))]
+mod signal;
 #[cfg(feature = "kafka")]
 mod tasks;
 
-pub use avro::{AvroSchema, Registry};
+pub use avro::{AvroReader, AvroSchema, Registry};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use handler::dead_letter::{Cause, DeadLetter};
 pub use handler::decoder::Decoder;
@@ -52,6 +54,8 @@ pub use header::Header;
 pub use inbox::{Inbox, Outcome};
 pub use outbox::{Entry, Outbox};
 pub use settings::{Settings, SettingsBuilder, SubjectStrategy};
+#[cfg(all(feature = "kafka", unix))]
+pub use signal::shutdown_signal;
 pub use store::blocking::BlockingConnection;
 pub use store::migrations::{migrate, migrate_blocking};
 #[cfg(feature = "mysql")]

@@ -8,14 +8,18 @@ mod defaults;
 mod definition;
 pub(crate) mod framing;
 mod matching;
+mod reader;
 mod registry;
 mod resolution;
 mod schema;
 mod shape;
+mod writers;
 
 pub use definition::AvroSchema;
+pub use reader::AvroReader;
 pub use registry::Registry;
 pub(crate) use schema::Schema;
+pub(crate) use writers::WriterSchemas;
 
 use crate::BoxError;
 

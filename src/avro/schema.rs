@@ -1,3 +1,4 @@
+use apache_avro::error::Details;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{NamesRef, ResolvedSchema, UuidSchema};
 use apache_avro::writer::datum::GenericDatumWriter;
@@ -53,7 +54,13 @@ impl Schema {
             .map(Self)
             .map_err(|error| {
                 let cause = tame(&crate::error::describe(&error));
-                Error::new(ErrorKind::Schema, format!("the Avro schema is invalid: {cause}")).caused_by(error)
+                let hint = match error.details() {
+                    Details::ParsePrimitive(_) => {
+                        "; a type from another file needs `AvroSchema::reference`, or `schema check --reference`"
+                    }
+                    _ => "",
+                };
+                Error::new(ErrorKind::Schema, format!("the Avro schema is invalid: {cause}{hint}")).caused_by(error)
             })
     }
 

@@ -57,7 +57,7 @@ pub enum Command {
     },
     /// Check the servers and their settings, and say how to mend each finding
     Doctor,
-    /// Print or create the topics that consumers need, and list their ACLs
+    /// Print or create the topics that consumers or a producer need, and list their ACLs
     Topics(Topics),
     /// Avro schemas, before a deploy
     #[command(subcommand)]
@@ -165,8 +165,8 @@ pub struct Topics {
     /// Only this consumer [default: all that have started on this database]
     #[arg(long, visible_alias = "group", value_name = "NAME")]
     pub consumer: Option<String>,
-    /// A topic that it reads, if it has not started yet; may be repeated
-    #[arg(long, requires = "consumer")]
+    /// A topic that it reads, if it has not started yet, or with no consumer a producer's; may be repeated
+    #[arg(long)]
     pub topic: Vec<String>,
     /// Create those that do not exist
     #[arg(long)]

@@ -25,36 +25,41 @@ struct Words {
 
 fn words(action: Action) -> Words {
     let (verb, done, noun, consequence) = match action {
-        Action::Redrive => {
-            ("redrive", "redrove", "dead letter", "Later messages of their keys may have taken effect before them.")
-        }
+        Action::Redrive => (
+            "redrive",
+            "redrove",
+            "dead letter",
+            "Later messages may have taken effect first, unless the key was held.",
+        ),
         Action::MarkAgain => ("mark", "queued the FAIL mark for", "unmarked dead letter", "The handler does not run."),
         Action::DiscardDeadLetters => {
-            ("discard", "discarded", "dead letter", "They never take effect, and their keys go on without them.")
+            ("discard", "discarded", "dead letter", "A discarded message never takes effect, and its key goes on.")
         }
         Action::RetryHeld => ("retry", "retried", "held key", "A failure uses up an attempt."),
         Action::GiveUpHeld => (
             "give up on",
             "gave up on",
-            "retrying key head",
-            "They become dead letters, and later messages may pass them.",
+            "retrying message",
+            "Each becomes a dead letter, and later messages may pass it.",
         ),
-        Action::RetryOutbox => ("retry", "retried", "stuck outbox row", "They get fresh attempts."),
+        Action::RetryOutbox => ("retry", "retried", "stuck outbox row", "Attempts start afresh."),
         Action::DiscardOutbox => {
-            ("discard", "discarded", "stuck outbox row", "They are never published, and their keys go on without them.")
+            ("discard", "discarded", "stuck outbox row", "A discarded event is never published, and its key goes on.")
         }
         Action::Replay => (
             "replay",
             "replayed",
             "archived event",
-            "They follow newer events, and consumers that know their ids drop them.",
+            "A replay follows newer events, and a consumer that knows its id drops it.",
         ),
         _ => ("erase", "erased", "stored record", "This cannot be undone, and Kafka keeps its own copies."),
     };
     let scope = match action {
         Action::Redrive => "a dead letter that still has its payload",
         Action::MarkAgain => "a dead letter with its payload and no FAIL mark",
-        Action::RetryHeld | Action::GiveUpHeld => "a key's oldest message while it waits for a retry",
+        Action::RetryHeld | Action::GiveUpHeld => {
+            "a key's oldest message while it waits for a retry. A key in the phase DEAD needs `dead-letters redrive` or `discard`"
+        }
         Action::RetryOutbox | Action::DiscardOutbox => "a row that Kafka has refused",
         Action::Replay => "a SENT event that is neither erased nor a copy",
         _ => "a dead letter",
@@ -132,13 +137,14 @@ impl Shell {
         Topics { consumer, topic, create, partitions, dry_run }: Topics,
     ) -> Result<(), Stop> {
         let mut all = match &consumer {
-            Some(consumer) if !topic.is_empty() => vec![self.operator.needs_of(consumer, &topic)?],
-            _ => self.operator.known_needs().await?,
+            _ if topic.is_empty() => self.operator.known_needs().await?,
+            Some(consumer) => vec![self.operator.needs_of(consumer, &topic)?],
+            None => vec![self.operator.needs_of_producer(&topic)?],
         };
-        all.retain(|needs| consumer.as_ref().is_none_or(|name| *name == needs.consumer));
+        all.retain(|needs| consumer.is_none() || consumer == needs.consumer);
         if all.is_empty() {
             return Err(Stop::NotFound(
-                "no such consumer has started on this database: give --consumer and --topic".to_owned(),
+                "no such consumer has started on this database: give --topic, and for a consumer --consumer".to_owned(),
             ));
         }
         if !create {

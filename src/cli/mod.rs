@@ -66,7 +66,7 @@ struct Shell {
 }
 
 pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Result<(), Stop> {
-    let settings = Settings::load(config.as_deref())?;
+    let settings = config.map_or_else(Settings::from_env, Settings::from_file)?;
     let name = |name: Result<String, _>| name.unwrap_or_else(|_| "unknown".to_owned());
     let actor = actor.unwrap_or_else(|| format!("{}@{}", name(whoami::username()), name(whoami::hostname())));
     let shell = Shell { operator: Operator::new(&settings), actor, out: Output { json } };
@@ -75,7 +75,7 @@ pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Resul
         Command::Schema(schema::Schema::Check(check)) => shell.check_schema(check).await,
         Command::Cdc(command) => shell.cdc(command).await,
         Command::Relay { listen } => services::relay(&settings, listen).await,
-        Command::Ui(options) => ui::serve(shell.operator, shell.actor, options, services::termination()?).await,
+        Command::Ui(options) => ui::serve(shell.operator, shell.actor, options, oncebox::shutdown_signal()?).await,
         Command::Status { check } => shell.status(check).await,
         Command::Trace { key_or_id } => shell.trace(&key_or_id).await,
         Command::Doctor => shell.doctor().await,

@@ -30,6 +30,9 @@ pub struct Check {
     /// Check every version, not only the newest, as a transitive level does
     #[arg(long)]
     all_versions: bool,
+    /// Pass if the subject has no version yet
+    #[arg(long)]
+    allow_new: bool,
 }
 
 impl Shell {
@@ -44,6 +47,13 @@ impl Shell {
         };
         let all =
             self.operator.check_schema(&subject, &schema, if check.all_versions { usize::MAX } else { 1 }).await?;
+        // A mistyped subject would pass every check.
+        if all.is_empty() && !check.allow_new {
+            return Err(Stop::NotFound(format!(
+                "the registry has no subject {subject}: if the producer names it in another way, give --subject, \
+                 and before its first start, --allow-new"
+            )));
+        }
         self.out.print(&all, |all| match all.is_empty() {
             true => format!("compatible: the subject {} has no version yet", printable(&subject)),
             false => all.iter().map(report).collect::<Vec<_>>().join("\n"),

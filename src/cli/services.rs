@@ -1,9 +1,8 @@
-//! The relay, and the signals that stop a service.
+//! The relay, on the database that the URL names.
 
 use std::net::SocketAddr;
 
 use oncebox::{Relay, Settings};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::Stop;
 
@@ -28,16 +27,5 @@ pub async fn relay(settings: &Settings, listen: Option<SocketAddr>) -> Result<()
         Database::Postgres => Relay::new(oncebox::postgres::pool(settings).await?, settings),
         Database::Mysql => Relay::new(oncebox::mysql::pool(settings).await?, settings),
     };
-    Ok(listen.into_iter().fold(relay, Relay::listen).run(termination()?).await?)
-}
-
-/// Listens from now on, so that a signal during start-up is not lost.
-pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
+    Ok(listen.into_iter().fold(relay, Relay::listen).run(oncebox::shutdown_signal()?).await?)
 }

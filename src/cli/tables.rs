@@ -181,7 +181,8 @@ pub fn detail<Row: Serialize>(Detail { row, headers, payload, .. }: &Detail<Row>
 pub fn needs(all: &[Needs]) -> String {
     let one = |needs: &Needs| {
         let acls = needs.acls.iter().map(|acl| cells![acl.resource, acl.name, acl.operations.join(", ")]);
-        format!("consumer {}\n{}", needs.consumer, table(&["RESOURCE", "NAME", "ACL OPERATIONS"], acls))
+        let who = needs.consumer.as_ref().map_or("a producer's relay".to_owned(), |name| format!("consumer {name}"));
+        format!("{who}\n{}", table(&["RESOURCE", "NAME", "ACL OPERATIONS"], acls))
     };
     let parts: String = all.iter().map(|needs| one(needs) + "\n\n").collect();
     parts

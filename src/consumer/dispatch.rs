@@ -1,20 +1,15 @@
 //! Finds the route for a record.
 
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use super::route::Route;
-use crate::avro::Schema;
-use crate::avro::framing::{SchemaId, unframe};
+use crate::avro::{Schema, WriterSchemas};
 use crate::handler::decoder::Format;
 use crate::retry::policy::Setback;
 use crate::retry::topics::RetryTopics;
 use crate::settings::{ConsumerSettings, UnknownEvents};
 use crate::text::tame;
-use crate::{Cause, Record, Registry, Result};
-
-/// Far more than the versions that one consumer meets, so the cache is in effect never emptied.
-const MAX_CACHED_SCHEMAS: usize = 1000;
+use crate::{Cause, Record, Result};
 
 /// A topic that the user subscribed to.
 pub(super) struct Source<C> {
@@ -67,7 +62,7 @@ impl<C> Source<C> {
         };
         let (cause, error) = match schemas.filter(|_| self.reads_avro()) {
             None => unknown(stated_type.as_deref()),
-            Some(schemas) => match schemas.writer_of(record, payload).await? {
+            Some(schemas) => match schemas.writer_of(&record.headers, payload).await? {
                 Err(error) => (Cause::Undecodable, error),
                 Ok((writer, datum)) => {
                     let name = writer.name_of(datum);
@@ -89,42 +84,5 @@ impl<C> Source<C> {
                 problem: Some(Setback::Final { cause, error: tame(&error) }),
             }),
         }
-    }
-}
-
-/// Schemas by id. Only answers are kept, never a failure.
-pub(super) struct WriterSchemas {
-    registry: Registry,
-    known: RwLock<HashMap<SchemaId, Arc<Schema>>>,
-}
-
-impl WriterSchemas {
-    pub(super) fn new(registry: Registry) -> Self {
-        Self { registry, known: RwLock::default() }
-    }
-
-    /// The writer's schema and the datum. The inner error is the record's own fault.
-    async fn writer_of<'p>(
-        &self,
-        record: &Record,
-        payload: &'p [u8],
-    ) -> Result<Result<(Arc<Schema>, &'p [u8]), String>> {
-        Ok(match unframe(&record.headers, payload) {
-            Ok((id, datum)) => self.get(id).await?.map(|schema| (schema, datum)),
-            Err(error) => Err(error),
-        })
-    }
-
-    async fn get(&self, id: SchemaId) -> Result<Result<Arc<Schema>, String>> {
-        if let Some(schema) = self.known.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
-            return Ok(Ok(schema.clone()));
-        }
-        Ok(self.registry.schema_by_id(id).await?.map(Arc::new).inspect(|schema| {
-            let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-            if known.len() >= MAX_CACHED_SCHEMAS {
-                known.clear();
-            }
-            known.insert(id, schema.clone());
-        }))
     }
 }

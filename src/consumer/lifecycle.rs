@@ -9,12 +9,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::arrival::Registrar;
 use super::assignments::Assignments;
-use super::dispatch::{Source, WriterSchemas};
+use super::dispatch::Source;
 use super::gate::Gate;
 use super::health::Health;
 use super::intake::Intake;
 use super::worker::Worker;
 use super::{Consumer, topology};
+use crate::avro::WriterSchemas;
 use crate::kafka::{Admin, Statistics, Subscription};
 use crate::monitor::meters::TopicMeters;
 use crate::monitor::{Consuming, Monitor, Roles};

@@ -55,9 +55,9 @@ use crate::{
 /// }
 ///
 /// # async fn example() -> oncebox::Result<()> {
-/// let settings = Settings::load(None)?;
+/// let settings = Settings::from_env()?;
 /// let consumer = Consumer::new("totals", oncebox::postgres::pool(&settings).await?, &settings);
-/// consumer.on("orders", Decoder::raw(), count).run(tokio::signal::ctrl_c()).await
+/// consumer.on("orders", Decoder::raw(), count).run(oncebox::shutdown_signal()?).await
 /// # }
 /// ```
 #[must_use = "a consumer does nothing until it is run"]

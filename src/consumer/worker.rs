@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::dispatch::{Dispatch, Source, WriterSchemas};
+use super::dispatch::{Dispatch, Source};
 use super::gate::Gate;
 use super::health::Health;
 use super::route::{Work, no_effect};
+use crate::avro::WriterSchemas;
 use crate::handler::message::Envelope;
 use crate::monitor::meters::TopicMeters;
 use crate::outage::{Backoff, OutageLog};

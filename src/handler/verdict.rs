@@ -27,7 +27,8 @@ pub enum Verdict {
 
 /// An error that a handler may return. For your own type, an empty `impl` retries every error.
 #[diagnostic::on_unimplemented(
-    note = "return `oncebox::Failure`, which `?` makes from any error, or write `impl oncebox::HandlerError for {Self} {{}}`"
+    note = "return `oncebox::Failure`, which `?` makes from any error, or `oncebox::BoxError`; \
+            for a type of your own, write `impl oncebox::HandlerError for {Self} {{}}`"
 )]
 pub trait HandlerError: fmt::Display + Send + 'static {
     /// What should happen to the message.
@@ -89,6 +90,11 @@ impl Failure {
     /// The message waits for a service that is away, and uses up no attempt.
     pub fn unavailable(error: impl Into<BoxError>) -> Self {
         Self { verdict: Verdict::Unavailable, error: error.into() }
+    }
+
+    /// What should happen to the message.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
     }
 
     /// The error inside.

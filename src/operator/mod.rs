@@ -4,7 +4,7 @@
 //! use oncebox::operator::{Action, Operator, Selection};
 //!
 //! # async fn example() -> oncebox::Result<()> {
-//! let operator = Operator::new(&oncebox::Settings::load(None)?);
+//! let operator = Operator::new(&oncebox::Settings::from_env()?);
 //! let plan = operator.plan(Action::Redrive, &Selection::all().consumer("billing").error("timed out")).await?;
 //! println!("{} dead letters match", plan.matched());
 //! operator.apply(&plan, "on-call", |_| {}).await?;

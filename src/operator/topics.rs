@@ -1,6 +1,6 @@
 //! The topics and permissions that a consumer needs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -12,12 +12,12 @@ use crate::names::check_topic_name;
 use crate::retry::topics::{RetryTopics, Stage};
 use crate::store::subscriptions;
 
-/// What one consumer needs from Kafka.
+/// What one consumer, or a producer's relay, needs from Kafka.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Needs {
-    /// The consumer, which is also its group.
-    pub consumer: String,
+    /// The consumer, which is also its group. A producer has none.
+    pub consumer: Option<String>,
     /// Its source topics, retry topics and DLTs.
     pub topics: Vec<String>,
     /// The permissions for it and for the relay that publishes its retry and DLT records.
@@ -51,7 +51,7 @@ impl Needs {
         let group = Acl { resource: "group", name: consumer.to_owned(), operations: &["Read"] };
         let acls = [group].into_iter().chain(sorted.iter().map(topic_acl)).collect();
         Self {
-            consumer: consumer.to_owned(),
+            consumer: Some(consumer.to_owned()),
             topics: sorted.iter().map(|(.., topic)| topic.to_string()).collect(),
             acls,
             stages,
@@ -67,6 +67,15 @@ impl Operator {
         let by_convention = |topic| (topic, RetryTopics::by_convention(topic, consumer, delays.len()));
         let sources: BTreeMap<_, _> = topics.iter().map(AsRef::as_ref).map(by_convention).collect();
         Ok(Needs::new(consumer, topology::stages(sources.iter().map(|(topic, retries)| (*topic, retries)), delays)?))
+    }
+
+    /// What a relay needs in order to publish to these topics.
+    pub fn needs_of_producer(&self, topics: &[impl AsRef<str>]) -> Result<Needs> {
+        let topics: BTreeSet<_> = topics.iter().map(|topic| topic.as_ref().to_owned()).collect();
+        topics.iter().try_for_each(|topic| check_topic_name("topic", topic))?;
+        let acls = topics.iter().map(|topic| Acl { resource: "topic", name: topic.clone(), operations: &["Write"] });
+        let stages = topics.iter().map(|topic| (topic.as_str().into(), (topic.clone(), Stage::Source))).collect();
+        Ok(Needs { consumer: None, acls: acls.collect(), stages, topics: topics.into_iter().collect() })
     }
 
     /// What each consumer needed when it last tried to start on this database.

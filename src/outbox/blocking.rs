@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Entry, Outbox};
 use crate::store::blocking::{Blocking, finish};
-use crate::{AvroSchema, BlockingConnection, Error, ErrorKind, Registry, Result};
+use crate::{AvroSchema, BlockingConnection, Registry, Result};
 
 impl<T: Serialize> Outbox<T> {
     /// [`avro`](Self::avro) on a plain diesel connection. It needs no async runtime.
@@ -15,18 +15,7 @@ impl<T: Serialize> Outbox<T> {
         conn: &mut impl BlockingConnection,
     ) -> Result<Self> {
         let schema: AvroSchema = schema.into();
-        let failed = |cause: &dyn std::fmt::Display| {
-            Error::new(ErrorKind::Fatal, format!("cannot run the registry's client: {cause}"))
-        };
-        // On a thread of its own, since a runtime cannot start inside the caller's.
-        let settle = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.map_err(|error| failed(&error))?.block_on(Self::avro(topic, schema, registry, &mut Blocking(conn)))
-        };
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().spawn_scoped(scope, settle).map_err(|error| failed(&error))?;
-            thread.join().map_err(|_| failed(&"it panicked"))?
-        })
+        Registry::wait(async || Self::avro(topic, schema, registry, &mut Blocking(conn)).await)
     }
 }
 

@@ -34,7 +34,7 @@ type Encode<T> = dyn Fn(&T) -> Result<Vec<u8>, BoxError> + Send + Sync;
 /// use oncebox::{Outbox, Registry, Settings};
 ///
 /// # async fn example(conn: &mut AsyncPgConnection) -> oncebox::Result<()> {
-/// let registry = Registry::new(&Settings::load(None)?)?;
+/// let registry = Registry::new(&Settings::from_env()?)?;
 /// let counts = Outbox::avro("counts", r#""long""#, &registry, conn).await?;
 /// conn.transaction(async |conn| counts.enqueue(conn, "visits", &7_i64).await).await?;
 /// # Ok(())

@@ -29,9 +29,9 @@ use crate::{AlertSink, Pool, Result, Settings};
 ///
 /// ```no_run
 /// # async fn example() -> oncebox::Result<()> {
-/// let settings = oncebox::Settings::load(None)?;
+/// let settings = oncebox::Settings::from_env()?;
 /// let pool = oncebox::postgres::pool(&settings).await?;
-/// oncebox::Relay::new(pool, &settings).run(tokio::signal::ctrl_c()).await
+/// oncebox::Relay::new(pool, &settings).run(oncebox::shutdown_signal()?).await
 /// # }
 /// ```
 #[must_use = "a relay does nothing until it is run"]

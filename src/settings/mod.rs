@@ -34,13 +34,14 @@ use crate::{Error, Result};
 pub struct Settings(pub(crate) Sections);
 
 impl Settings {
-    /// Reads a YAML or TOML file, if one is given, and then the environment.
-    pub fn load(file: Option<&Path>) -> Result<Self> {
-        let builder = Self::builder().env();
-        match file {
-            Some(file) => builder.file(file).build(),
-            None => builder.build(),
-        }
+    /// Reads `DATABASE_URL`, `KAFKA_BROKERS`, `SCHEMA_REGISTRY_URL` and `ONCEBOX_<SECTION>__<KEY>`.
+    pub fn from_env() -> Result<Self> {
+        Self::builder().env().build()
+    }
+
+    /// Reads a YAML or TOML file, and then the environment, which wins.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().env().file(path.as_ref()).build()
     }
 
     /// Starts from the defaults, and reads only the sources that you name.

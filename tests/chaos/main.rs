@@ -29,7 +29,6 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 use database::{Database, Mysql, Postgres};
 use oncebox::{BoxError, Settings};
-use tokio::signal::unix::{SignalKind, signal};
 
 /// Breaks producers, relays, consumers and servers, and then checks every promise.
 #[derive(Parser, Clone)]
@@ -92,14 +91,14 @@ async fn play<D: Database>(options: Options) -> Result<(), BoxError> {
             Ok(())
         }
         Some(Role::Produce) => {
-            producer::run::<D>(Settings::load(None)?, options.seed, options.rate, options.recovery).await
+            producer::run::<D>(Settings::from_env()?, options.seed, options.rate, options.recovery).await
         }
         Some(Role::Consume { group }) => {
             let log_level = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".to_owned());
             tracing_subscriber::fmt().with_env_filter(log_level).with_ansi(false).init();
-            let mut terminate = signal(SignalKind::terminate())?;
-            let consumer = consumer::build::<D>(ledger::GROUPS[group], &Settings::load(None)?).await?;
-            Ok(consumer.run(terminate.recv()).await?)
+            let shutdown = oncebox::shutdown_signal()?;
+            let consumer = consumer::build::<D>(ledger::GROUPS[group], &Settings::from_env()?).await?;
+            Ok(consumer.run(shutdown).await?)
         }
     }
 }

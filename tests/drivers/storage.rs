@@ -122,7 +122,7 @@ fn many_events_are_stored_in_order_and_byte_for_byte() {
 #[test]
 fn an_avro_event_carries_the_id_that_the_registry_gave() {
     let store = Store::new();
-    let (conn, registry) = (&mut store.connect(), Registry::new(&Settings::load(None).unwrap()).unwrap());
+    let (conn, registry) = (&mut store.connect(), Registry::new(&Settings::from_env().unwrap()).unwrap());
     let outbox = Using::avro(conn, &store.name, r#""string""#, &registry).unwrap();
     Using::enqueue(conn, &outbox, "k", &"hi".to_owned()).unwrap();
     let id: u32 = store.rows("SELECT schema_id FROM oncebox_schema")[0].parse().unwrap();

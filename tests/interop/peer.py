@@ -2,7 +2,7 @@
 
 import os
 import sys
-from datetime import date, datetime, time, timezone
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
@@ -34,8 +34,8 @@ SAMPLE = {
     "id": UUID("550e8400-e29b-41d4-a716-446655440000"),
     "day": date(1969, 12, 31),
     "time": time(0, 0, 1, 2),
-    "at": datetime(2023, 11, 14, 22, 13, 20, 123000, timezone.utc),
-    "exactly_at": datetime(2023, 11, 14, 22, 13, 20, 123456, timezone.utc),
+    "at": datetime(2023, 11, 14, 22, 13, 20, 123000, UTC),
+    "exactly_at": datetime(2023, 11, 14, 22, 13, 20, 123456, UTC),
     "local": datetime.fromisoformat("2023-11-14T22:13:20"),
 }
 KAFKA = {"bootstrap.servers": os.environ["KAFKA_BROKERS"]}

@@ -5,13 +5,14 @@ use std::fmt::Debug;
 
 use diesel::QueryResult;
 use oncebox::operator::Operator;
-use oncebox::{AvroSchema, Consumer, Message, Outbox, Registry, SubjectStrategy};
+use oncebox::{AvroReader, AvroSchema, Consumer, ErrorKind, Message, Outbox, Registry, SubjectStrategy};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteArray, ByteBuf};
 use serde_json::{Value, json};
 
 use crate::database::Conn;
+use crate::support::proxy::Line;
 use crate::support::script::{SCHEMA, Step, write_effect};
 use crate::support::world::{Running, World};
 use crate::support::{assert_mentions, kafka, operator, registry};
@@ -199,6 +200,27 @@ async fn a_union_of_references_is_dispatched_by_its_branch_and_shown_to_an_opera
 }
 
 #[tokio::test]
+async fn a_loop_of_ones_own_reads_events_and_tells_bad_bytes_from_an_outage() {
+    let world = World::new().await;
+    let (conn, proxy) = (&mut world.connect().await, world.registry_proxy().await);
+    let written = holding("Count", json!("int")).to_string();
+    let outbox = Outbox::avro(&world.topic, written, &world.registry(), conn).await.unwrap();
+    outbox.enqueue(conn, "a", &One { value: 7 }).await.unwrap();
+    let value = world.database.bytes("SELECT payload FROM oncebox_outbox").await.remove(0);
+    let reader = |registry| AvroReader::<One<f64>>::new(holding("Count", json!("double")).to_string(), &registry);
+    assert_eq!(reader(world.registry()).unwrap().read_blocking(&value).unwrap().value, 7.0);
+
+    let settings = world.settings().set("registry.url", &proxy.address).build().unwrap();
+    let reader = reader(Registry::new(&settings).unwrap()).unwrap();
+    for bad in [&value[..5], b"{}", &[0, 127, 0, 0, 0]] {
+        assert_eq!(reader.read(bad).await.unwrap_err().kind(), ErrorKind::Schema);
+    }
+    proxy.set(Line::Cut);
+    assert_eq!(reader.read(&value).await.unwrap().value, 7.0);
+    assert_eq!(reader.read(&[0, 127, 0, 0, 0]).await.unwrap_err().kind(), ErrorKind::Unavailable);
+}
+
+#[tokio::test]
 async fn bytes_that_look_like_a_guid_do_not_wait_for_a_registry_that_has_none() {
     let world = World::new().await;
     kafka::produce(&world.topic, "a", &[1; 40], &[]).await;
@@ -215,7 +237,10 @@ async fn the_check_tells_a_pipeline_whether_a_file_is_compatible_and_why_not() {
         operator::run(world.command(&format!("schema check --topic {}{flags}", world.topic)).arg(file)).await
     };
     let with_age = |default: &str| SCHEMA.replace("]}", &format!(r#", {{"name": "age", "type": "int"{default}}}]}}"#));
-    assert_mentions(check(SCHEMA, "").await.ended_with(0), &["no version yet"]);
+    assert_mentions(check(SCHEMA, "").await.ended_with(3), &["-value", "--subject", "--allow-new"]);
+    assert_mentions(check(SCHEMA, " --allow-new").await.ended_with(0), &["no version yet"]);
+    let naming = holding("Paid", json!("shop.Money")).to_string();
+    assert_mentions(check(&naming, "").await.ended_with(1), &["shop.Money", "--reference"]);
     world.outbox().await;
     assert_mentions(
         check(&with_age(""), "").await.ended_with(4),

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use diesel_async::AsyncConnection;
-use oncebox::{Cause, Decoder, Entry, Failure, HandlerError, Message, Outbox, Outcome, Verdict, testing};
+use oncebox::{Cause, Decoder, Entry, Failure, Message, Outbox, Outcome, Verdict, testing};
 
 use crate::database::Conn;
 use crate::support::assert_mentions;

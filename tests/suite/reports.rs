@@ -104,6 +104,9 @@ async fn doctor_names_each_fault_with_its_remedy_and_topics_mends_one() {
 
     kafka::create_topic(topic, 2, &[("retention.ms", "7776000000")]).await;
     world.scripted_consumer(world.settings()).await.run(std::future::pending::<()>()).await.unwrap_err();
+    let produced = format!("{name}-produced");
+    assert_eq!(world.json(&format!("topics --topic {produced}")).await[0]["acls"][0]["operations"][0], "Write");
+    assert_eq!(world.says(&format!("topics --topic {produced} --create")).await, format!("created {produced}\n"));
     let remedy = format!("topics --consumer={name} --create");
     assert_mentions(
         world.ends_with(4, "doctor").await,

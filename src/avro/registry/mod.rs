@@ -62,6 +62,21 @@ impl Registry {
         }
     }
 
+    /// Runs `calls` for a blocking caller: on a thread of their own, since a runtime cannot start inside another.
+    pub(crate) fn wait<T: Send>(calls: impl AsyncFnOnce() -> Result<T> + Send) -> Result<T> {
+        let failed = |cause: &dyn fmt::Display| {
+            Error::new(ErrorKind::Fatal, format!("cannot run the registry's client: {cause}"))
+        };
+        let run = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.map_err(|error| failed(&error))?.block_on(calls())
+        };
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, run).map_err(|error| failed(&error))?;
+            thread.join().map_err(|_| failed(&"it panicked"))?
+        })
+    }
+
     async fn call(&self, call: SrCall<'_>) -> Result<RawRegisteredSchema, Refusal> {
         perform_sr_call(&self.client, call).await.map_err(Refusal::from)
     }

@@ -19,7 +19,7 @@ impl From<DieselError> for Error {
         let cause = tame(&error.to_string());
         let message = match kind {
             ErrorKind::NotMigrated => format!(
-                "the database lacks oncebox's tables ({cause}): run `oncebox migrate`, or add their schema to the search_path"
+                "the database lacks oncebox's tables ({cause}): run `oncebox migrate`, or on PostgreSQL add their schema to the search_path"
             ),
             ErrorKind::Unavailable => format!("the database is unavailable: {cause}"),
             _ => cause,
