@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use diesel_async::SimpleAsyncConnection;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::interval;
 
 use crate::common::feed::{Feed, OURS};
+use crate::common::registrations::Registrations;
 use crate::common::table::{Figure, Samples};
 use crate::common::tap::Tap;
 use crate::consumer::start_example;
@@ -13,7 +14,7 @@ use crate::database::Conn;
 use crate::support::kafka;
 
 const TICKS_PER_SECOND: u32 = 50;
-const PEAK_TIME: Duration = Duration::from_secs(30);
+const TICK: Duration = Duration::from_millis(1000 / TICKS_PER_SECOND as u64);
 const PEAK_BACKLOG: u64 = 20_000;
 const REGISTRATIONS_PER_TICK: u64 = 10;
 /// Retention is a day at least, so rows are dated back to a minute before its end.
@@ -36,26 +37,28 @@ pub async fn run(minutes: usize) {
     work.world.rows(&date_back).await;
     kafka::configure_topic(&feed.world.topic, "retention.ms", "300000").await;
     let (tap, mut conn, mut other) = (Tap::open(&feed).await, feed.world.connect().await, work.world.connect().await);
-    let peak = peak_rate(&mut feed, &mut conn, &tap).await;
+    // The peak is that of the same work, so it is taken once cleanup has rows to remove.
+    tokio::join!(peak_rate(&mut feed, &mut conn, &tap, 60), register(&mut work, &mut other, 60));
+    let (peak, ()) = tokio::join!(peak_rate(&mut feed, &mut conn, &tap, 30), register(&mut work, &mut other, 30));
     let per_tick = (peak / 2.0) as u64 / u64::from(TICKS_PER_SECOND);
     println!("The peak is {} events/s.\n", Figure(peak));
     println!("| Minute | Events/s | p50 | p99 | Relay | Consumer | Pending rows | Outbox | Archive | Inbox rows |");
     println!("|---|---|---|---|---|---|---|---|---|---|");
 
-    let mut pace = interval(Duration::from_secs(1) / TICKS_PER_SECOND);
-    pace.set_missed_tick_behavior(MissedTickBehavior::Burst);
     for minute in 1..=minutes {
         let (started, ticks, mut pending) = (Instant::now(), 60 * TICKS_PER_SECOND, Samples::default());
-        let mut requests = work.request(REGISTRATIONS_PER_TICK * u64::from(ticks)).await;
-        for tick in 0..ticks {
-            pace.tick().await;
-            if tick % (10 * TICKS_PER_SECOND) == 0 {
-                let count = "SELECT count(*) FROM oncebox_outbox";
-                pending.0.push(feed.world.rows(count).await[0].parse().unwrap());
+        let write_paced = async {
+            let mut pace = interval(TICK);
+            for tick in 0..ticks {
+                pace.tick().await;
+                if tick % (10 * TICKS_PER_SECOND) == 0 {
+                    let count = "SELECT count(*) FROM oncebox_outbox";
+                    pending.0.push(feed.world.rows(count).await[0].parse().unwrap());
+                }
+                write(&mut feed, &mut conn, per_tick).await;
             }
-            write(&mut feed, &mut conn, per_tick).await;
-            work.enqueue(&mut other, requests.by_ref().take(REGISTRATIONS_PER_TICK as usize)).await;
-        }
+        };
+        tokio::join!(write_paced, register(&mut work, &mut other, 60));
         let rate = Figure((per_tick * u64::from(ticks)) as f64 / started.elapsed().as_secs_f64());
         let latencies = tap.take();
         let [p50, p99] = [0.5, 0.99].map(|part| Figure(latencies.quantile(part)));
@@ -73,10 +76,19 @@ pub async fn run(minutes: usize) {
     println!("\nAll {} events arrived once and in order.", feed.count);
 }
 
+async fn register(work: &mut Registrations, conn: &mut Conn, seconds: u32) {
+    let ticks = seconds * TICKS_PER_SECOND;
+    let (mut requests, mut pace) = (work.request(REGISTRATIONS_PER_TICK * u64::from(ticks)).await, interval(TICK));
+    for _ in 0..ticks {
+        pace.tick().await;
+        work.enqueue(conn, requests.by_ref().take(REGISTRATIONS_PER_TICK as usize)).await;
+    }
+}
+
 /// Writes as fast as events come out.
-async fn peak_rate(feed: &mut Feed, conn: &mut Conn, tap: &Tap) -> f64 {
+async fn peak_rate(feed: &mut Feed, conn: &mut Conn, tap: &Tap, seconds: u64) -> f64 {
     let (first, started) = (feed.count, Instant::now());
-    while started.elapsed() < PEAK_TIME {
+    while started.elapsed() < Duration::from_secs(seconds) {
         if feed.count - tap.count() < PEAK_BACKLOG {
             write(feed, conn, 1000).await;
         } else {
