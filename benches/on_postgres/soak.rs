@@ -47,6 +47,9 @@ pub async fn run(minutes: usize) {
 
     for minute in 1..=minutes {
         let (started, ticks, mut pending) = (Instant::now(), 60 * TICKS_PER_SECOND, Samples::default());
+        let processes = [&feed.relays[0], work.consumer.as_ref().unwrap()];
+        // Resets the peak of memory, which would hide growth below an earlier one.
+        processes.iter().for_each(|process| std::fs::write(format!("/proc/{}/clear_refs", process.id()), "5").unwrap());
         let write_paced = async {
             let mut pace = interval(TICK);
             for tick in 0..ticks {

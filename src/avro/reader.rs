@@ -10,6 +10,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// Reads Avro events in a consumer loop of your own, from their writers' schemas into yours.
 ///
+/// It reads one type, and like Avro ignores namespaces. On a topic with several types, choose the
+/// reader by the `event-type` header.
+///
 /// ```no_run
 /// # fn read(registry: &oncebox::Registry, value: &[u8]) -> oncebox::Result<()> {
 /// let reader = oncebox::AvroReader::<i64>::new(r#""long""#, registry)?;
@@ -33,7 +36,8 @@ impl<T: DeserializeOwned> AvroReader<T> {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::Schema`] is a verdict on these bytes. Any other is about the registry, so try again.
+    /// [`ErrorKind::Schema`] is a verdict on these bytes. Any other is no fault of the record, so do not
+    /// acknowledge it.
     pub async fn read(&self, value: &[u8]) -> Result<T> {
         self.decode(self.writers.writer_of(&[], value).await?)
     }

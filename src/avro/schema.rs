@@ -56,7 +56,7 @@ impl Schema {
                 let cause = tame(&crate::error::describe(&error));
                 let hint = match error.details() {
                     Details::ParsePrimitive(_) => {
-                        "; a type from another file needs `AvroSchema::reference`, or `schema check --reference`"
+                        "; a type from another file must be a reference, as `AvroSchema::reference` and `schema check --reference` add"
                     }
                     _ => "",
                 };

@@ -1,4 +1,4 @@
-//! The topics and permissions that a consumer needs.
+//! The topics and permissions that a consumer or a producer needs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,9 +18,9 @@ use crate::store::subscriptions;
 pub struct Needs {
     /// The consumer, which is also its group. A producer has none.
     pub consumer: Option<String>,
-    /// Its source topics, retry topics and DLTs.
+    /// Its topics, with a consumer's retry topics and DLTs.
     pub topics: Vec<String>,
-    /// The permissions for it and for the relay that publishes its retry and DLT records.
+    /// The permissions for it and for the relay that publishes its records.
     pub acls: Vec<Acl>,
     #[serde(skip)]
     stages: Stages,

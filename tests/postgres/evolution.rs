@@ -204,11 +204,13 @@ async fn a_loop_of_ones_own_reads_events_and_tells_bad_bytes_from_an_outage() {
     let world = World::new().await;
     let (conn, proxy) = (&mut world.connect().await, world.registry_proxy().await);
     let written = holding("Count", json!("int")).to_string();
-    let outbox = Outbox::avro(&world.topic, written, &world.registry(), conn).await.unwrap();
+    let registry = world.registry();
+    let outbox = Outbox::avro(&world.topic, written, &registry, conn).await.unwrap();
     outbox.enqueue(conn, "a", &One { value: 7 }).await.unwrap();
     let value = world.database.bytes("SELECT payload FROM oncebox_outbox").await.remove(0);
     let reader = |registry| AvroReader::<One<f64>>::new(holding("Count", json!("double")).to_string(), &registry);
-    assert_eq!(reader(world.registry()).unwrap().read_blocking(&value).unwrap().value, 7.0);
+    // The registry's client was last used on this runtime, which the call blocks.
+    assert_eq!(reader(registry).unwrap().read_blocking(&value).unwrap().value, 7.0);
 
     let settings = world.settings().set("registry.url", &proxy.address).build().unwrap();
     let reader = reader(Registry::new(&settings).unwrap()).unwrap();

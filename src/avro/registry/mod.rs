@@ -39,7 +39,9 @@ impl Registry {
         if let Some(token) = &settings.token {
             builder.set_token_authorization(token.reveal());
         }
-        let client = builder.set_timeout(settings.timeout).build().map_err(|error| {
+        // An idle connection would belong to one runtime, which may be blocked or gone at the next call.
+        let http = reqwest::Client::builder().pool_max_idle_per_host(0);
+        let client = builder.set_timeout(settings.timeout).build_with(http).map_err(|error| {
             Error::settings(format!("cannot make a registry client: {}", error.cause.unwrap_or(error.error)))
         })?;
         Ok(Self { client, url, settings: settings.clone() })
