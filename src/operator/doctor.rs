@@ -162,6 +162,9 @@ fn check_topics(findings: &mut Findings, stored: &Stored, existing: &HashMap<Str
     }
     for topic in stored.unsent_topics.iter().filter(|topic| !existing.contains_key(*topic)) {
         let remedy = match check_topic_name("topic", topic) {
+            Ok(()) if stored.subscribed.iter().any(|known| known.topic == *topic) => {
+                format!("once it does, run `oncebox outbox retry --topic={topic}`")
+            }
             Ok(()) => {
                 format!("run `oncebox topics --topic={topic} --create`, then `oncebox outbox retry --topic={topic}`")
             }
