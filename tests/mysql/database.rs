@@ -60,11 +60,13 @@ impl Sandbox {
 
     pub async fn remove(name: &str) {
         let mut client = connect(&variable("MYSQL_URL")).await;
-        let sessions = format!("SELECT id FROM information_schema.processlist WHERE db = '{name}'");
-        for id in client.query::<u64, _>(sessions).await.unwrap_or_default() {
+        // information_schema.processlist fails while any session's statement holds bytes that are not utf8mb3.
+        let sessions = format!("SELECT processlist_id FROM performance_schema.threads WHERE processlist_db = '{name}'");
+        for id in client.query::<Option<u64>, _>(sessions).await.unwrap().into_iter().flatten() {
             client.query_drop(format!("KILL {id}")).await.ok();
         }
-        client.query_drop(format!("DROP DATABASE {name}")).await.ok();
+        // By default, a session that was missed would keep this waiting for a year.
+        client.query_drop(format!("SET lock_wait_timeout = 30; DROP DATABASE {name}")).await.ok();
     }
 
     /// Each row as text, with `|` between its columns.
