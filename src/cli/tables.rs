@@ -52,7 +52,8 @@ impl Listed for DeadLetterRow {
 }
 
 impl Listed for HeldKey {
-    const HEADER: &[&str] = &["ID", "SINCE", "CONSUMER", "TOPIC", "KEY", "QUEUED", "PHASE", "ATTEMPTS", "DUE", "ERROR"];
+    const HEADER: &[&str] =
+        &["ID", "SINCE", "CONSUMER", "TOPIC", "KEY", "QUEUED", "WAITS FOR", "ATTEMPTS", "DUE", "ERROR"];
 
     fn id(&self) -> i64 {
         self.id
@@ -60,7 +61,11 @@ impl Listed for HeldKey {
 
     fn cells(&self) -> Vec<String> {
         let (key, error) = (short(self.key.as_deref()), short(self.error.as_deref()));
-        let due = if self.phase == "DEAD" { "-".to_owned() } else { time(self.due_at) };
+        let (awaited, due) = match &*self.phase {
+            "RUN" => ("a retry", time(self.due_at)),
+            "FAIL" => ("its FAIL mark", time(self.due_at)),
+            _ => ("an operator", "-".to_owned()),
+        };
         cells![
             self.id,
             time(self.held_since),
@@ -68,7 +73,7 @@ impl Listed for HeldKey {
             self.topic,
             key,
             self.queued,
-            self.phase,
+            awaited,
             self.attempts,
             due,
             error

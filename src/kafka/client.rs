@@ -25,7 +25,23 @@ pub(super) fn config(settings: &Settings, defaults: &[(&str, &str)], role: &Prop
     for (name, value) in common.into_iter().chain(defaults.iter().copied()).chain(users) {
         config.set(canonical_name(name), value);
     }
+    check_tls_files(&config)?;
     Ok(config)
+}
+
+/// OpenSSL's error does not say why a file cannot be read. The value is not shown: it may be a key, set by mistake.
+fn check_tls_files(config: &ClientConfig) -> Result<()> {
+    if !config.get("security.protocol").is_some_and(|protocol| protocol.to_ascii_lowercase().ends_with("ssl")) {
+        return Ok(());
+    }
+    for name in ["ca", "certificate", "key", "keystore", "crl"].map(|file| format!("ssl.{file}.location")) {
+        if let Some(path) = config.get(&name).filter(|path| !["", "probe"].contains(path))
+            && let Err(error) = std::fs::File::open(path)
+        {
+            return Err(Error::settings(format!("cannot read the file of the Kafka property `{name}`: {error}")));
+        }
+    }
+    Ok(())
 }
 
 /// rdkafka applies properties in no order, so a default and its override must have one name.
@@ -124,7 +140,7 @@ pub(super) async fn on_own_thread<T: Send + 'static>(calls: impl FnOnce() -> T +
     answered.await.map_err(std::io::Error::other)
 }
 
-/// Closes a client on a thread of its own. With the broker away that can block for 45 s, and a
+/// Closes a client on a thread of its own. That can block for as long as the broker is away, and a
 /// runtime would wait for a blocking task when it shuts down.
 pub(super) struct Detached<T: Send + 'static>(Vec<T>);
 

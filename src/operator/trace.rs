@@ -70,7 +70,7 @@ impl Operator {
         tracer.stories.sort_by_key(|story| std::cmp::Reverse(began(story)));
         tracer.stories.truncate(MAX_STORIES);
         tracer.inbox().await?;
-        tracer.stories.iter_mut().for_each(|story| story.steps.sort_by_key(|step| (step.at.is_none(), step.at)));
+        tracer.stories.iter_mut().for_each(Story::put_in_order);
         Ok(tracer.stories)
     }
 }
@@ -78,6 +78,19 @@ impl Operator {
 impl Story {
     fn add(&mut self, at: Option<DateTime<Utc>>, kind: &'static str, consumer: Option<&str>, text: String) {
         self.steps.push(Step { at, kind, consumer: consumer.map(str::to_owned), text });
+    }
+
+    fn put_in_order(&mut self) {
+        self.steps.sort_by_key(|step| (step.at.is_none(), step.at));
+        // A relay notes the time when it archives a row, and by then a consumer may have had the record.
+        if let [enqueued, later @ ..] = &mut self.steps[..]
+            && enqueued.kind == "enqueued"
+            && let Some(published) = later.iter().position(|step| step.consumer.is_none())
+            && later[published].kind == "published"
+        {
+            later[published].at = later[0].at;
+            later[..=published].rotate_right(1);
+        }
     }
 }
 

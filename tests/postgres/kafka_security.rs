@@ -57,7 +57,7 @@ async fn messages_flow_with_a_client_certificate_with_each_password_mechanism_an
 }
 
 #[tokio::test]
-async fn a_wrong_password_authority_or_token_is_named_and_not_repeated() {
+async fn a_wrong_password_authority_file_or_token_is_named_and_not_repeated() {
     let world = World::new().await;
     let other_authority = variable("TEST_CERTIFICATES") + "/other-ca.pem";
     let bearer = secured(&world, "TEST_KAFKA_SASL", "SASL_SSL", &[("sasl-mechanism", "OAUTHBEARER")]);
@@ -66,6 +66,10 @@ async fn a_wrong_password_authority_or_token_is_named_and_not_repeated() {
         (
             with_password(&world, "PLAIN", "s3cret").set("kafka.properties.ssl-ca-location", other_authority),
             "certificate verify failed",
+        ),
+        (
+            with_password(&world, "PLAIN", "s3cret").set("kafka.properties.ssl-key-location", "s3cret"),
+            "`ssl.key.location`: No such file",
         ),
         (bearer.kafka_token(|| Err("the vault is sealed".into())), "the vault is sealed"),
     ];

@@ -110,6 +110,7 @@ async fn a_held_key_is_retried_now_or_loses_its_head_alone() {
     world.until_count("oncebox_queue", 5).await;
     assert_eq!(by_key(world.column("held list", "message_id").await), ["a/1", "b/1"]);
     assert_eq!(world.column("held list --key b", "queued").await, ["3"]);
+    assert_mentions(world.says("held list").await, &["WAITS FOR", "a retry"]);
     assert_mentions(world.says("trace a/1").await, &["for attempt 2", "a/1 failed"]);
 
     world.says("held retry --key a --yes").await;

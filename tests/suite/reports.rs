@@ -36,6 +36,19 @@ async fn status_counts_each_state_and_marks_an_estimate() {
 }
 
 #[tokio::test]
+async fn a_trace_has_published_before_handled_even_if_the_relay_archived_it_later() {
+    let world = World::new().await;
+    let _consumer = world.consume(world.settings()).await;
+    world.enqueue(["a/1"]).await;
+    world.until_effects(1).await;
+    world.until_outbox_is_empty().await;
+    world.rows("UPDATE oncebox_outbox_archive SET sent_at = sent_at + INTERVAL '1' HOUR").await;
+    let steps = world.json("trace a/1").await[0]["steps"].take();
+    assert_eq!([0, 1, 2].map(|place| &steps[place]["kind"]), ["enqueued", "published", "handled"]);
+    assert_eq!(steps[1]["at"], steps[2]["at"]);
+}
+
+#[tokio::test]
 async fn lists_come_in_pages_and_as_one_json_array() {
     let world = World::new().await;
     assert_eq!(world.json("dead-letters list").await, json!([]));
