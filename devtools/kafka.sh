@@ -61,7 +61,7 @@ kafka_extras() {
   if ! offers_tls; then return; fi
   TEST_KAFKA_TLS=localhost:$(port kafka-tls)
   TEST_KAFKA_SASL=localhost:$(port kafka-sasl)
-  export TEST_KAFKA_TLS TEST_KAFKA_SASL
+  export TEST_KAFKA_TLS TEST_KAFKA_SASL TEST_KAFKA_JAVA=$JDK/bin/java TEST_KAFKA_CLASSPATH="$DEV/kafka/lib/*"
 }
 
 kafka_stop() { stop_process kafka TERM; }

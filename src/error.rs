@@ -14,6 +14,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     source: Option<BoxError>,
+    needs_operator: bool,
 }
 
 /// The class of an [`Error`].
@@ -44,7 +45,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None }
+        Self { kind, message: message.into(), source: None, needs_operator: kind != ErrorKind::Unavailable }
     }
 
     pub(crate) fn settings(message: impl Into<String>) -> Self {
@@ -58,6 +59,16 @@ impl Error {
     pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
         self.source = Some(source.into());
         self
+    }
+
+    /// For an error whose kind does not tell, such as a deadlock or a missing ACL.
+    pub(crate) fn needing_operator(self, needs_operator: bool) -> Self {
+        Self { needs_operator, ..self }
+    }
+
+    /// Whether waiting alone cannot mend it.
+    pub(crate) fn needs_operator(&self) -> bool {
+        self.needs_operator
     }
 
     /// The class of this error.

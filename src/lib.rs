@@ -41,6 +41,8 @@ mod retry;
 mod signal;
 #[cfg(feature = "kafka")]
 mod tasks;
+#[cfg(feature = "kafka")]
+mod waits;
 
 pub use avro::{AvroReader, AvroSchema, Registry};
 pub use error::{BoxError, Error, ErrorKind, Result};

@@ -1,13 +1,10 @@
 //! Waiting for a server that is away. The only file that names the `backoff` crate.
 
-use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use backoff::backoff::Backoff as _;
 use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
-
-use crate::Result;
 
 const FIRST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -39,34 +36,18 @@ impl Backoff {
     }
 }
 
-/// Reports an outage once a minute, however many tasks run into it.
+/// Lets one line a minute into the log, however many tasks run into the same trouble.
 #[derive(Default)]
-pub(crate) struct OutageLog(Mutex<Option<Instant>>);
+pub(crate) struct OncePerMinute(Mutex<Option<Instant>>);
 
-impl OutageLog {
-    pub(crate) fn report(&self, cause: &dyn Display) {
+impl OncePerMinute {
+    pub(crate) fn is_due(&self) -> bool {
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.is_none_or(|at| at.elapsed() >= REPEAT_WARNING_AFTER) {
+        let is_due = last.is_none_or(|at| at.elapsed() >= REPEAT_WARNING_AFTER);
+        if is_due {
             *last = Some(Instant::now());
-            tracing::warn!("work waits: {cause}");
-        } else {
-            tracing::debug!("work waits: {cause}");
         }
-    }
-}
-
-/// Repeats a start-up check until its server gives an answer, good or bad.
-pub(crate) async fn until_answered<T, F>(mut check: impl FnMut() -> F) -> Result<T>
-where
-    F: Future<Output = Result<T>>,
-{
-    let (log, mut backoff) = (OutageLog::default(), Backoff::default());
-    loop {
-        match check().await {
-            Err(error) if error.is_temporary() => log.report(&error),
-            answer => return answer,
-        }
-        tokio::time::sleep(backoff.next_wait()).await;
+        is_due
     }
 }
 

@@ -11,7 +11,6 @@ use super::ownership::Ownership;
 use super::route::Work;
 use super::worker::{Then, Worker};
 use crate::handler::message::Envelope;
-use crate::outage::Backoff;
 use crate::retry::policy::{self, Setback};
 use crate::retry::topics::Stage;
 use crate::retry::{self, headers};
@@ -32,14 +31,17 @@ enum Appended {
 impl<C: Send + 'static> Worker<C> {
     /// `None` means that the partition is no longer ours.
     pub(super) async fn admit(&self, arrival: &Arrival, ownership: &Ownership) -> Option<Then> {
-        let (mut suspicion, mut backoff) = (Suspicion::default(), Backoff::default());
+        let (mut suspicion, mut wait) = (Suspicion::default(), self.waits.begin_on(&arrival.record.topic));
         while !ownership.wanted.is_cancelled() {
             match self.admit_once(arrival, ownership, &mut suspicion).await {
                 Ok(then) => return Some(then),
                 Err(Mishap::Setback(setback)) => {
-                    return self.persist(&ownership.wanted, || self.queue_failed(arrival, &setback)).await;
+                    wait.end();
+                    return self
+                        .persist(&arrival.record.topic, &ownership.wanted, || self.queue_failed(arrival, &setback))
+                        .await;
                 }
-                Err(Mishap::Outage(outage)) => drop(self.wait_out(&outage, &mut backoff, &ownership.wanted).await),
+                Err(Mishap::Outage(outage)) => drop(self.wait_out(&outage, &mut wait, &ownership.wanted).await),
             }
         }
         None
@@ -116,7 +118,8 @@ impl<C: Send + 'static> Worker<C> {
                 })
             })
         };
-        !ownership.wanted.is_cancelled() && self.persist(&ownership.wanted, append_all).await.is_some()
+        !ownership.wanted.is_cancelled()
+            && self.persist(&ownership.partition.topic, &ownership.wanted, append_all).await.is_some()
     }
 
     /// Queues a message that has not run here. Returns `false` for a duplicate.

@@ -19,13 +19,13 @@ use crate::avro::WriterSchemas;
 use crate::kafka::{Admin, Statistics, Subscription};
 use crate::monitor::meters::TopicMeters;
 use crate::monitor::{Consuming, Monitor, Roles};
-use crate::outage::{OutageLog, until_answered};
 use crate::relay::Pump;
 use crate::store::link::{Link, check_migrated};
 use crate::store::owners;
 use crate::store::pool::SharedConnector;
 use crate::store::subscriptions::{self, Subscribed};
 use crate::tasks::Tasks;
+use crate::waits::Waits;
 use crate::{Registry, Result, Settings};
 
 pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl Future) -> Result<()> {
@@ -35,6 +35,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let schemas = reads_avro.then(|| Registry::new(&settings)).transpose()?.map(WriterSchemas::new);
     let (connector, admin): (SharedConnector, _) = (pool.clone(), Admin::new(&settings)?);
     let (own, statistics, mut tasks) = (&settings.0.consumer, Statistics::default(), Tasks::default());
+    let waits = Waits::default().of_consumer(&name);
     let relay = own.embedded_relay.then(Statistics::default);
     let consuming = Consuming {
         name: name.to_string(),
@@ -44,10 +45,10 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let roles = Roles { relay: relay.clone(), consumer: Some(consuming) };
     let monitor = Monitor::new(&connector, &settings, roles, wishes, &mut tasks)?;
     let checks = async {
-        until_answered(|| check_migrated(&connector)).await?;
-        until_answered(|| register(&connector, &name, &stages, &settings)).await?;
-        until_answered(|| topology::check(&admin, &stages)).await?;
-        until_answered(|| topology::resume_from_spring(&settings, &stages, &name)).await
+        waits.until_answered(|| check_migrated(&connector)).await?;
+        waits.until_answered(|| register(&connector, &name, &stages, &settings)).await?;
+        waits.until_answered(|| topology::check(&admin, &stages)).await?;
+        waits.until_answered(|| topology::resume_from_spring(&settings, &stages, &name)).await
     };
     let mut shutdown = pin!(shutdown);
     tokio::select! {
@@ -56,7 +57,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     }
     drop(admin);
 
-    let pump = relay.map(|statistics| Pump::new(&connector, &settings, statistics)).transpose()?;
+    let pump = relay.map(|statistics| Pump::new(&connector, &settings, statistics, waits.of_relay())).transpose()?;
     let topics: Vec<_> = stages.keys().map(|topic| &**topic).collect();
     let subscription = Subscription::new(&settings, &name, &topics, &statistics)?;
     let worker = Arc::new(Worker {
@@ -71,7 +72,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         gate: Gate::default(),
         stop: CancellationToken::new(),
         abort: CancellationToken::new(),
-        outages: OutageLog::default(),
+        waits,
     });
 
     let last = tasks.stop.clone();

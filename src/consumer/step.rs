@@ -10,7 +10,6 @@ use super::dispatch::Dispatch;
 use super::route::{Effect, Marking, Work};
 use super::worker::{Then, Worker};
 use crate::handler::message::Envelope;
-use crate::outage::Backoff;
 use crate::retry;
 use crate::retry::policy::{self, Next, Setback};
 use crate::settings::HoldKeys;
@@ -40,11 +39,11 @@ struct Taken<'a> {
 
 impl<C: Send + 'static> Worker<C> {
     pub(super) async fn step(&self, key: &KeyId) -> Then {
-        let (mut suspicion, mut backoff) = (Suspicion::default(), Backoff::default());
+        let (mut suspicion, mut wait) = (Suspicion::default(), self.waits.begin());
         while !self.stop.is_cancelled() {
             match self.step_once(key, &mut suspicion).await {
                 Ok(then) => return then,
-                Err(outage) => drop(self.wait_out(&outage, &mut backoff, &self.stop).await),
+                Err(outage) => drop(self.wait_out(&outage, &mut wait, &self.stop).await),
             }
         }
         Then::Rest
@@ -73,7 +72,7 @@ impl<C: Send + 'static> Worker<C> {
             Err(outage) => {
                 drop((loan, pass));
                 // The take may have committed with its answer lost.
-                self.release(take).await;
+                self.release(&record.topic, take).await;
                 return Err(outage);
             }
         };
@@ -82,19 +81,20 @@ impl<C: Send + 'static> Worker<C> {
         drop(pass);
         match ran {
             Ok(()) => Ok(Then::Step),
-            Err(Mishap::Setback(setback)) => {
-                Ok(self.persist(&self.abort, || self.reschedule(&taken, &setback)).await.unwrap_or(Then::Rest))
-            }
+            Err(Mishap::Setback(setback)) => Ok(self
+                .persist(&record.topic, &self.abort, || self.reschedule(&taken, &setback))
+                .await
+                .unwrap_or(Then::Rest)),
             Err(Mishap::Outage(outage)) => {
-                self.release(take).await;
+                self.release(&record.topic, take).await;
                 Err(outage)
             }
         }
     }
 
-    async fn release(&self, take: Take<'_>) {
+    async fn release(&self, topic: &str, take: Take<'_>) {
         let release = || self.transact(Durability::Repeatable, |db| Box::pin(queue::release(db, take)));
-        self.persist(&self.abort, release).await;
+        self.persist(topic, &self.abort, release).await;
     }
 
     async fn run_taken(

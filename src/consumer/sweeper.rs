@@ -12,9 +12,11 @@ const PAGE: u32 = 1000;
 impl<C: Send + 'static> Worker<C> {
     /// Every instance sweeps every key of its consumer. Takes keep them apart.
     pub(super) async fn sweep(&self, mut link: Link, overdue: mpsc::Sender<KeyId>) {
+        let mut wait = self.waits.begin();
         loop {
-            if let Err(error) = self.sweep_once(&mut link, &overdue).await {
-                self.outages.report(&error);
+            match self.sweep_once(&mut link, &overdue).await {
+                Ok(()) => wait.end(),
+                Err(error) => wait.report(&error),
             }
             tokio::time::sleep(self.settings.sweep_interval).await;
         }

@@ -13,7 +13,6 @@ use super::route::{Work, no_effect};
 use crate::avro::WriterSchemas;
 use crate::handler::message::Envelope;
 use crate::monitor::meters::TopicMeters;
-use crate::outage::{Backoff, OutageLog};
 use crate::retry::policy::{Next, Setback};
 use crate::settings::{ConsumerSettings, UnknownEvents};
 use crate::store::inbox::Identity;
@@ -21,6 +20,7 @@ use crate::store::link::{self, transact};
 use crate::store::owners::Owner;
 use crate::store::pool::{Lender, Loan};
 use crate::store::transaction::Durability;
+use crate::waits::{Wait, Waits};
 use crate::{Cause, Error, ErrorKind, Record, Result};
 
 pub(super) struct Worker<C> {
@@ -38,7 +38,7 @@ pub(super) struct Worker<C> {
     pub stop: CancellationToken,
     /// Cancel the handlers that still run.
     pub abort: CancellationToken,
-    pub outages: OutageLog,
+    pub waits: Waits,
 }
 
 /// What to do about a key once a job on it has ended.
@@ -99,23 +99,25 @@ impl<C: Send + 'static> Worker<C> {
     }
 
     /// Waits before work is repeated. Returns `false` if it is no longer `wanted`.
-    pub(super) async fn wait_out(&self, outage: &Error, backoff: &mut Backoff, wanted: &CancellationToken) -> bool {
-        if !wanted.is_cancelled() {
-            self.outages.report(outage);
-        }
-        wanted.run_until_cancelled(tokio::time::sleep(backoff.next_wait())).await.is_some()
+    pub(super) async fn wait_out(&self, outage: &Error, wait: &mut Wait, wanted: &CancellationToken) -> bool {
+        !wanted.is_cancelled() && wanted.run_until_cancelled(wait.pause_after(outage)).await.is_some()
     }
 
     /// Repeats `work` through outages. `None` means that it is no longer `wanted`.
-    pub(super) async fn persist<T, F>(&self, wanted: &CancellationToken, mut work: impl FnMut() -> F) -> Option<T>
+    pub(super) async fn persist<T, F>(
+        &self,
+        topic: &str,
+        wanted: &CancellationToken,
+        mut work: impl FnMut() -> F,
+    ) -> Option<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let mut backoff = Backoff::default();
+        let mut wait = self.waits.begin_on(topic);
         loop {
             match work().await {
                 Ok(value) => return Some(value),
-                Err(outage) if self.wait_out(&outage, &mut backoff, wanted).await => {}
+                Err(outage) if self.wait_out(&outage, &mut wait, wanted).await => {}
                 Err(_) => return None,
             }
         }

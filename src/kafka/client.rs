@@ -11,7 +11,7 @@ use rdkafka::error::KafkaError;
 use tokio::sync::oneshot;
 
 use super::Statistics;
-use crate::outage::OutageLog;
+use crate::outage::OncePerMinute;
 use crate::settings::{Properties, TokenHook};
 use crate::text::tame;
 use crate::{Error, Result, Settings};
@@ -73,7 +73,7 @@ pub(super) fn unreachable(brokers: &str, cause: &dyn std::fmt::Display) -> Strin
 #[derive(Clone)]
 pub(super) struct Context {
     brokers: Arc<str>,
-    outage: Arc<OutageLog>,
+    errors_logged: Arc<OncePerMinute>,
     statistics: Statistics,
     token: Option<TokenHook>,
 }
@@ -82,7 +82,7 @@ impl Context {
     pub(super) fn new(settings: &Settings, statistics: &Statistics) -> Result<Self> {
         Ok(Self {
             brokers: settings.kafka_brokers()?.into(),
-            outage: Arc::default(),
+            errors_logged: Arc::default(),
             statistics: statistics.clone(),
             token: settings.0.kafka.token.clone(),
         })
@@ -91,11 +91,20 @@ impl Context {
     pub(super) fn error(&self, error: &KafkaError, reason: &str) {
         use rdkafka::error::RDKafkaErrorCode::*;
         let reason = tame(reason);
-        match error.rdkafka_error_code() {
+        let cause = match error.rdkafka_error_code() {
             Some(BrokerTransportFailure | AllBrokersDown | Resolve | Authentication | SSL) => {
-                self.outage.report(&unreachable(&self.brokers, &reason));
+                unreachable(&self.brokers, &reason)
             }
-            _ => self.outage.report(&format_args!("Kafka reports {error}: {reason}")),
+            _ => format!("Kafka reports {error}: {reason}"),
+        };
+        if self.errors_logged.is_due() {
+            tracing::error!(target: "librdkafka", "{cause}");
+        } else {
+            tracing::debug!(target: "librdkafka", "{cause}");
+        }
+        // That all brokers are down follows from an earlier error, which says why.
+        if error.rdkafka_error_code() != Some(AllBrokersDown) {
+            self.statistics.note_error(cause);
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use serde::Deserialize;
 
@@ -9,7 +10,10 @@ pub(super) const INTERVAL: (&str, &str) = ("statistics.interval.ms", "1000");
 
 /// One client's latest report. Clones share it.
 #[derive(Clone, Default)]
-pub(crate) struct Statistics(Arc<Mutex<Report>>);
+pub(crate) struct Statistics {
+    report: Arc<Mutex<Report>>,
+    last_error: Arc<Mutex<Option<(Instant, String)>>>,
+}
 
 pub(crate) struct TopicStatistics {
     pub name: String,
@@ -50,14 +54,24 @@ struct Partition {
 impl Statistics {
     pub(super) fn update(&self, json: &[u8]) {
         match serde_json::from_slice(json) {
-            Ok(report) => *self.0.lock().unwrap_or_else(PoisonError::into_inner) = report,
+            Ok(report) => *self.report.lock().unwrap_or_else(PoisonError::into_inner) = report,
             Err(error) => tracing::debug!("cannot read librdkafka's statistics: {error}"),
         }
     }
 
+    pub(super) fn note_error(&self, cause: String) {
+        *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), cause));
+    }
+
+    /// The client's last error, if it came after `time`.
+    pub(crate) fn error_since(&self, time: Instant) -> Option<String> {
+        let last = self.last_error.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        last.filter(|(at, _)| *at >= time).map(|(_, cause)| cause)
+    }
+
     #[cfg(feature = "http")]
     pub(crate) fn is_connected(&self) -> bool {
-        let report = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let report = self.report.lock().unwrap_or_else(PoisonError::into_inner);
         report.brokers.values().any(|broker| broker.state == "UP")
     }
 
@@ -72,7 +86,7 @@ impl Statistics {
             let lags = known().filter(|at| at.desired).map(|at| (at.partition, lag(at))).collect();
             TopicStatistics { name: name.clone(), partitions: known().count() as u32, lags }
         };
-        let report = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let report = self.report.lock().unwrap_or_else(PoisonError::into_inner);
         report.topics.iter().map(describe).filter(|topic| topic.partitions > 0).collect()
     }
 }

@@ -16,10 +16,10 @@ pub(crate) use pump::Pump;
 
 use crate::kafka::Statistics;
 use crate::monitor::{Monitor, Roles, Wishes};
-use crate::outage::until_answered;
 use crate::store::link::check_migrated;
 use crate::store::pool::SharedConnector;
 use crate::tasks::Tasks;
+use crate::waits::Waits;
 use crate::{AlertSink, Pool, Result, Settings};
 
 /// Publishes the outbox to Kafka, in order for each key.
@@ -66,13 +66,13 @@ impl Relay {
     /// It waits out outages, at start-up too. It fails on wrong settings or missing migrations.
     pub async fn run(self, shutdown: impl Future) -> Result<()> {
         let Self { connector, settings, wishes } = self;
-        let (mut tasks, statistics) = (Tasks::default(), Statistics::default());
+        let (mut tasks, statistics, waits) = (Tasks::default(), Statistics::default(), Waits::default());
         let roles = Roles { relay: Some(statistics.clone()), consumer: None };
         let monitor = Monitor::new(&connector, &settings, roles, wishes, &mut tasks)?;
-        let pump = Pump::new(&connector, &settings, statistics)?;
+        let pump = Pump::new(&connector, &settings, statistics, waits.clone())?;
         let mut shutdown = std::pin::pin!(shutdown);
         tokio::select! {
-            migrated = until_answered(|| check_migrated(&connector)) => migrated?,
+            migrated = waits.until_answered(|| check_migrated(&connector)) => migrated?,
             _ = &mut shutdown => return Ok(()),
         }
 

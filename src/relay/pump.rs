@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::charges::Charges;
@@ -14,12 +14,12 @@ use super::pace;
 use super::sender::Sender;
 use super::window::{Refusal, Round};
 use crate::kafka::Statistics;
-use crate::outage::{Backoff, OutageLog};
 use crate::outbox::wake;
 use crate::settings::OutboxSettings;
 use crate::store::link::Link;
 use crate::store::pool::SharedConnector;
 use crate::store::{lanes, pending};
+use crate::waits::Waits;
 use crate::{Result, Settings};
 
 /// How long refusals may gather while the window is too full for a read.
@@ -33,6 +33,7 @@ pub(crate) struct Pump {
     settings: OutboxSettings,
     connector: SharedConnector,
     link: Link,
+    waits: Waits,
     leases: Leases,
     sender: Sender,
     charges: Charges,
@@ -46,14 +47,20 @@ pub(crate) struct Pump {
 }
 
 impl Pump {
-    pub(crate) fn new(connector: &SharedConnector, settings: &Settings, statistics: Statistics) -> Result<Self> {
+    pub(crate) fn new(
+        connector: &SharedConnector,
+        settings: &Settings,
+        statistics: Statistics,
+        waits: Waits,
+    ) -> Result<Self> {
         let now = Instant::now();
         Ok(Self {
             settings: settings.0.outbox.clone(),
             connector: connector.clone(),
             link: Link::new(connector),
             leases: Leases::new(settings.0.outbox.lease),
-            sender: Sender::new(settings, statistics)?,
+            sender: Sender::new(settings, statistics, &waits)?,
+            waits,
             charges: Charges::default(),
             floor: Floor::default(),
             enqueued: wake::subscribe(),
@@ -69,7 +76,7 @@ impl Pump {
     pub(crate) async fn run(mut self, stop: CancellationToken, grace: Duration) {
         tracing::info!(relay = self.leases.id, "relay started");
         let (unsettled, landed) = (self.sender.unsettled.clone(), CancellationToken::new());
-        let settling = unsettled.settle(Link::new(&self.connector), &landed);
+        let settling = unsettled.settle(Link::new(&self.connector), self.waits.begin(), &landed);
         let pumping = async {
             self.pump(&stop).await;
             // Rows without an answer stay pending, for the next relay.
@@ -88,15 +95,14 @@ impl Pump {
     }
 
     async fn pump(&mut self, stop: &CancellationToken) {
-        let (log, mut backoff) = (OutageLog::default(), Backoff::default());
+        let mut wait = self.waits.begin();
         while stop.run_until_cancelled(self.until_round_is_due()).await.is_some() {
             match self.round().await {
-                Ok(()) => backoff.reset(),
+                Ok(()) => wait.end(),
                 Err(error) => {
-                    log.report(&error);
                     // A database that crashed may have forgotten its last commits.
                     self.floor = Floor::default();
-                    stop.run_until_cancelled(self.sender.beside(sleep(backoff.next_wait()))).await;
+                    stop.run_until_cancelled(self.sender.beside(wait.pause_after(&error))).await;
                 }
             }
         }

@@ -12,10 +12,10 @@ use crate::header::{self, Header};
 use crate::kafka::{Delivery, Outgoing, Producer, SendError, Statistics};
 use crate::monitor::meters::RelayMeters;
 use crate::names::check_topic_name;
-use crate::outage::{Backoff, OutageLog};
 use crate::store::pending::{PendingRow, Receipt};
 use crate::text::tame;
-use crate::{Result, Settings, spans};
+use crate::waits::{Wait, Waits};
+use crate::{Error, ErrorKind, Result, Settings, spans};
 
 pub(super) struct Sender {
     pub window: Window,
@@ -31,12 +31,11 @@ pub(super) struct Sender {
     /// When Kafka last gave a verdict, or the window was last empty.
     last_progress: Instant,
     resume_at: Option<Instant>,
-    backoff: Backoff,
-    log: OutageLog,
+    wait: Wait,
 }
 
 impl Sender {
-    pub(super) fn new(settings: &Settings, statistics: Statistics) -> Result<Self> {
+    pub(super) fn new(settings: &Settings, statistics: Statistics, waits: &Waits) -> Result<Self> {
         Ok(Self {
             window: Window::default(),
             unsettled: Unsettled::new(&settings.0.outbox),
@@ -49,8 +48,7 @@ impl Sender {
             deliveries: Vec::new(),
             last_progress: Instant::now(),
             resume_at: None,
-            backoff: Backoff::default(),
-            log: OutageLog::default(),
+            wait: waits.begin(),
         })
     }
 
@@ -115,8 +113,11 @@ impl Sender {
                 Err(SendError::Unavailable(error)) => {
                     self.window.defer(id, is_full);
                     self.resume_at.get_or_insert_with(|| {
-                        self.log.report(&format_args!("Kafka has not taken some events: {error}"));
-                        now + self.backoff.next_wait()
+                        self.wait.report(&Error::new(
+                            ErrorKind::Unavailable,
+                            format!("Kafka has not taken some events: {error}"),
+                        ));
+                        now + self.wait.next_pause()
                     });
                     continue;
                 }
@@ -127,7 +128,7 @@ impl Sender {
         self.published += receipts.len() as i64;
         self.unsettled.add(&receipts);
         if self.last_progress == now && !self.window.has_deferred() {
-            self.backoff.reset();
+            self.wait.end();
         }
     }
 
@@ -141,7 +142,7 @@ impl Sender {
                     self.window.defer_all_in_flight();
                 }
                 // The old one fails the rows again, which leads back here.
-                Err(error) => self.log.report(&error),
+                Err(error) => self.wait.report(&error),
             }
         }
         self.window.resume();

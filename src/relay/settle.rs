@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::Result;
-use crate::outage::{Backoff, OutageLog};
 use crate::settings::OutboxSettings;
 use crate::store::link::Link;
 use crate::store::pending::{self, Receipt};
+use crate::waits::Wait;
 
 /// How long receipts gather, unless a whole batch is there.
 const GATHER_TIME: Duration = Duration::from_millis(50);
@@ -66,8 +66,8 @@ impl Unsettled {
     }
 
     /// Writes receipts as they come, and once more after `last`.
-    pub(super) async fn settle(&self, mut link: Link, last: &CancellationToken) -> Result<()> {
-        let (log, mut backoff, mut has_failed) = (OutageLog::default(), Backoff::default(), false);
+    pub(super) async fn settle(&self, mut link: Link, mut wait: Wait, last: &CancellationToken) -> Result<()> {
+        let mut has_failed = false;
         let gather = async || {
             self.until(|pile| !pile.receipts.is_empty()).await;
             timeout(GATHER_TIME, self.until(|pile| self.batches(pile) > 0)).await.ok();
@@ -76,11 +76,8 @@ impl Unsettled {
             let written = self.write(&mut link, has_failed).await;
             has_failed = written.is_err();
             match written {
-                Ok(()) => backoff.reset(),
-                Err(error) => {
-                    log.report(&error);
-                    last.run_until_cancelled(sleep(backoff.next_wait())).await;
-                }
+                Ok(()) => wait.end(),
+                Err(error) => drop(last.run_until_cancelled(wait.pause_after(&error)).await),
             }
         }
         self.write(&mut link, true).await

@@ -56,6 +56,7 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("inbox.cleanup-retention-days", inbox.cleanup_retention_days.into(), 1..=36_500),
         ("alerts.backlog-age-ms", alerts.backlog_age.as_millis(), 1..=365 * DAY_MS),
         ("alerts.held-key-age-ms", alerts.held_key_age.as_millis(), 1..=365 * DAY_MS),
+        ("alerts.stall-age-ms", alerts.stall_age.as_millis(), 300..=DAY_MS),
         ("alerts.check-interval-ms", alerts.check_interval.as_millis(), 10..=HOUR_MS),
         ("alerts.max-delay-ms", alerts.max_delay.as_millis(), 0..=HOUR_MS),
     ];

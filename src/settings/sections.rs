@@ -232,6 +232,8 @@ pub(crate) struct AlertSettings {
     pub backlog_age: Duration,
     #[serde(rename = "held-key-age-ms", deserialize_with = "millis")]
     pub held_key_age: Duration,
+    #[serde(rename = "stall-age-ms", deserialize_with = "millis")]
+    pub stall_age: Duration,
     #[serde(rename = "check-interval-ms", deserialize_with = "millis")]
     pub check_interval: Duration,
     #[serde(rename = "max-delay-ms", deserialize_with = "millis")]
@@ -250,6 +252,7 @@ impl Default for AlertSettings {
             include_payload: false,
             backlog_age: Duration::from_secs(300),
             held_key_age: Duration::from_secs(900),
+            stall_age: Duration::from_secs(30),
             check_interval: Duration::from_secs(10),
             max_delay: Duration::from_secs(60),
         }

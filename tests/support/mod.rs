@@ -5,6 +5,7 @@ pub mod hook;
 #[allow(dead_code, reason = "the interop tests and the benchmark use it")]
 pub mod java;
 pub mod kafka;
+pub mod kafka_tools;
 pub mod operator;
 pub mod process;
 pub mod proxy;

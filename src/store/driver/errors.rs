@@ -22,9 +22,39 @@ impl From<DieselError> for Error {
                 "the database lacks oncebox's tables ({cause}): run `oncebox migrate`, or on PostgreSQL add their schema to the search_path"
             ),
             ErrorKind::Unavailable => format!("the database is unavailable: {cause}"),
-            _ => cause,
+            _ => remedy(&error).map_or(cause.clone(), |remedy| format!("{cause}: {remedy}")),
         };
-        Self::new(kind, message).caused_by(error)
+        let passes = kind == ErrorKind::Unavailable || is_contention(&error);
+        Self::new(kind, message).needing_operator(!passes).caused_by(error)
+    }
+}
+
+/// The SQLSTATE and the text of an error that a server sent.
+fn state_and_text(error: &DieselError) -> Option<(String, &str)> {
+    let DieselError::DatabaseError(_, details) = error else { return None };
+    Some((details.sqlstate()?.as_str().to_owned(), details.message()))
+}
+
+/// A deadlock or a timeout, which the next try may well escape.
+fn is_contention(error: &DieselError) -> bool {
+    state_and_text(error).is_some_and(|(state, text)| {
+        state.starts_with("40")
+            || ["55P03", "57014", "25P03", "70100"].contains(&&*state)
+            || ["Lock wait timeout", "execution time exceeded"].iter().any(|part| text.contains(part))
+    })
+}
+
+/// For the refusals that stop all work, and whose own text does not say what to do.
+fn remedy(error: &DieselError) -> Option<&'static str> {
+    let (state, text) = state_and_text(error)?;
+    if state == "25006" || text.contains("read-only option") || text.contains("read-only mode") {
+        Some("the database is read-only, so make it writable, or point DATABASE_URL at the primary")
+    } else if text.contains("BINLOG_FORMAT = STATEMENT") {
+        Some("set binlog_format to ROW or MIXED")
+    } else if state == "42501" || state == "42000" && text.contains("command denied") {
+        Some("grant this role SELECT, INSERT, UPDATE and DELETE on oncebox's tables")
+    } else {
+        None
     }
 }
 
