@@ -34,10 +34,7 @@ chaos_erase() {
 # chaos_server <kill|start> <server>: what tests/chaos calls.
 chaos_server() {
   case $1:$2 in
-    kill:*)
-      kill_process "$2"
-      cat "$LOGS/$2.log" >>"$LOGS/$2.earlier.log"
-      ;;
+    kill:*) crash_server "$2" ;;
     start:kafka*)
       need_java
       kafka_start_node "$2"

@@ -3,6 +3,7 @@
 
 MYSQL_PREFIX=$TOOLS/mysql${MYSQL_VERSION:+-$MYSQL_VERSION}
 MYSQL_HOME=$STATE/mysql
+MYSQLD=("$MYSQL_PREFIX/bin/mysqld" --no-defaults --user="$(id -un)")
 
 mysql_fetch() {
   conda_install "$MYSQL_PREFIX" MySQL "your system's MySQL 8 package, then set MYSQL_URL" \
@@ -10,29 +11,36 @@ mysql_fetch() {
 }
 
 mysql_start() {
-  local mysqld=("$MYSQL_PREFIX/bin/mysqld" --no-defaults --user="$(id -un)" --datadir="$MYSQL_HOME/data")
+  local options=(--skip-log-bin --innodb-buffer-pool-size=512M)
   # The data of one release does not open in an older one.
   if ! grep -qsxF "$MYSQL_PREFIX" "$MYSQL_HOME/.initialized"; then
     mysql_erase
     mkdir -p "$MYSQL_HOME"
-    step init-mysql "creating the data of mysql" "${mysqld[@]}" --initialize-insecure
+    step init-mysql "creating the data of mysql" "${MYSQLD[@]}" --datadir="$MYSQL_HOME/data" --initialize-insecure
     echo "$MYSQL_PREFIX" >"$MYSQL_HOME/.initialized"
   fi
-  mysql_init_sql >"$MYSQL_HOME/init.sql"
   if offers_tls; then
-    mysqld+=(--ssl-ca="$CERTIFICATES/ca.pem" --ssl-cert="$CERTIFICATES/server.pem" --ssl-key="$CERTIFICATES/server.key")
+    options+=(--ssl-ca="$CERTIFICATES/ca.pem" --ssl-cert="$CERTIFICATES/server.pem" --ssl-key="$CERTIFICATES/server.key")
   fi
-  reserve_port mysql
-  # A relative socket path, since a deep checkout's would be too long.
-  rm -f "$MYSQL_HOME/data/socket.lock"
-  spawn mysql "$MYSQL_HOME" "${mysqld[@]}" --bind-address=127.0.0.1 --port="$(port mysql)" --socket=socket \
-    --mysqlx=OFF --secure-file-priv=NULL --init-file="$MYSQL_HOME/init.sql" \
-    --max-connections=500 --max-connect-errors=1000000 --innodb-buffer-pool-size=512M --skip-log-bin
+  mysql_spawn mysql "$MYSQL_HOME" "${options[@]}"
 }
 
-mysql_await() { await_ready mysql grep -q 'ready for connections' "$LOGS/mysql.log"; }
+# mysql_spawn <server> <folder that holds its data folder> <options...>
+mysql_spawn() {
+  mysql_init_sql >"$2/init.sql"
+  reserve_port "$1"
+  # A relative socket path, since a deep checkout's would be too long.
+  rm -f "$2/data/socket.lock"
+  spawn "$1" "$2" "${MYSQLD[@]}" --datadir="$2/data" --bind-address=127.0.0.1 --port="$(port "$1")" --socket=socket \
+    --mysqlx=OFF --secure-file-priv=NULL --init-file="$2/init.sql" \
+    --max-connections=500 --max-connect-errors=1000000 "${@:3}"
+}
 
-mysql_address() { echo "mysql://root@127.0.0.1:$(port mysql)/oncebox"; }
+# mysql_await [server]
+mysql_await() { await_ready "${1:-mysql}" grep -q 'ready for connections' "$LOGS/${1:-mysql}.log"; }
+
+# mysql_address [server]
+mysql_address() { echo "mysql://root@127.0.0.1:$(port "${1:-mysql}")/oncebox"; }
 
 mysql_stop() { stop_process mysql TERM; }
 

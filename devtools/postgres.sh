@@ -22,21 +22,28 @@ postgres_start() {
   home=$(readlink -f "$POSTGRES_HOME")
   if [[ ! -f $home/.initialized ]]; then postgres_initialize "$home"; fi
   if offers_tls; then postgres_offer_tls "$home/data"; fi
-  reserve_port postgres
+  postgres_spawn postgres "$home/data" -c wal_level=logical
+}
+
+# postgres_spawn <server> <data folder> <options...>
+postgres_spawn() {
+  reserve_port "$1"
   # After a crash, postgres would take its unreaped or reused pid for a running server.
   # Its shared memory still keeps a second server off the data.
-  rm -f "$home/data/postmaster.pid"
-  spawn postgres / "${AS_POSTGRES[@]}" "$POSTGRES_BIN/postgres" -D "$home/data" \
-    -c listen_addresses=127.0.0.1 -c port="$(port postgres)" -c unix_socket_directories= \
-    -c max_connections=400 -c shared_buffers=512MB -c max_wal_size=4GB -c wal_level=logical
+  rm -f "$2/postmaster.pid"
+  spawn "$1" / "${AS_POSTGRES[@]}" "$POSTGRES_BIN/postgres" -D "$2" \
+    -c listen_addresses=127.0.0.1 -c port="$(port "$1")" -c unix_socket_directories= \
+    -c max_connections=400 -c shared_buffers=512MB -c max_wal_size=4GB "${@:3}"
 }
 
+# postgres_await [server]
 postgres_await() {
-  await_ready postgres "${AS_POSTGRES[@]}" "$POSTGRES_BIN/pg_isready" --dbname "$(postgres_address)"
+  local server=${1:-postgres}
+  await_ready "$server" "${AS_POSTGRES[@]}" "$POSTGRES_BIN/pg_isready" --dbname "$(postgres_address "$server")"
 }
 
-# Without TLS, since the tests put a proxy in between that reads the bytes.
-postgres_address() { echo "postgres://postgres@127.0.0.1:$(port postgres)/oncebox?sslmode=disable"; }
+# postgres_address [server]. Without TLS, since the tests put a proxy in between that reads the bytes.
+postgres_address() { echo "postgres://postgres@127.0.0.1:$(port "${1:-postgres}")/oncebox?sslmode=disable"; }
 
 # SIGTERM would wait for every client to leave.
 postgres_stop() { stop_process postgres INT; }
@@ -108,14 +115,19 @@ postgres_make_home() {
 postgres_initialize() {
   local data=$1/data
   postgres_erase
-  mkdir -m 700 "$data"
-  if ((EUID == 0)); then chown nobody: "$data"; fi
+  postgres_make_data_folder "$data"
   step init-postgres "creating the data of postgres" postgres_create_database "$data"
   touch "$1/.initialized"
 }
 
+postgres_make_data_folder() {
+  mkdir -m 700 "$1"
+  if ((EUID == 0)); then chown nobody: "$1"; fi
+}
+
+# postgres_create_database <data folder> <options of initdb...>
 postgres_create_database() {
-  "${AS_POSTGRES[@]}" "$POSTGRES_BIN/initdb" --pgdata "$1" \
+  "${AS_POSTGRES[@]}" "$POSTGRES_BIN/initdb" --pgdata "$@" \
     --username postgres --auth trust --encoding UTF8 --locale C &&
     "${AS_POSTGRES[@]}" "$POSTGRES_BIN/postgres" --single -D "$1" -c exit_on_error=on postgres \
       <<<$'CREATE DATABASE oncebox\nCREATE ROLE oncebox SUPERUSER LOGIN'

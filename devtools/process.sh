@@ -84,6 +84,12 @@ kill_process() {
   done
 }
 
+# Kills a server that may start again, and keeps the log that its next start would empty.
+crash_server() {
+  kill_process "$1"
+  cat "$LOGS/$1.log" >>"$LOGS/$1.earlier.log"
+}
+
 send_signal() {
   local pid
   read -r pid _ <"$STATE/$1.pid"

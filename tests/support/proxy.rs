@@ -1,8 +1,8 @@
 //! A loopback proxy in front of a real server, so that one test can lose it while others do not.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -47,6 +47,8 @@ struct Shared {
     answers_lost: AtomicUsize,
     /// For Kafka: each broker's advertised address, and our port for it.
     redirects: Vec<((String, u16), u16)>,
+    /// The server that has taken the place of the first one.
+    successor: OnceLock<(String, u16)>,
 }
 
 impl Proxy {
@@ -76,6 +78,7 @@ impl Proxy {
             turned_away: 0.into(),
             answers_lost: 0.into(),
             redirects,
+            successor: OnceLock::new(),
         });
         let listeners = routes.into_iter().map(|(listener, server)| accept(listener, server, shared.clone())).collect();
         Self { address, shared, _listeners: listeners }
@@ -83,6 +86,12 @@ impl Proxy {
 
     pub fn set(&self, line: Line) {
         self.shared.line.send_replace(line);
+    }
+
+    /// Leads new connections to another server, as a virtual address does after a failover.
+    pub fn switch_to(&self, url: &Url) {
+        let server = (url.host_str().unwrap().to_owned(), url.port().unwrap());
+        self.shared.successor.set(server).expect("a proxy is switched only once");
     }
 
     /// How many connections were refused so far: a measure of how long clients have kept trying.
@@ -122,7 +131,7 @@ async fn serve(mut client: TcpStream, server: (String, u16), shared: Arc<Shared>
         }
         return Ok(());
     }
-    let server = TcpStream::connect(server).await?;
+    let server = TcpStream::connect(shared.successor.get().unwrap_or(&server).clone()).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.into_split(), server.into_split());
