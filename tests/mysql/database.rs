@@ -21,6 +21,10 @@ pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";
 pub const LANE: &str = "lane";
 pub const SLEEP: &str = "DO sleep(1000)";
 pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
+/// A setting of the whole server under which oncebox cannot write, its repair, and the words that name it.
+pub const REFUSE_WRITES: &[&str] = &["SET GLOBAL binlog_format = STATEMENT"];
+pub const ACCEPT_WRITES: &[&str] = &["SET GLOBAL binlog_format = ROW"];
+pub const WHY_WRITES_ARE_REFUSED: &str = "binlog_format";
 
 pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox AUTO_INCREMENT = {id}")

@@ -17,6 +17,10 @@ pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";
 pub const LANE: &str = "oncebox_lane_of(message_key, id)";
 pub const SLEEP: &str = "SELECT pg_sleep(1000)";
 pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
+/// A setting of the whole server under which oncebox cannot write, its repair, and the words that name it.
+pub const REFUSE_WRITES: &[&str] = &["ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"];
+pub const ACCEPT_WRITES: &[&str] = &["ALTER SYSTEM RESET default_transaction_read_only", "SELECT pg_reload_conf()"];
+pub const WHY_WRITES_ARE_REFUSED: &str = "read-only";
 
 pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox ALTER id RESTART WITH {id}")

@@ -8,6 +8,7 @@ mod cli;
 mod consumer;
 mod crashes;
 mod dead_letters;
+mod failovers;
 mod held_key;
 #[cfg(feature = "testing")]
 mod helpers;
@@ -18,6 +19,7 @@ mod migrations;
 mod monitoring;
 mod outages;
 mod outbox;
+mod read_only;
 mod rebalances;
 mod refusals;
 mod relay;

@@ -7,6 +7,7 @@ pub mod java;
 pub mod kafka;
 pub mod kafka_tools;
 pub mod operator;
+pub mod own_database;
 pub mod plain_sql;
 pub mod process;
 pub mod proxy;
