@@ -30,10 +30,6 @@ impl Backoff {
     pub(crate) fn next_wait(&mut self) -> Duration {
         self.0.next_backoff().unwrap_or(LONGEST_WAIT)
     }
-
-    pub(crate) fn reset(&mut self) {
-        self.0.reset();
-    }
 }
 
 /// Lets one line a minute into the log, however many tasks run into the same trouble.

@@ -1,9 +1,11 @@
 //! Carries stored alerts to the sinks.
 //!
 //! The first alert goes at once. While more keep coming, deliveries are held off for longer and
-//! longer, by all processes together, so that a storm makes a few messages.
+//! longer, by all processes together, so that a storm makes a few messages. An urgent alert is never
+//! held off, and any process delivers it if its own consumer or relay does not.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -14,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::sinks::SEND_TIMEOUT;
 use super::{Alert, AlertKind, LogSink, Sinks, digest};
 use crate::payload::Payload;
-use crate::store::alerts::{self, AlertRow};
+use crate::store::alerts::{self, AlertRow, Due};
 use crate::store::inspect::{dead_letters, events, held};
 use crate::store::link::Link;
 use crate::store::pending::IDS_PER_STATEMENT;
@@ -30,6 +32,9 @@ const FIRST_HOLD_OFF: Duration = Duration::from_secs(2);
 const CALM: Duration = Duration::from_secs(30);
 /// How long a process that only logs leaves the alerts to one with sinks, which may be restarting.
 const SINKS_REMEMBERED: Duration = Duration::from_secs(600);
+/// How long an urgent alert is left to the consumer or the relays that it is about.
+const OWNERS_TURN: Duration = Duration::from_secs(3);
+const LEASE: Duration = SEND_TIMEOUT.saturating_add(RESEND_AFTER);
 const PAYLOADS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Courier {
@@ -37,7 +42,7 @@ pub(crate) struct Courier {
     settings: Settings,
     /// Whose alerts this process has the sinks for: a consumer's, or with `None` the relays'.
     audiences: Vec<Option<String>>,
-    sinks: Sinks,
+    pub sinks: Arc<Sinks>,
     only_logs: bool,
     announced: Option<Instant>,
 }
@@ -49,7 +54,7 @@ impl Courier {
         if only_logs {
             sinks.add(LogSink);
         }
-        Ok(Self { link, settings: settings.clone(), audiences, sinks, only_logs, announced: None })
+        Ok(Self { link, settings: settings.clone(), audiences, sinks: Arc::new(sinks), only_logs, announced: None })
     }
 
     /// Runs until `stop`, with a last round after it.
@@ -74,14 +79,34 @@ impl Courier {
             }
             self.announced = Some(Instant::now());
         }
-        for audience in self.link.look(|db| alerts::audiences_with_news(db).boxed()).await? {
-            if self.audiences.contains(&audience) {
+        let due = self.link.look(|db| alerts::due(db).boxed()).await?;
+        for due in &due {
+            if self.takes_at_once(due) {
+                let (consumer, kind) = (due.consumer.as_deref(), Some(&*due.kind));
+                let claiming =
+                    self.link.transact(|db| alerts::claim(db, consumer, kind, BATCH_SIZE as u32, LEASE).boxed());
+                let claimed = claiming.await?;
+                self.deliver(&claimed).await?;
+            }
+        }
+        for audience in self.audiences.clone() {
+            if due.iter().any(|due| due.consumer == audience) {
                 let max_delay = Some(self.settings.0.alerts.max_delay).filter(|_| !self.only_logs);
                 let claimed = self.link.transact(|db| claim(db, audience.as_deref(), max_delay).boxed()).await?;
                 self.deliver(&claimed).await?;
             }
         }
         Ok(())
+    }
+
+    fn takes_at_once(&self, due: &Due) -> bool {
+        let kind = AlertKind::from_stored_name(&due.kind);
+        if self.only_logs {
+            // The process with the sinks may be the one that has stopped. A loss can wait for it.
+            kind.is_stall() && due.longest_wait >= 2 * OWNERS_TURN
+        } else {
+            kind.is_urgent() && (self.audiences.contains(&due.consumer) || due.longest_wait >= OWNERS_TURN)
+        }
     }
 
     async fn deliver(&mut self, rows: &[AlertRow]) -> Result<()> {
@@ -145,18 +170,17 @@ fn subject(what: &str, consumer: Option<&str>) -> String {
 
 /// With no `max_delay` the caller only logs, and needs no hold-off.
 async fn claim(db: &mut dyn Session, consumer: Option<&str>, max_delay: Option<Duration>) -> Result<Vec<AlertRow>> {
-    const LEASE: Duration = SEND_TIMEOUT.saturating_add(RESEND_AFTER);
     let Some(max_delay) = max_delay else {
         let others_have_sinks = reminders::is_postponed(db, &subject("sinks", consumer)).await?;
         return if others_have_sinks {
             Ok(Vec::new())
         } else {
-            alerts::claim(db, consumer, BATCH_SIZE as u32, LEASE).await
+            alerts::claim(db, consumer, None, BATCH_SIZE as u32, LEASE).await
         };
     };
     let subject = subject("alerts", consumer);
     let Some(due) = reminders::lock_if_due(db, &subject).await? else { return Ok(Vec::new()) };
-    let claimed = alerts::claim(db, consumer, BATCH_SIZE as u32, LEASE).await?;
+    let claimed = alerts::claim(db, consumer, None, BATCH_SIZE as u32, LEASE).await?;
     if !claimed.is_empty() {
         let streak = if due.since > CALM { 0 } else { due.streak };
         // A full batch leaves more behind, which would only grow older.

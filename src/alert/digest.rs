@@ -9,6 +9,7 @@ use crate::names::check_topic_name;
 /// With these limits a digest fits in one Slack message.
 pub(super) const MAX_GROUPS: usize = 5;
 const MAX_QUOTED_CHARACTERS: usize = 300;
+const MAX_URGENT_CHARACTERS: usize = 600;
 
 /// Alerts of one kind, consumer and topic.
 pub(super) struct Group<'a> {
@@ -64,7 +65,9 @@ pub(super) fn text(alerts: &[Alert]) -> String {
     for group in groups.iter().take(MAX_GROUPS) {
         let Group { first, count } = group;
         let more = if *count > 1 { format!(", and {} more like it", count - 1) } else { String::new() };
-        write!(text, "\n\nWhat: {}{more}\nWhy: {}", first.headline(), cut(&first.detail)).ok();
+        // An urgent alert's detail ends with its remedy.
+        let limit = if first.kind.is_urgent() { MAX_URGENT_CHARACTERS } else { MAX_QUOTED_CHARACTERS };
+        write!(text, "\n\nWhat: {}{more}\nWhy: {}", first.headline(), cut_to(&first.detail, limit)).ok();
         if let Some(payload) = &first.payload {
             write!(text, "\nPayload: {}", cut(payload)).ok();
         }
@@ -77,7 +80,11 @@ pub(super) fn text(alerts: &[Alert]) -> String {
 }
 
 pub(super) fn cut(text: &str) -> String {
-    text.char_indices().nth(MAX_QUOTED_CHARACTERS).map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+    cut_to(text, MAX_QUOTED_CHARACTERS)
+}
+
+fn cut_to(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 #[cfg(test)]

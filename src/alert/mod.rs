@@ -16,7 +16,9 @@ pub use slack::SlackSink;
 pub use webhook::WebhookSink;
 
 use crate::BoxError;
+use crate::names::check_topic_name;
 use crate::store::alerts::AlertRow;
+use crate::store::stalls::Stall;
 use crate::text::tame;
 
 /// Something that needs an operator.
@@ -50,15 +52,27 @@ pub enum AlertKind {
     HeldKey,
     /// A topic has another number of partitions, so keys have moved.
     PartitionsChanged,
-    /// In CDC mode, nothing could be published for longer than `alerts.backlog-age-ms`.
+    /// In CDC mode, nothing could be published for longer than `alerts.stall-age-ms`.
     ConnectorAway,
     /// An operator is testing the sinks.
     Test,
     /// A newer release stored a kind that this one does not know.
     Other,
+    /// Work is due, and has not moved for longer than `alerts.stall-age-ms`.
+    Stalled,
+    /// Records wait for a consumer that has no running instance.
+    ConsumerNotRunning,
+    /// Kafka deleted records before a consumer had read them.
+    Gap,
+    /// A topic was deleted and created again under a consumer.
+    TopicReplaced,
+    /// A partition has lost its newest records, which Kafka had acknowledged.
+    TopicTruncated,
+    /// The database has lost commits, as after a failover or a restore.
+    DatabaseRewound,
 }
 
-const KINDS: [(AlertKind, &str); 9] = [
+const KINDS: [(AlertKind, &str); 15] = [
     (AlertKind::DeadLetter, "dead-letter"),
     (AlertKind::UnmarkedDeadLetter, "unmarked-dead-letter"),
     (AlertKind::PossibleDuplicate, "possible-duplicate"),
@@ -68,6 +82,12 @@ const KINDS: [(AlertKind, &str); 9] = [
     (AlertKind::PartitionsChanged, "partitions-changed"),
     (AlertKind::ConnectorAway, "connector-away"),
     (AlertKind::Test, "test"),
+    (AlertKind::Stalled, "stalled"),
+    (AlertKind::ConsumerNotRunning, "consumer-not-running"),
+    (AlertKind::Gap, "gap"),
+    (AlertKind::TopicReplaced, "topic-replaced"),
+    (AlertKind::TopicTruncated, "topic-truncated"),
+    (AlertKind::DatabaseRewound, "database-rewound"),
 ];
 
 impl AlertKind {
@@ -75,10 +95,24 @@ impl AlertKind {
     pub fn name(self) -> &'static str {
         KINDS.iter().find(|(kind, _)| *kind == self).map_or("other", |(_, name)| name)
     }
+
+    fn from_stored_name(stored: &str) -> Self {
+        KINDS.iter().find(|(_, name)| *name == stored).map_or(Self::Other, |(kind, _)| *kind)
+    }
+
+    fn is_stall(self) -> bool {
+        matches!(self, Self::Stalled | Self::ConsumerNotRunning | Self::ConnectorAway)
+    }
+
+    /// Work has stopped or a message may be lost, which is promised to be told within a minute.
+    fn is_urgent(self) -> bool {
+        self.is_stall()
+            || matches!(self, Self::Gap | Self::TopicReplaced | Self::TopicTruncated | Self::DatabaseRewound)
+    }
 }
 
 impl Alert {
-    /// The same for each delivery of one alert.
+    /// The same for each delivery of one alert. It is 0 for one that the database could not store.
     pub fn id(&self) -> i64 {
         self.id
     }
@@ -93,7 +127,7 @@ impl Alert {
         self.consumer.as_deref()
     }
 
-    /// The topic that it happened on.
+    /// The topic that it happened on, or nothing if it is not about one.
     pub fn topic(&self) -> &str {
         &self.topic
     }
@@ -147,6 +181,21 @@ impl Alert {
             AlertKind::PartitionsChanged => {
                 "check the keys that were busy at the time, each with `oncebox trace KEY`".to_owned()
             }
+            AlertKind::Stalled => {
+                "mend that, and the work goes on by itself; `oncebox doctor` shows whether it still lasts".to_owned()
+            }
+            AlertKind::ConsumerNotRunning => {
+                let name = self.consumer.as_deref().filter(|name| check_topic_name("consumer name", name).is_ok());
+                format!(
+                    "start it, or if it is gone for good, run `oncebox retire --consumer={}`",
+                    name.unwrap_or("NAME")
+                )
+            }
+            AlertKind::Gap | AlertKind::TopicReplaced | AlertKind::TopicTruncated | AlertKind::DatabaseRewound => {
+                format!(
+                    "see `oncebox losses list`, recover what is missing, then run `oncebox losses acknowledge {rows}`"
+                )
+            }
             AlertKind::Test => "nothing is wrong".to_owned(),
             AlertKind::Backlog | AlertKind::ConnectorAway | AlertKind::Other => {
                 "run `oncebox doctor` and `oncebox status`".to_owned()
@@ -158,6 +207,20 @@ impl Alert {
         let detail = tame(&format!("{actor} ran `oncebox alerts test`"));
         let (kind, topic) = (AlertKind::Test, String::new());
         Self { id: 0, kind, consumer: None, topic, message_id: None, row_id: None, detail, payload: None }
+    }
+
+    /// The alert for a stall that the database cannot store.
+    pub(crate) fn unstored(Stall { kind, consumer, topic, cause, .. }: &Stall) -> Self {
+        Self {
+            id: 0,
+            kind: AlertKind::from_stored_name(kind),
+            consumer: consumer.clone(),
+            topic: tame(topic.as_deref().unwrap_or_default()),
+            message_id: None,
+            row_id: None,
+            detail: cause.clone(),
+            payload: None,
+        }
     }
 
     /// What happened, and where.
@@ -174,6 +237,19 @@ impl Alert {
             AlertKind::HeldKey => format!("{message} holds up its key"),
             AlertKind::PartitionsChanged => format!("the partition count of topic {topic} has changed"),
             AlertKind::ConnectorAway => "the CDC connector is not publishing".to_owned(),
+            AlertKind::Stalled => {
+                let work = if consumer.is_some() { "work" } else { "publishing" };
+                if topic.is_empty() {
+                    format!("{work} has stopped")
+                } else {
+                    format!("{work} has stopped on topic {topic}")
+                }
+            }
+            AlertKind::ConsumerNotRunning => "no instance is running".to_owned(),
+            AlertKind::Gap => format!("records of topic {topic} were deleted unread"),
+            AlertKind::TopicReplaced => format!("topic {topic} was replaced"),
+            AlertKind::TopicTruncated => format!("topic {topic} has lost records"),
+            AlertKind::DatabaseRewound => format!("the database has lost effects of topic {topic}"),
             AlertKind::Test => "this is a test".to_owned(),
             AlertKind::Other => format!("topic {topic} needs attention"),
         };
@@ -185,7 +261,7 @@ impl From<&AlertRow> for Alert {
     fn from(row: &AlertRow) -> Self {
         Self {
             id: row.id,
-            kind: KINDS.iter().find(|(_, name)| *name == row.kind).map_or(AlertKind::Other, |(kind, _)| *kind),
+            kind: AlertKind::from_stored_name(&row.kind),
             consumer: row.consumer.clone(),
             topic: tame(&row.topic),
             message_id: row.message_id.clone(),

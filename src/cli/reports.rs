@@ -15,7 +15,7 @@ impl Shell {
             Some(cdc) => cdc.ending || !cdc.connected,
             None => status.outbox.pending > 0 && status.relays.iter().all(|relay| relay.stalled),
         };
-        if check && (has_dead || is_unserved) { Err(Stop::Trouble) } else { Ok(()) }
+        if check && (has_dead || is_unserved || !status.stalls.is_empty()) { Err(Stop::Trouble) } else { Ok(()) }
     }
 
     pub(super) async fn trace(&self, key_or_id: &str) -> Result<(), Stop> {

@@ -42,7 +42,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         source_topics: sources.keys().cloned().collect(),
         statistics: statistics.clone(),
     };
-    let roles = Roles { relay: relay.clone(), consumer: Some(consuming) };
+    let roles = Roles { relay: relay.clone(), consumer: Some(consuming), waits: waits.clone() };
     let monitor = Monitor::new(&connector, &settings, roles, wishes, &mut tasks)?;
     let checks = async {
         waits.until_answered(|| check_migrated(&connector)).await?;

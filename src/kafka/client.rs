@@ -20,7 +20,13 @@ use crate::{Error, Result, Settings};
 pub(super) fn config(settings: &Settings, defaults: &[(&str, &str)], role: &Properties) -> Result<ClientConfig> {
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", settings.kafka_brokers()?);
-    let common = [("client.id", "oncebox"), ("reconnect.backoff.max.ms", "2000"), ("socket.keepalive.enable", "true")];
+    let common = [
+        ("client.id", "oncebox"),
+        ("reconnect.backoff.max.ms", "2000"),
+        ("socket.keepalive.enable", "true"),
+        // How soon new partitions and a granted ACL are noticed.
+        ("topic.metadata.refresh.interval.ms", "10000"),
+    ];
     let users = settings.0.kafka.properties.0.iter().chain(&role.0).map(|(name, value)| (&**name, &**value));
     for (name, value) in common.into_iter().chain(defaults.iter().copied()).chain(users) {
         config.set(canonical_name(name), value);

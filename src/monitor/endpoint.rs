@@ -1,6 +1,7 @@
 //! Serves `/metrics`, `/livez` and `/readyz`.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -17,7 +18,8 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::Roles;
-use crate::store::link::{Link, ping};
+use crate::store::link::Link;
+use crate::store::stalls::probe_write;
 use crate::{Error, Result};
 
 const SECONDS_BUCKETS: [f64; 14] =
@@ -30,13 +32,16 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 static RECORDER: LazyLock<Option<PrometheusHandle>> =
     LazyLock::new(|| PrometheusBuilder::new().set_buckets(&SECONDS_BUCKETS).ok()?.install_recorder().ok());
 
-struct Probe {
-    link: Mutex<Link>,
-    roles: Roles,
+/// What `/readyz` looks at.
+pub(super) struct Probe {
+    pub link: Mutex<Link>,
+    pub roles: Roles,
+    pub has_started: Arc<AtomicBool>,
+    pub stall_age: Duration,
 }
 
 /// Binds and installs the recorder now, and serves when the future runs.
-pub(super) fn serve(address: SocketAddr, link: Link, roles: Roles) -> Result<impl Future<Output = ()> + use<>> {
+pub(super) fn serve(address: SocketAddr, probe: Probe) -> Result<impl Future<Output = ()> + use<>> {
     let listen = || {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
@@ -49,7 +54,7 @@ pub(super) fn serve(address: SocketAddr, link: Link, roles: Roles) -> Result<imp
         .route("/metrics", get(metrics))
         .route("/livez", get("alive\n"))
         .route("/readyz", get(readiness))
-        .with_state(Arc::new(Probe { link: link.into(), roles }));
+        .with_state(Arc::new(probe));
     let upkeep = async move {
         while let Some(recorder) = recorder {
             recorder.run_upkeep();
@@ -66,18 +71,18 @@ async fn metrics() -> Response {
     }
 }
 
+/// The route has no authentication, so it gives no error text: that may quote a message.
 async fn readiness(State(probe): State<Arc<Probe>>) -> (StatusCode, &'static str) {
-    let Roles { relay, consumer } = &probe.roles;
-    let answered = timeout(PROBE_TIMEOUT, async { probe.link.lock().await.transact(|db| ping(db).boxed()).await });
-    if !matches!(answered.await, Ok(Ok(()))) {
-        (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n")
-    } else if !relay
-        .iter()
-        .chain(consumer.iter().map(|consumer| &consumer.statistics))
-        .all(|client| client.is_connected())
-    {
-        (StatusCode::SERVICE_UNAVAILABLE, "there is no connection to Kafka\n")
-    } else {
-        (StatusCode::OK, "ready\n")
-    }
+    let Roles { relay, consumer, waits } = &probe.roles;
+    let probing = async { probe.link.lock().await.transact(|db| probe_write(db).boxed()).await };
+    let mut clients = relay.iter().chain(consumer.iter().map(|consumer| &consumer.statistics));
+    let trouble = match timeout(PROBE_TIMEOUT, probing).await {
+        Ok(Err(error)) if error.needs_operator() => "the database refuses writes\n",
+        Ok(Err(_)) | Err(_) => "the database does not answer\n",
+        _ if !clients.all(|client| client.is_connected()) => "there is no connection to Kafka\n",
+        _ if !probe.has_started.load(Ordering::Relaxed) => "the start-up checks have not passed\n",
+        _ if !waits.stalls(probe.stall_age).is_empty() => "work has stopped: run `oncebox status`\n",
+        _ => return (StatusCode::OK, "ready\n"),
+    };
+    (StatusCode::SERVICE_UNAVAILABLE, trouble)
 }

@@ -69,3 +69,7 @@ pub(super) fn show_lag(consumer: &str, topic: &str, partition: i32, lag: i64) {
     let labels = [("consumer", consumer.to_owned()), ("topic", topic.to_owned()), ("partition", partition.to_string())];
     gauge!(description: "Records past the group's position", "consumer.lag", &labels).set(lag as f64);
 }
+
+pub(super) fn show_stalls(count: usize) {
+    gauge!(description: "Stalls that this process reports", "outbox.stalls").set(count as f64);
+}

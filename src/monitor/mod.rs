@@ -3,23 +3,33 @@
 #[cfg(feature = "http")]
 mod endpoint;
 pub(crate) mod meters;
+mod stalls;
 mod watchdog;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use self::stalls::{AllWaits, StallReporter};
 use self::watchdog::Watchdog;
 use crate::alert::{Courier, Sinks};
 use crate::kafka::Statistics;
 use crate::store::link::Link;
 use crate::store::pool::SharedConnector;
 use crate::tasks::Tasks;
+use crate::waits::Waits;
 use crate::{Result, Settings, cleanup};
+
+/// How often an alert is repeated while its cause lasts.
+const REMIND_AFTER: Duration = Duration::from_secs(3600);
 
 /// What a process does, with the statistics of the Kafka client that does it.
 #[derive(Clone)]
 pub(crate) struct Roles {
     pub relay: Option<Statistics>,
     pub consumer: Option<Consuming>,
+    pub waits: Waits,
 }
 
 #[derive(Clone)]
@@ -41,11 +51,12 @@ pub(crate) struct Monitor {
     connector: SharedConnector,
     settings: Settings,
     roles: Roles,
-    courier: Courier,
+    waits: AllWaits,
+    has_started: Arc<AtomicBool>,
 }
 
 impl Monitor {
-    /// The probes answer from now on, so that a start which waits for a server is seen as alive.
+    /// The probes answer and stalls are reported from now on, since a start may have to wait too.
     #[cfg_attr(not(feature = "http"), allow(unused_variables))]
     pub(crate) fn new(
         connector: &SharedConnector,
@@ -57,17 +68,30 @@ impl Monitor {
         let relays = roles.relay.iter().map(|_| None);
         let audiences = roles.consumer.iter().map(|consumer| Some(consumer.name.clone())).chain(relays).collect();
         let courier = Courier::new(Link::new(connector), settings, audiences, wishes.sinks)?;
+        let (waits, has_started) =
+            (AllWaits { own: roles.waits.clone(), ..AllWaits::default() }, Arc::<AtomicBool>::default());
         #[cfg(feature = "http")]
         if let Some(address) = wishes.listen {
-            tasks.spawn_until_stopped(endpoint::serve(address, Link::new(connector), roles.clone())?);
+            let probe = endpoint::Probe {
+                link: Link::new(connector).into(),
+                roles: roles.clone(),
+                has_started: Arc::clone(&has_started),
+                stall_age: settings.0.alerts.stall_age,
+            };
+            tasks.spawn_until_stopped(endpoint::serve(address, probe)?);
         }
-        Ok(Self { connector: connector.clone(), settings: settings.clone(), roles, courier })
+        let reporter =
+            StallReporter::new(Link::new(connector), &settings.0.alerts, waits.clone(), courier.sinks.clone());
+        tasks.spawn_until_stopped(reporter.run());
+        tasks.spawn(courier.run(tasks.stop.clone()));
+        Ok(Self { connector: connector.clone(), settings: settings.clone(), roles, waits, has_started })
     }
 
-    /// Call it once the tables are known to be there.
+    /// Call it once the start-up checks have passed.
     pub(crate) fn start(self, tasks: &mut Tasks) {
-        let Self { connector, settings, roles, courier } = self;
-        tasks.spawn(courier.run(tasks.stop.clone()));
+        let Self { connector, settings, roles, waits, has_started } = self;
+        has_started.store(true, Ordering::Relaxed);
+        let _ = waits;
         tasks.spawn_until_stopped(cleanup::on_schedule(connector.clone(), settings.clone(), roles.relay.is_some()));
         tasks.spawn_until_stopped(Watchdog::new(Link::new(&connector), settings, roles).run());
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 
-use super::{Consuming, Roles, meters};
+use super::{Consuming, REMIND_AFTER, Roles, meters};
 use crate::kafka::TopicStatistics;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::inspect::{counts, events, held};
@@ -14,8 +14,6 @@ use crate::store::{Session, cdc, reminders, subscriptions};
 use crate::text::bytes_from_text;
 use crate::{AlertKind, Result, Settings};
 
-/// How often an alert is repeated while its cause lasts.
-const REMIND_AFTER: Duration = Duration::from_secs(3600);
 /// Counting a large backlog must not take the time that would drain it.
 const REST_FACTOR: u32 = 50;
 const LONGEST_REST_INTERVALS: u32 = 6;
@@ -47,7 +45,7 @@ impl Watchdog {
     }
 
     async fn check(&mut self) -> Result<()> {
-        let (Roles { relay, consumer }, limits) = (self.roles.clone(), &self.settings.0.alerts);
+        let (Roles { relay, consumer, .. }, limits) = (self.roles.clone(), &self.settings.0.alerts);
         let (backlog_age, held_key_age) = (limits.backlog_age, limits.held_key_age);
         if let Some(Consuming { name, source_topics, statistics }) = &consumer {
             // Records wait in a retry topic on purpose, so its lag says nothing.
@@ -59,7 +57,7 @@ impl Watchdog {
         }
         if let Some(statistics) = relay {
             self.link.transact(|db| check_backlog(db, backlog_age).boxed()).await?;
-            self.check_connector(backlog_age).await?;
+            self.check_connector(backlog_age.min(self.settings.0.alerts.stall_age)).await?;
             self.check_partitions(None, statistics.topics()).await?;
         }
         meters::show_undelivered_alerts(self.link.transact(|db| counts::undelivered_alerts(db).boxed()).await?);

@@ -46,6 +46,7 @@ use crate::store::inspect::{audit, counts, dead_letters, events, held};
 use crate::store::link::{Link, in_time};
 pub use crate::store::migrations::for_diesel::DieselMigration;
 use crate::store::pool::SharedConnector;
+pub use crate::store::stalls::Stall;
 use crate::store::{by_url, migrations};
 use crate::text::bytes_as_text;
 use crate::{Alert, Pool, Result, Settings, header};

@@ -67,7 +67,7 @@ impl Relay {
     pub async fn run(self, shutdown: impl Future) -> Result<()> {
         let Self { connector, settings, wishes } = self;
         let (mut tasks, statistics, waits) = (Tasks::default(), Statistics::default(), Waits::default());
-        let roles = Roles { relay: Some(statistics.clone()), consumer: None };
+        let roles = Roles { relay: Some(statistics.clone()), consumer: None, waits: waits.clone() };
         let monitor = Monitor::new(&connector, &settings, roles, wishes, &mut tasks)?;
         let pump = Pump::new(&connector, &settings, statistics, waits.clone())?;
         let mut shutdown = std::pin::pin!(shutdown);

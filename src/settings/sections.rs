@@ -240,6 +240,13 @@ pub(crate) struct AlertSettings {
     pub max_delay: Duration,
 }
 
+impl AlertSettings {
+    /// How long an instance or a stall counts as present after the process last said so, which it does each second.
+    pub(crate) fn liveness_lease(&self) -> Duration {
+        (self.stall_age / 3).clamp(Duration::from_secs(3), Duration::from_secs(10))
+    }
+}
+
 impl Default for AlertSettings {
     fn default() -> Self {
         Self {

@@ -44,25 +44,35 @@ pub(crate) async fn raise_for_outbox_rows(db: &mut dyn Session, kind: &str, ids:
     db.execute(insert.bind(kind).bind(ids)).await.map(drop)
 }
 
-/// The consumers that have an alert due, with `None` for the relays.
-pub(crate) async fn audiences_with_news(db: &mut dyn Session) -> Result<Vec<Option<String>>> {
-    let select = sql("SELECT DISTINCT consumer FROM oncebox_alert {by oncebox_alert_undelivered}
-         WHERE delivered_at IS NULL AND due_at <= {now}");
-    db.rows(select, Row::next).await
+/// The alerts of one kind and consumer that are due.
+pub(crate) struct Due {
+    /// `None` for the relays.
+    pub consumer: Option<String>,
+    pub kind: String,
+    pub longest_wait: Duration,
 }
 
-/// Takes the alerts that are longest due. They are due again after `lease` unless they are delivered.
+pub(crate) async fn due(db: &mut dyn Session) -> Result<Vec<Due>> {
+    let select = sql("SELECT consumer, kind, {millis now} - {millis min(due_at)}
+         FROM oncebox_alert {by oncebox_alert_undelivered}
+         WHERE delivered_at IS NULL AND due_at <= {now} GROUP BY consumer, kind");
+    db.rows(select, |row| Ok(Due { consumer: row.next()?, kind: row.next()?, longest_wait: row.next()? })).await
+}
+
+/// Takes the alerts that are longest due, of one kind or of all. They are due again after `lease` unless they are delivered.
 pub(crate) async fn claim(
     db: &mut dyn Session,
     consumer: Option<&str>,
+    kind: Option<&str>,
     limit: u32,
     lease: Duration,
 ) -> Result<Vec<AlertRow>> {
     let select = sql("SELECT id, kind, consumer, topic, message_id, row_id, detail, sent_to
          FROM oncebox_alert {by oncebox_alert_undelivered}
-         WHERE delivered_at IS NULL AND due_at <= {now} AND coalesce(consumer, '') = ?
+         WHERE delivered_at IS NULL AND due_at <= {now} AND coalesce(consumer, '') = ? AND (? OR kind = ?)
          ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED");
-    let mut alerts = db.rows(select.bind(consumer.unwrap_or_default()).bind(limit), alert_row).await?;
+    let select = select.bind(consumer.unwrap_or_default()).bind(kind.is_none()).bind(kind.unwrap_or_default());
+    let mut alerts = db.rows(select.bind(limit), alert_row).await?;
     alerts.sort_unstable_by_key(|alert| alert.id);
     postpone(db, alerts.iter().map(|alert| alert.id).collect(), lease, "").await?;
     Ok(alerts)

@@ -33,6 +33,8 @@ pub(crate) mod queue;
 #[cfg(feature = "kafka")]
 pub(crate) mod reminders;
 #[cfg(feature = "kafka")]
+pub(crate) mod stalls;
+#[cfg(feature = "kafka")]
 pub(crate) mod subscriptions;
 
 pub(crate) use driver::blocking;

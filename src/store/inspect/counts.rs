@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::Result;
 use crate::store::cdc::{self, CdcStatus};
+use crate::store::stalls::{self, Stall};
 use crate::store::{Row, Session, sql};
 
 /// Counting more archived rows than this would take too long.
@@ -29,6 +30,8 @@ pub struct Status {
     pub consumers: Vec<ConsumerStatus>,
     /// The alerts that a sink has yet to take.
     pub undelivered_alerts: u64,
+    /// The work that has stopped, oldest first.
+    pub stalls: Vec<Stall>,
 }
 
 /// Events by their state.
@@ -118,6 +121,7 @@ pub(crate) async fn status(db: &mut dyn Session) -> Result<Status> {
         cdc: cdc::status(db).await?,
         consumers: consumers(db).await?,
         undelivered_alerts: undelivered_alerts(db).await?,
+        stalls: stalls::list(db).await?,
     })
 }
 

@@ -23,7 +23,10 @@ macro_rules! script {
 }
 
 /// Version `n` is entry `n - 1`, for PostgreSQL and for MySQL. A released entry never changes.
-const MIGRATIONS: &[(Script, Script)] = &[(script!("postgres/0001_oncebox"), script!("mysql/0001_oncebox"))];
+const MIGRATIONS: &[(Script, Script)] = &[
+    (script!("postgres/0001_oncebox"), script!("mysql/0001_oncebox")),
+    (script!("postgres/0002_oncebox"), script!("mysql/0002_oncebox")),
+];
 
 const CREATE_VERSIONS: &str = "CREATE TABLE IF NOT EXISTS oncebox_migration (version integer PRIMARY KEY)";
 /// Marks tables whose schema was chosen, and which a search_path may therefore miss.

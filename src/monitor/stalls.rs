@@ -1,0 +1,135 @@
+//! Turns the waits that last into alerts.
+//!
+//! A stall is stored, so that `status` shows it and only one process alerts. While the database
+//! cannot store it, which is often the very cause, each process tells its own sinks directly.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use futures_util::future::join_all;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{REMIND_AFTER, meters};
+use crate::alert::Sinks;
+use crate::settings::AlertSettings;
+use crate::store::Session;
+use crate::store::alerts::{self, NewAlert};
+use crate::store::link::Link;
+use crate::store::stalls::{self, Stall};
+use crate::waits::{Waiting, Waits};
+use crate::{Alert, AlertKind, Result};
+
+const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
+/// A silent database must not use up the minute within which the alert is promised.
+const STORE_TIMEOUT: Duration = Duration::from_secs(5);
+const RESEND_AFTER: Duration = Duration::from_secs(5);
+
+/// The waits that one process knows of.
+#[derive(Clone, Default)]
+pub(super) struct AllWaits {
+    /// Its own work. Only these make it unready.
+    pub own: Waits,
+    /// Work that another process should be doing.
+    pub unattended: Waits,
+    /// Consumers with no running instance.
+    pub absent: Waits,
+}
+
+pub(super) struct StallReporter {
+    link: Link,
+    settings: AlertSettings,
+    waits: AllWaits,
+    sinks: Arc<Sinks>,
+    /// The stalls that went to a sink directly, by that sink's index.
+    sent: HashSet<(usize, Subject)>,
+    next_send: Instant,
+    next_reminder: Instant,
+}
+
+type Subject = [String; 3];
+
+impl StallReporter {
+    pub(super) fn new(link: Link, settings: &AlertSettings, waits: AllWaits, sinks: Arc<Sinks>) -> Self {
+        let (settings, now) = (settings.clone(), Instant::now());
+        Self { link, settings, waits, sinks, sent: HashSet::new(), next_send: now, next_reminder: now + REMIND_AFTER }
+    }
+
+    pub(super) async fn run(mut self) {
+        loop {
+            self.report().await;
+            sleep(LONGEST_INTERVAL.min(self.settings.check_interval)).await;
+        }
+    }
+
+    async fn report(&mut self) {
+        let AllWaits { own, unattended, absent } = &self.waits;
+        let of = |(waits, kind): (&Waits, _)| {
+            waits.stalls(self.settings.stall_age).into_iter().map(move |it| stall(kind, it))
+        };
+        let kinds =
+            [(own, AlertKind::Stalled), (unattended, AlertKind::Stalled), (absent, AlertKind::ConsumerNotRunning)];
+        let stalls: Vec<_> = kinds.into_iter().flat_map(of).collect();
+        meters::show_stalls(stalls.len());
+        self.sent.retain(|(_, sent)| stalls.iter().any(|stall| subject(stall) == *sent));
+        if stalls.is_empty() {
+            return;
+        }
+        let lease = self.settings.liveness_lease();
+        let storing = self.link.transact_durably(|db| Box::pin(store(db, &stalls, lease)));
+        if !matches!(timeout(STORE_TIMEOUT, storing).await, Ok(Ok(()))) && self.next_send <= Instant::now() {
+            self.send_directly(&stalls).await;
+        }
+    }
+
+    async fn send_directly(&mut self, stalls: &[Stall]) {
+        if self.next_reminder <= Instant::now() {
+            self.sent.clear();
+        }
+        if self.sent.is_empty() {
+            self.next_reminder = Instant::now() + REMIND_AFTER;
+        }
+        let outcomes = join_all(self.sinks.0.iter().enumerate().map(async |(index, sink)| {
+            let is_news = |stall: &&Stall| !self.sent.contains(&(index, subject(stall)));
+            let news: Vec<_> = stalls.iter().filter(is_news).map(Alert::unstored).collect();
+            if news.is_empty() { Ok(()) } else { (sink.send)(&news).await }
+        }))
+        .await;
+        for (index, outcome) in outcomes.into_iter().enumerate() {
+            match outcome {
+                Ok(()) => self.sent.extend(stalls.iter().map(|stall| (index, subject(stall)))),
+                Err(error) => {
+                    tracing::warn!(sink = self.sinks.0[index].name, "an alert will be sent again: {error}");
+                    self.next_send = Instant::now() + RESEND_AFTER;
+                }
+            }
+        }
+    }
+}
+
+fn stall(kind: AlertKind, Waiting { consumer, topic, cause, since, .. }: Waiting) -> Stall {
+    Stall {
+        kind: kind.name().to_owned(),
+        consumer: consumer.as_deref().map(str::to_owned),
+        topic: Some(topic).filter(|topic| !topic.is_empty()),
+        cause,
+        since: Utc::now() - since.elapsed(),
+    }
+}
+
+fn subject(stall: &Stall) -> Subject {
+    <[_; 3]>::from(stall.subject()).map(str::to_owned)
+}
+
+async fn store(db: &mut dyn Session, stalls: &[Stall], lease: Duration) -> Result<()> {
+    // An alert that is stored and cannot be marked as delivered would never be sent.
+    stalls::probe_write(db).await?;
+    for stall in stalls {
+        if stalls::renew(db, stall, lease, REMIND_AFTER).await? {
+            let (consumer, (_, topic, kind)) = (stall.consumer.as_deref(), stall.subject());
+            alerts::raise(db, NewAlert { kind, consumer, topic, detail: &stall.cause, ..NewAlert::default() }).await?;
+        }
+    }
+    Ok(())
+}
