@@ -3,16 +3,16 @@
 
 # run_chaos <arguments of tests/chaos...>. CHAOS_PROFILE=dev saves the release build.
 run_chaos() {
-  local chaos=(cargo test --locked --profile "${CHAOS_PROFILE:-release}" --all-features --test chaos) needs database
+  local chaos=(cargo test --locked --profile "${CHAOS_PROFILE:-release}" --all-features --test chaos)
   require_build_tools
   "${chaos[@]}" --no-run
   if [[ " $* " =~ \ (-h|--help)\  ]]; then exec "${chaos[@]}" --quiet -- --help; fi
-  needs=$("${chaos[@]}" --quiet -- "$@" servers)
-  read -r database KAFKA_NODES <<<"$needs"
+  KAFKA_NODES=$("${chaos[@]}" --quiet -- "$@" brokers)
   export KAFKA_NODES
   unset "${VARIABLE[@]}"
+  # The run starts its database itself, as a replica set.
   # shellcheck disable=SC2034 # servers.sh reads it.
-  SERVERS=("$database" kafka registry)
+  SERVERS=(kafka registry)
 
   mkdir -p "$SERVER_SET"
   exec 8>"$SERVER_SET/lock"
@@ -26,24 +26,18 @@ run_chaos() {
 
 chaos_erase() {
   local server
-  for server in postgres mysql kafka kafka2 kafka3 registry; do kill_process "$server"; done
-  postgres_leave_no_trace
+  for server in kafka kafka2 kafka3 registry; do kill_process "$server"; done
   rm -rf "$STATE"
 }
 
-# chaos_server <kill|start> <server>: what tests/chaos calls.
-chaos_server() {
-  case $1:$2 in
-    kill:*) crash_server "$2" ;;
-    start:kafka*)
+# chaos_broker <kill|start> <node>: what tests/chaos calls.
+chaos_broker() {
+  case $1 in
+    kill) crash_server "$2" ;;
+    start)
       need_java
       kafka_start_node "$2"
       await_ready "$2" kafka_is_ready "$2"
-      ;;
-    start:*)
-      "$2_fetch"
-      "$2_start"
-      "$2_await"
       ;;
   esac
 }

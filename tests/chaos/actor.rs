@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use crate::alert_rules::STALL_AGE;
 use crate::schedule::{Actor, Peer};
 use crate::support::proxy::Proxy;
 
@@ -25,6 +26,7 @@ pub struct Player {
     pub database: Proxy,
     pub kafka: Proxy,
     pub registry: Proxy,
+    pub webhook_url: String,
     /// Makes the command of a start.
     pub command: Box<dyn Fn() -> Command + Send + Sync>,
     pub running: Mutex<Option<Life>>,
@@ -58,6 +60,9 @@ impl Player {
             .env("ONCEBOX_KAFKA__CONSUMER__HEARTBEAT_INTERVAL_MS", "1000")
             .env("ONCEBOX_CONSUMER__EMBEDDED_RELAY", "false")
             .env("ONCEBOX_ALERTS__MAX_DELAY_MS", "2000")
+            .env("ONCEBOX_ALERTS__STALL_AGE_MS", STALL_AGE.as_millis().to_string())
+            .env("ONCEBOX_ALERTS__CHECK_INTERVAL_MS", "1000")
+            .env("ONCEBOX_ALERTS__WEBHOOK_URL", &self.webhook_url)
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
             .stderr(log)

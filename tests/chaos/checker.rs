@@ -1,13 +1,25 @@
 //! Tests each promise against what the tables and the topic hold. No I/O, and nothing of oncebox's.
+//!
+//! A failover loses the primary's last commits. The checker reads them from the old primary, and
+//! allows only what no outbox could prevent:
+//!
+//! - A lost posting may be in the topic or not, since a relay may have sent it before the loss.
+//! - It has no order with the postings that the new primary took, since a relay may still be sending
+//!   it, and the new primary has no row that would hold them back.
+//! - Events and alerts may be sent again, as after any other fault.
+//!
+//! Everything else must hold on the new primary as if nothing had been lost. A lost posting that is in
+//! the topic counts as any other, so it takes effect once, with its attempts, in the topic's order.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
+use crate::alert_rules::{self, Timeline};
 use crate::ledger::{ATTEMPTS, FACTOR, Fate, GROUPS, MODULUS};
 
 #[derive(Debug, Clone, Default)]
 pub struct History {
-    /// The committed postings, in each account's order.
+    /// The postings that the database holds in the end, in each account's order.
     pub postings: Vec<Posting>,
     /// The topic, in each partition's order.
     pub records: Vec<Record>,
@@ -17,6 +29,28 @@ pub struct History {
     pub charged_by_relay: Vec<i64>,
     /// Processes that ended by themselves, or would not end.
     pub complaints: Vec<String>,
+    pub lost: Lost,
+    pub timeline: Timeline,
+}
+
+/// What the old primary holds after a failover. It is empty if there was none.
+#[derive(Debug, Clone, Default)]
+pub struct Lost {
+    /// Those that were lost and those that were not, in each account's order.
+    pub old_primarys_postings: Vec<Posting>,
+    /// How many effects of each of [`GROUPS`] the standby lacked.
+    pub effects: [usize; 2],
+}
+
+impl History {
+    pub fn published(&self) -> HashSet<i64> {
+        self.records.iter().map(|record| record.id).collect()
+    }
+
+    pub fn lost_postings(&self) -> Vec<&Posting> {
+        let kept: HashSet<_> = self.postings.iter().map(|posting| posting.id).collect();
+        self.lost.old_primarys_postings.iter().filter(|posting| !kept.contains(&posting.id)).collect()
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -65,6 +99,7 @@ pub enum Promise {
     InOrder,
     OutageIsFree,
     BadIsBounded,
+    NothingIsSilent,
 }
 
 #[derive(Debug)]
@@ -76,35 +111,40 @@ pub struct Violation {
 
 struct Checker<'h> {
     history: &'h History,
-    /// Each committed posting's place in `history.postings`.
-    places: HashMap<i64, usize>,
+    /// The postings that either primary committed, by id.
+    committed: HashMap<i64, &'h Posting>,
     violations: Vec<Violation>,
 }
 
 pub fn check(history: &History) -> Vec<Violation> {
-    let places = history.postings.iter().enumerate().map(|(place, posting)| (posting.id, place)).collect();
-    let mut checker = Checker { history, places, violations: Vec::new() };
-    let payloads = checker.check_topic();
+    let (lost, published) = (history.lost_postings(), history.published());
+    let committed = history.postings.iter().chain(lost.iter().copied()).map(|posting| (posting.id, posting)).collect();
+    let mut checker = Checker { history, committed, violations: alert_rules::check(history) };
+    let (payloads, in_the_topic) = checker.check_topic();
+    checker.check_that_no_lost_posting_was_skipped(&lost, &published);
+    let lost_and_published = lost.iter().copied().filter(|posting| published.contains(&posting.id));
+    let due: Vec<_> = history.postings.iter().chain(lost_and_published).collect();
+    let due_ids: HashSet<_> = due.iter().map(|posting| posting.id).collect();
     for (group, outcomes) in GROUPS.iter().zip(&history.consumers) {
-        checker.check_order(group, outcomes.effects.iter().map(|effect| effect.posting));
+        checker.check_order(group, outcomes.effects.iter().map(|effect| effect.posting), in_the_topic.iter().copied());
         checker.check_balances(group, outcomes);
         let mut effects = HashMap::<_, Vec<_>>::new();
         for effect in &outcomes.effects {
             effects.entry(effect.posting).or_default().push(effect.attempt);
         }
-        for posting in &history.postings {
+        for posting in &due {
             let effects = effects.remove(&posting.id).unwrap_or_default();
             for (promise, what) in judge(posting, &effects, outcomes, payloads.get(&posting.id).copied()) {
                 checker.report(promise, Some(posting.account), format!("{group}: posting {} {what}", posting.id));
             }
         }
-        let strays = outcomes.dead_letters.keys().filter(|id| !checker.places.contains_key(id));
+        let strays = outcomes.dead_letters.keys().filter(|id| !due_ids.contains(id));
         for id in effects.keys().chain(strays).collect::<Vec<_>>() {
-            checker.report(Promise::Atomic, None, format!("{group}: posting {id} was consumed, and never committed"));
+            checker.report(Promise::Atomic, None, format!("{group}: posting {id} was consumed, and never published"));
         }
     }
     for id in &history.charged_by_relay {
-        let account = checker.places.get(id).map(|&place| history.postings[place].account);
+        let account = checker.committed.get(id).map(|posting| posting.account);
         checker.report(Promise::OutageIsFree, account, format!("a relay counted an attempt against posting {id}"));
     }
     history.complaints.iter().for_each(|what| checker.report(Promise::OutageIsFree, None, what.clone()));
@@ -116,11 +156,11 @@ impl<'h> Checker<'h> {
         self.violations.push(Violation { promise, account, what });
     }
 
-    /// Returns each event's bytes.
-    fn check_topic(&mut self) -> HashMap<i64, &'h [u8]> {
+    /// Returns each event's bytes, and the ids in the order in which they first appear.
+    fn check_topic(&mut self) -> (HashMap<i64, &'h [u8]>, Vec<i64>) {
         let (history, mut payloads, mut firsts) = (self.history, HashMap::new(), Vec::new());
         for Record { id, account, payload, .. } in &history.records {
-            if !self.places.contains_key(id) {
+            if !self.committed.contains_key(id) {
                 self.report(Promise::Atomic, Some(*account), format!("posting {id} is published, and never committed"));
             } else if let Some(earlier) = payloads.insert(*id, &payload[..]) {
                 if earlier != payload {
@@ -138,18 +178,35 @@ impl<'h> Checker<'h> {
         {
             self.report(Promise::Atomic, Some(*account), format!("posting {id} committed, and is not published"));
         }
-        self.check_order("the topic", firsts.into_iter());
-        payloads
+        for postings in [&history.postings, &history.lost.old_primarys_postings] {
+            self.check_order("the topic", firsts.iter().copied(), postings.iter().map(|posting| posting.id));
+        }
+        (payloads, firsts)
     }
 
-    /// A repeat is left to the check for one effect.
-    fn check_order(&mut self, whose: &str, ids: impl Iterator<Item = i64>) {
+    /// A relay sends an event only after those before it, so a loss can only cut an account's events short.
+    fn check_that_no_lost_posting_was_skipped(&mut self, lost: &[&Posting], published: &HashSet<i64>) {
+        let mut unpublished = HashMap::new();
+        for Posting { id, account, .. } in lost {
+            if !published.contains(id) {
+                unpublished.insert(account, id);
+            } else if let Some(earlier) = unpublished.get(account) {
+                self.report(
+                    Promise::InOrder,
+                    Some(*account),
+                    format!("the topic: posting {id} came without {earlier}"),
+                );
+            }
+        }
+    }
+
+    /// Each account's `ids` must come as in `order`. A repeat, or an id that `order` lacks, is left to other checks.
+    fn check_order(&mut self, whose: &str, ids: impl Iterator<Item = i64>, order: impl Iterator<Item = i64>) {
+        let places: HashMap<i64, usize> = order.zip(0..).collect();
         let (mut latest, mut seen) = (HashMap::new(), HashSet::new());
-        for id in ids.filter(|id| seen.insert(*id)) {
-            let Some(&place) = self.places.get(&id) else { continue };
-            let account = self.history.postings[place].account;
-            if let Some(later) = latest.insert(account, place).filter(|&before| before > place) {
-                let later = self.history.postings[later].id;
+        for id in ids.filter(|id| places.contains_key(id) && seen.insert(*id)) {
+            let account = self.committed[&id].account;
+            if let Some(later) = latest.insert(account, id).filter(|before| places[before] > places[&id]) {
                 self.report(Promise::InOrder, Some(account), format!("{whose}: posting {id} came after {later}"));
             }
         }
@@ -159,8 +216,7 @@ impl<'h> Checker<'h> {
     fn check_balances(&mut self, group: &str, outcomes: &Outcomes) {
         let mut expected = HashMap::new();
         let applied = outcomes.effects.iter().filter(|effect| effect.attempt.is_some());
-        for &place in applied.filter_map(|effect| self.places.get(&effect.posting)) {
-            let Posting { account, amount, .. } = self.history.postings[place];
+        for &&Posting { account, amount, .. } in applied.filter_map(|effect| self.committed.get(&effect.posting)) {
             let total = expected.entry(account).or_insert(0);
             *total = (*total * FACTOR + amount) % MODULUS;
         }
@@ -215,9 +271,11 @@ fn judge(
 pub fn story(history: &History, account: i64) -> String {
     let mut lines = Vec::new();
     let mut line_of = HashMap::new();
-    for Posting { id, amount, fate, .. } in history.postings.iter().filter(|posting| posting.account == account) {
+    let kept = history.postings.iter().map(|posting| (posting, ""));
+    let all = kept.chain(history.lost_postings().into_iter().map(|posting| (posting, " (lost)")));
+    for (Posting { id, amount, fate, .. }, remark) in all.filter(|(posting, _)| posting.account == account) {
         line_of.insert(*id, lines.len());
-        lines.push(format!("{id:>20} {amount:>5} {fate:?}"));
+        lines.push(format!("{id:>20} {amount:>5} {fate:?}{remark}"));
     }
     let mut note = |id, text: String| line_of.get(&id).map(|&line| write!(lines[line], " | {text}"));
     for record in &history.records {

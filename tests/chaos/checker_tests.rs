@@ -1,12 +1,16 @@
 //! The fault run's checker can fail: each test breaks one promise in a history that keeps them all.
 
+mod alert_rules;
 #[allow(dead_code, reason = "the fault run uses the rest")]
 mod checker;
 #[allow(dead_code, reason = "the fault run uses the rest")]
 mod ledger;
 
+use std::time::Duration;
+
+use alert_rules::{ALERT_WITHIN, Alert, Standstill, Timeline};
 use checker::Promise::{self, *};
-use checker::{DeadLetter, Effect, History, Outcomes, Posting, Record, check, story};
+use checker::{DeadLetter, Effect, History, Lost, Outcomes, Posting, Record, check, story};
 use ledger::{ATTEMPTS, Fate};
 
 const ACCOUNT: i64 = 7;
@@ -33,9 +37,53 @@ fn sound() -> History {
     }
 }
 
+fn alert(seconds: u64, process: &str, kind: &str, consumer: Option<&str>) -> Alert {
+    let (process, kind, consumer) = (process.to_owned(), kind.to_owned(), consumer.map(str::to_owned));
+    Alert { at: Duration::from_secs(seconds), process, kind, consumer, count: 1, detail: String::new() }
+}
+
+/// [`sound`], with faults from 10 s on: a relay is cut off, `audit` is away, and at 50 s comes a failover.
+///
+/// It loses effects of `ledger` and the postings 5 to 7, of which 7 is never published. The new primary
+/// takes posting 8, which reaches the topic between 5 and 6.
+fn troubled() -> History {
+    let posting = |id| Posting { id, account: ACCOUNT, amount: 1, fate: Fate::Fails(0) };
+    let mut history = sound();
+    let old_primarys_postings = [history.postings.clone(), [5, 6, 7].map(posting).into()].concat();
+    history.lost = Lost { old_primarys_postings, effects: [2, 0] };
+    history.postings.push(posting(8));
+    for id in [5, 8, 6] {
+        history.records.push(record(id));
+        for outcomes in &mut history.consumers {
+            outcomes.effects.push(Effect { posting: id, attempt: Some(1) });
+            outcomes.balances.entry(ACCOUNT).and_modify(|total| *total = *total * 31 + 1);
+        }
+    }
+    let (from, until) = (Duration::from_secs(10), Duration::from_secs(40));
+    history.timeline = Timeline {
+        first_fault: Some(from),
+        standstills: vec![
+            Standstill { consumer: None, reporter: Some("relay-0".to_owned()), from, until },
+            Standstill { consumer: Some("audit".to_owned()), reporter: None, from, until },
+        ],
+        failover: Some(Duration::from_secs(50)),
+        alerts: vec![
+            alert(15, "relay-0", "stalled", None),
+            alert(16, "relay-1", "consumer-not-running", Some("audit")),
+            alert(52, "consumer-0", "database-rewound", Some("ledger")),
+            alert(2, "consumer-0", "dead-letter", Some("ledger")),
+        ],
+    };
+    history
+}
+
 #[track_caller]
 fn assert_breaks(promise: Promise, finding: &str, damage: impl FnOnce(&mut History)) {
-    let mut history = sound();
+    assert_breaks_in(sound(), promise, finding, damage);
+}
+
+#[track_caller]
+fn assert_breaks_in(mut history: History, promise: Promise, finding: &str, damage: impl FnOnce(&mut History)) {
     damage(&mut history);
     let violations = check(&history);
     assert!(violations.iter().any(|found| found.promise == promise && found.what.contains(finding)), "{violations:#?}");
@@ -104,4 +152,72 @@ fn extra_attempts_changed_bytes_or_no_alert_leave_a_bad_message_unbounded() {
     assert_breaks(BadIsBounded, "used 5 attempts", |history| letter(history).attempts += 1);
     assert_breaks(BadIsBounded, "other bytes", |history| letter(history).payload.push(0));
     assert_breaks(BadIsBounded, "no alert", |history| history.consumers[1].alerted.clear());
+}
+
+#[test]
+fn a_history_with_a_failover_and_its_alerts_passes() {
+    assert!(check(&troubled()).is_empty(), "{:#?}", check(&troubled()));
+    assert!(story(&troubled(), ACCOUNT).ends_with("7     1 Fails(0) (lost)"));
+}
+
+#[test]
+fn a_failover_excuses_no_effect_that_is_missing_doubled_or_invented() {
+    let effect = |posting| Effect { posting, attempt: Some(1) };
+    for posting in [1, 5] {
+        assert_breaks_in(troubled(), Once, &format!("posting {posting} has the effects []"), |history| {
+            history.consumers[0].effects.retain(|effect| effect.posting != posting);
+        });
+    }
+    assert_breaks_in(troubled(), Once, "posting 5 has", |history| history.consumers[0].effects.push(effect(5)));
+    assert_breaks_in(troubled(), Atomic, "7 was consumed", |history| history.consumers[0].effects.push(effect(7)));
+    assert_breaks_in(troubled(), Atomic, "9 is published, and never", |history| history.records.push(record(9)));
+    assert_breaks_in(troubled(), Atomic, "8 committed, and is not published", |history| {
+        history.records.retain(|record| record.id != 8)
+    });
+}
+
+#[test]
+fn lost_postings_keep_their_order_and_take_effect_in_that_of_the_topic() {
+    assert_breaks_in(troubled(), InOrder, "the topic: posting 5 came after 6", |history| history.records.swap(5, 7));
+    assert_breaks_in(troubled(), InOrder, "the topic: posting 4 came after 5", |history| history.records.swap(4, 5));
+    assert_breaks_in(troubled(), InOrder, "6 came without 5", |history| drop(history.records.remove(5)));
+    assert_breaks_in(troubled(), InOrder, "audit: posting 8 came after 6", |history| {
+        history.consumers[1].effects.swap(4, 5)
+    });
+}
+
+#[test]
+fn a_loss_or_a_standstill_without_its_own_alert_in_time_is_silent() {
+    let mistakes: [fn(&mut Alert); 3] = [
+        |alert| alert.kind = "dead-letter".to_owned(),
+        |alert| alert.consumer = Some("another".to_owned()),
+        |alert| alert.at = Duration::from_secs(9),
+    ];
+    for (place, finding) in ["the relays stood still", "audit stood still", "ledger lost 2"].into_iter().enumerate() {
+        for mistake in mistakes {
+            assert_breaks_in(troubled(), NothingIsSilent, finding, |it| mistake(&mut it.timeline.alerts[place]));
+        }
+    }
+    assert_breaks_in(troubled(), NothingIsSilent, "the relays stood still", |it| {
+        it.timeline.alerts[0].at += ALERT_WITHIN
+    });
+    assert_breaks_in(troubled(), NothingIsSilent, "the relays stood still", |history| {
+        history.timeline.alerts[0].process = "relay-2".to_owned();
+    });
+    assert_breaks_in(troubled(), NothingIsSilent, "audit lost 1", |history| history.lost.effects[1] = 1);
+}
+
+#[test]
+fn an_alert_without_its_cause_is_a_false_alarm() {
+    for kind in ["stalled", "consumer-not-running", "database-rewound", "backlog"] {
+        let add_at = |seconds| move |it: &mut History| it.timeline.alerts.push(alert(seconds, "relay-0", kind, None));
+        assert_breaks(NothingIsSilent, "has no cause", add_at(60));
+        assert_breaks_in(troubled(), NothingIsSilent, "has no cause", add_at(9));
+    }
+    for (seconds, kind) in [(49, "database-rewound"), (60, "partitions-changed")] {
+        assert_breaks_in(troubled(), NothingIsSilent, "has no cause", |history| {
+            history.timeline.alerts.push(alert(seconds, "consumer-0", kind, Some("ledger")));
+        });
+    }
+    assert_breaks(NothingIsSilent, "1 has an alert, and is no dead letter", |it| it.consumers[0].alerted.extend([1]));
 }

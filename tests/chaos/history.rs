@@ -1,26 +1,25 @@
 //! Reads what a run has left in the tables, the topic and the sinks.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use rdkafka::Message;
 use tokio::time::{Instant, sleep};
+use url::Url;
 
-use crate::checker::{DeadLetter, Effect, History, Posting, Record};
+use crate::checker::{DeadLetter, Effect, History, Lost, Posting, Record};
 use crate::consumer::ALERT_MARK;
 use crate::database::Database;
 use crate::ledger::{GROUPS, TOPIC};
 use crate::stage::Stage;
-use crate::support::{kafka, variable};
+use crate::support::kafka;
+use crate::support::plain_sql::{rows, value};
 
 /// After this long without progress, whatever is unfinished is left to the checker.
 const STUCK_AFTER: Duration = Duration::from_secs(90);
 
-pub async fn rows<D: Database>(sql: &str) -> Vec<Vec<String>> {
-    D::rows(&variable(D::VARIABLE), sql).await.unwrap_or_else(|error| panic!("{sql}: {error:?}"))
-}
-
-pub async fn count<D: Database>(from: &str) -> i64 {
-    number(&rows::<D>(&format!("SELECT count(*) FROM {from}")).await[0][0])
+pub async fn count(url: &Url, from: &str) -> i64 {
+    number(&value(url, &format!("SELECT count(*) FROM {from}")).await)
 }
 
 fn number(text: &str) -> i64 {
@@ -28,15 +27,15 @@ fn number(text: &str) -> i64 {
 }
 
 /// Waits until no event, record, queued message or alert is left. Returns `false` if work is stuck.
-pub async fn until_quiet<D: Database>() -> bool {
+pub async fn until_quiet(url: &Url) -> bool {
     let (mut last, mut changed) = (Vec::new(), Instant::now());
     while changed.elapsed() < STUCK_AFTER {
-        let mut left = vec![count::<D>("oncebox_outbox").await];
+        let mut left = vec![count(url, "oncebox_outbox").await];
         for group in GROUPS {
             left.push(kafka::lag(group, TOPIC).await);
         }
-        left.push(count::<D>("oncebox_queue").await);
-        left.push(count::<D>("oncebox_alert WHERE delivered_at IS NULL").await);
+        left.push(count(url, "oncebox_queue").await);
+        left.push(count(url, "oncebox_alert WHERE delivered_at IS NULL").await);
         if left.iter().all(|&count| count == 0) {
             return true;
         }
@@ -50,10 +49,7 @@ pub async fn until_quiet<D: Database>() -> bool {
 }
 
 pub async fn read<D: Database>(stage: &Stage) -> History {
-    let posting = |row: Vec<String>| {
-        let [id, account, amount, fate] = std::array::from_fn(|column| number(&row[column]));
-        Posting { id, account, amount, fate: fate.into() }
-    };
+    let url = stage.database.url();
     let records = kafka::fold(TOPIC, Vec::new(), |records, record| {
         let record = record.detach();
         records.push(Record {
@@ -64,20 +60,22 @@ pub async fn read<D: Database>(stage: &Stage) -> History {
             payload: record.payload().unwrap_or_default().to_vec(),
         });
     });
-    let charged = "SELECT message_id FROM oncebox_outbox WHERE attempts > 0
-                   UNION ALL SELECT message_id FROM oncebox_outbox_archive WHERE attempts > 0";
-    let postings = rows::<D>("SELECT id, account, amount, fate FROM posting ORDER BY account, seq").await;
     let mut history = History {
-        postings: postings.into_iter().map(posting).collect(),
+        postings: postings(url).await,
         records: records.await,
-        charged_by_relay: rows::<D>(charged).await.iter().map(|row| number(&row[0])).collect(),
+        charged_by_relay: charged_by_relay(url).await,
         complaints: stage.complaints.lock().unwrap().clone(),
+        timeline: stage.timeline(),
         ..History::default()
     };
+    if let Some(old_primary) = stage.database.restart_the_old_primary().await {
+        history.lost = lost(old_primary, url).await;
+        history.charged_by_relay.extend(charged_by_relay(old_primary).await);
+    }
     let logs: String = stage.players.values().filter_map(|player| std::fs::read_to_string(&player.log).ok()).collect();
     for (group, outcomes) in GROUPS.iter().zip(&mut history.consumers) {
         let select = async |what: &str, order: &str| {
-            rows::<D>(&format!("SELECT {what} WHERE consumer = '{group}' {order}")).await
+            rows(url, &format!("SELECT {what} WHERE consumer = '{group}' {order}")).await
         };
         for row in select("posting, attempt, failed FROM effect", "ORDER BY seq").await {
             let attempt = (row[2] == "0").then(|| number(&row[1]) as u32);
@@ -94,4 +92,33 @@ pub async fn read<D: Database>(stage: &Stage) -> History {
         outcomes.alerted = logs.lines().filter_map(|line| line.split_once(&mark)?.1.parse().ok()).collect();
     }
     history
+}
+
+async fn postings(url: &Url) -> Vec<Posting> {
+    let posting = |row: Vec<String>| {
+        let [id, account, amount, fate] = std::array::from_fn(|column| number(&row[column]));
+        Posting { id, account, amount, fate: fate.into() }
+    };
+    rows(url, "SELECT id, account, amount, fate FROM posting ORDER BY account, seq")
+        .await
+        .into_iter()
+        .map(posting)
+        .collect()
+}
+
+async fn charged_by_relay(url: &Url) -> Vec<i64> {
+    let charged = "SELECT message_id FROM oncebox_outbox WHERE attempts > 0
+                   UNION ALL SELECT message_id FROM oncebox_outbox_archive WHERE attempts > 0";
+    rows(url, charged).await.iter().map(|row| number(&row[0])).collect()
+}
+
+async fn lost(old_primary: &Url, new_primary: &Url) -> Lost {
+    let mut lost = Lost { old_primarys_postings: postings(old_primary).await, ..Lost::default() };
+    for (group, effects) in GROUPS.iter().zip(&mut lost.effects) {
+        // An effect that was made again has another `seq`.
+        let select = format!("SELECT seq, posting FROM effect WHERE consumer = '{group}'");
+        let kept: HashSet<_> = rows(new_primary, &select).await.into_iter().collect();
+        *effects = rows(old_primary, &select).await.iter().filter(|effect| !kept.contains(*effect)).count();
+    }
+    lost
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 pub const TOPIC: &str = "postings";
+pub const PARTITIONS: u16 = 6;
 pub const GROUPS: [&str; 2] = ["ledger", "audit"];
 pub const ACCOUNTS: i64 = 1000;
 /// One more than the default retry delays.

@@ -3,9 +3,11 @@
 //! The producers and the consumers are this program again, and the relays are `oncebox relay`.
 
 mod actor;
+mod alert_rules;
 mod checker;
 mod consumer;
 mod database;
+mod database_servers;
 mod history;
 mod ledger;
 mod producer;
@@ -13,12 +15,16 @@ mod recovery;
 mod run;
 mod schedule;
 mod stage;
+mod webhook;
 
 #[allow(dead_code, unused_imports, reason = "the suite uses the rest")]
 #[path = "../support"]
 mod support {
+    pub mod hook;
     pub mod kafka;
+    pub mod plain_sql;
     pub mod proxy;
+    pub mod replica_set;
     mod wait;
 
     pub use wait::{until, variable};
@@ -37,7 +43,7 @@ struct Options {
     /// Decides the faults; random by default
     #[arg(long, default_value_t = fastrand::u64(..1_000_000), hide_default_value = true)]
     seed: u64,
-    /// How long faults keep coming
+    /// How long faults keep coming, after a first stretch without any
     #[arg(long, default_value_t = 2.0)]
     minutes: f64,
     #[arg(long, value_enum, default_value = "postgres")]
@@ -51,6 +57,9 @@ struct Options {
     /// Inject each kind of fault alone, and measure how soon messages flow again
     #[arg(long)]
     recovery: bool,
+    /// Inject nothing, so that only bad messages may raise an alert
+    #[arg(long, conflicts_with = "recovery")]
+    no_faults: bool,
     #[arg(long, hide = true)]
     logs: Option<PathBuf>,
     #[command(subcommand)]
@@ -69,9 +78,9 @@ enum Role {
     Produce,
     #[command(hide = true)]
     Consume { group: usize },
-    /// Prints the servers that `./dev` must start.
+    /// Prints how many brokers `./dev` must start.
     #[command(hide = true)]
-    Servers,
+    Brokers,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -86,8 +95,8 @@ async fn main() -> Result<(), BoxError> {
 async fn play<D: Database>(options: Options) -> Result<(), BoxError> {
     match options.role {
         None => run::run::<D>(options).await,
-        Some(Role::Servers) => {
-            println!("{} {}", D::SERVER, options.brokers);
+        Some(Role::Brokers) => {
+            println!("{}", options.brokers);
             Ok(())
         }
         Some(Role::Produce) => {

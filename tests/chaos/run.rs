@@ -8,16 +8,18 @@ use std::time::Duration;
 use diesel_async::{AsyncConnection, SimpleAsyncConnection};
 use oncebox::{BoxError, Settings};
 use tokio::process::Command;
+use tokio::time::sleep;
+use url::Url;
 
 use crate::checker::{self, History, Violation};
 use crate::database::Database;
+use crate::database_servers::DatabaseServers;
+use crate::ledger::PARTITIONS;
 use crate::producer::Teller;
-use crate::schedule::{self, Actor, Peer, Strike};
+use crate::schedule::{self, Actor, Peer, QUIET, Strike};
 use crate::stage::Stage;
-use crate::support::variable;
 use crate::{Options, consumer, history, ledger, recovery};
 
-const PARTITIONS: u16 = 6;
 /// Of each consumer. Each group has rivals with batches and without.
 const BATCH_SIZES: [&str; 4] = ["1", "20", "20", "1"];
 
@@ -26,21 +28,25 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     let length = Duration::try_from_secs_f64(options.minutes * 60.0).map_err(|error| format!("--minutes: {error}"))?;
     let strikes = match options.recovery {
         true => schedule::each_kind(),
+        false if options.no_faults => Vec::new(),
         false => schedule::random(options.seed, length, PARTITIONS.into()),
     };
     let title = format!("seed {} on {} with {} broker(s)", options.seed, D::SERVER, options.brokers);
     println!("{title}: {} faults to come; the logs are in {}", strikes.len(), logs.display());
 
-    let teller = set_up::<D>().await?;
-    let stage = Stage::open::<D>(&logs, commands::<D>(options.clone())).await;
+    let database = DatabaseServers::start(D::SERVER, &logs).await;
+    let teller = set_up::<D>(database.url()).await?;
+    let stage = Stage::open(database, &logs, commands::<D>(options.clone())).await;
     let play = async {
+        sleep(QUIET).await;
         match options.recovery {
             true => recovery::measure::<D>(&stage, &teller, &strikes).await,
+            false if options.no_faults => sleep(length).await,
             false => stage.play::<D>(&strikes).await,
         }
         stage.stop(|actor| matches!(actor, Actor::Producer(_))).await;
-        let under_faults = history::count::<D>("effect").await;
-        (under_faults, history::until_quiet::<D>().await)
+        let under_faults = history::count(stage.database.url(), "effect").await;
+        (under_faults, history::until_quiet(stage.database.url()).await)
     };
     let (under_faults, is_quiet) = tokio::select! {
         played = play => played,
@@ -56,23 +62,25 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
          healed), {} dead letters, {} COMMIT and {} produce answers lost, {} violations",
         strikes.len(),
         history.postings.len(),
-        history.records.len().saturating_sub(history.postings.len()),
+        history.records.len() - history.published().len(),
         history.consumers.iter().map(|outcomes| outcomes.dead_letters.len()).sum::<usize>(),
         stage.answers_lost(Peer::Database),
         stage.answers_lost(Peer::Kafka),
         violations.len(),
     );
-    if violations.is_empty() && is_quiet && effects > 0 {
+    println!("{title}: {}", describe_losses_and_alerts(&history));
+    // A failover that lost nothing would prove nothing.
+    let has_lost_effects = options.no_faults || history.lost.effects.iter().all(|&lost| lost > 0);
+    if violations.is_empty() && is_quiet && effects > 0 && has_lost_effects {
         return Ok(());
     }
     explain(&strikes, &history, &violations);
     Err(format!("{title} failed").into())
 }
 
-async fn set_up<D: Database>() -> Result<Teller, BoxError> {
-    let url = variable(D::VARIABLE);
-    let settings = Settings::builder().env().set("database.url", &url).build()?;
-    let mut conn = D::Conn::establish(&url).await?;
+async fn set_up<D: Database>(url: &Url) -> Result<Teller, BoxError> {
+    let settings = Settings::builder().env().set("database.url", url).build()?;
+    let mut conn = D::Conn::establish(url.as_str()).await?;
     oncebox::migrate(&mut conn).await?;
     conn.batch_execute(&ledger::tables(D::SERIAL_KEY)).await?;
     for group in ledger::GROUPS {
@@ -92,7 +100,7 @@ fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone 
                 command.arg("relay");
             }
             Actor::Consumer(number) => {
-                command.args(["consume", &(number % 2).to_string()]);
+                command.args(["consume", &actor.group().unwrap().to_string()]);
                 command.env("ONCEBOX_CONSUMER__BATCH_SIZE", BATCH_SIZES[usize::from(number)]);
             }
             Actor::Producer(_) => {
@@ -106,8 +114,20 @@ fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone 
     }
 }
 
+fn describe_losses_and_alerts(history: &History) -> String {
+    let (published, mut kinds) = (history.published(), BTreeMap::<_, usize>::new());
+    history.timeline.alerts.iter().for_each(|alert| *kinds.entry(&alert.kind).or_default() += alert.count);
+    let lost = history.lost_postings();
+    format!(
+        "the failover lost {:?} effects and {} postings, {} of them published; the alerts were {kinds:?}",
+        history.lost.effects,
+        lost.len(),
+        lost.iter().filter(|posting| published.contains(&posting.id)).count(),
+    )
+}
+
 fn explain(strikes: &[Strike], history: &History, violations: &[Violation]) {
-    println!("\nThe schedule:");
+    println!("\nThe schedule, from the end of the quiet stretch:");
     strikes.iter().for_each(|strike| println!("{strike}"));
     let mut by_promise = BTreeMap::<_, Vec<_>>::new();
     violations.iter().for_each(|violation| by_promise.entry(violation.promise).or_default().push(violation));

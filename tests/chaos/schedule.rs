@@ -6,7 +6,15 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use crate::alert_rules::ALERT_WITHIN;
+
 const MEAN_GAP_MS: u64 = 2000;
+/// A server takes a while to come back, and should then get some work done.
+const SERVERS_REST: Duration = Duration::from_secs(22);
+/// Every run begins with this stretch without faults, in which only bad messages may alert.
+pub const QUIET: Duration = Duration::from_secs(8);
+/// Long enough that the checker demands an alert.
+const LASTING: Duration = ALERT_WITHIN.saturating_add(Duration::from_millis(500));
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Actor {
@@ -17,9 +25,23 @@ pub enum Actor {
 
 /// A fourth consumer, which runs only during [`Fault::Visit`].
 pub const GUEST: Actor = Actor::Consumer(3);
+/// The only other consumer of the guest's group.
+pub const SOLE_AUDITOR: Actor = Actor::Consumer(1);
 
 pub fn residents() -> impl Iterator<Item = Actor> {
     (0..3).flat_map(|number| [Actor::Producer(number), Actor::Relay(number), Actor::Consumer(number)])
+}
+
+impl Actor {
+    /// Such as `relay-0`.
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase().replace('(', "-").replace(')', "")
+    }
+
+    /// A consumer's place in the list of groups.
+    pub fn group(self) -> Option<usize> {
+        if let Self::Consumer(number) = self { Some(usize::from(number % 2)) } else { None }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,7 +62,13 @@ pub enum Fault {
     Stall(Actor, Peer),
     /// Each COMMIT or produce succeeds, and its answer is lost.
     LoseAnswers(Actor, Peer),
+    /// A relay or a consumer is cut off from the database until it must have alerted.
+    LongOutage(Actor),
+    /// [`SOLE_AUDITOR`] is killed, and stays away until another process must have alerted.
+    LongAbsence,
     KillDatabase,
+    /// Replication stops, the primary is killed, and the standby is promoted without the last commits.
+    Failover,
     /// The broker that leads this partition.
     KillLeader(usize),
     /// The actor restarts meanwhile, so that its cache is empty.
@@ -70,8 +98,10 @@ impl Fault {
             Self::Cut(actor, peer) | Self::Stall(actor, peer) | Self::LoseAnswers(actor, peer) => {
                 format!("{actor:?} {peer:?}")
             }
+            Self::LongOutage(actor) => Self::Cut(actor, Peer::Database).target(),
+            Self::LongAbsence => format!("{SOLE_AUDITOR:?}"),
             Self::Visit => format!("{GUEST:?}"),
-            Self::KillDatabase => "database".to_owned(),
+            Self::KillDatabase | Self::Failover => "database".to_owned(),
             Self::KillLeader(_) => "kafka".to_owned(),
         }
     }
@@ -87,27 +117,38 @@ impl Fault {
     }
 }
 
-/// Faults that overlap. Each server dies at least once, however short the run.
+/// Faults that overlap, timed from the end of the quiet stretch.
+///
+/// However short the run, it has two faults that last, a kill of each server, and one failover.
 pub fn random(seed: u64, length: Duration, partitions: usize) -> Vec<Strike> {
-    let (mut rng, mut strikes) = (Rng::with_seed(seed), Vec::new());
-    let (mut at, mut busy_until) = (Duration::ZERO, HashMap::new());
-    let mut certain =
-        [Fault::KillDatabase, Fault::KillLeader(0)].map(|fault| (length.mul_f64(0.8 * rng.f64()), fault)).to_vec();
+    let mut rng = Rng::with_seed(seed);
+    let cut_off = [Actor::Relay(rng.u8(0..3)), Actor::Consumer(2 * rng.u8(0..2))][rng.usize(0..2)];
+    let lasting = |fault| Strike { at: Duration::ZERO, fault, lasts: LASTING };
+    let mut strikes = vec![lasting(Fault::LongOutage(cut_off)), lasting(Fault::LongAbsence)];
+    // Meanwhile these faults would silence the process that must alert, end the absence, or hide it.
+    let excuses = [Fault::Kill(cut_off), Fault::Visit, Fault::KillDatabase, Fault::KillLeader(0)];
+    let spared = strikes.iter().map(|strike| strike.fault).chain(excuses);
+    let mut busy_until: HashMap<_, _> = spared.map(|fault| (fault.target(), LASTING)).collect();
+    // A failover waits for offsets to be committed, so a dead broker would push it past the end of a short run.
+    let certain = [(Fault::Failover, 0.0, 0.4), (Fault::KillDatabase, 0.0, 0.8), (Fault::KillLeader(0), 0.6, 0.3)];
+    for (fault, earliest, spread) in certain {
+        let at = LASTING + length.saturating_sub(LASTING).mul_f64(earliest + spread * rng.f64());
+        strikes.push(Strike { at, fault, lasts: fault.duration(&mut rng) });
+    }
+    let mut at = Duration::ZERO;
     loop {
         at += Duration::from_millis(rng.u64(0..2 * MEAN_GAP_MS));
         if at >= length {
+            strikes.sort_by_key(|strike| strike.at);
             return strikes;
         }
-        let fault = match certain.iter().position(|(due, _)| *due <= at) {
-            Some(index) => certain.swap_remove(index).1,
-            None => pick(&mut rng, partitions),
-        };
+        let fault = pick(&mut rng, partitions);
         let lasts = fault.duration(&mut rng).min(length - at + Duration::from_secs(12));
+        let is_crowded = matches!(fault, Fault::KillDatabase | Fault::KillLeader(_))
+            && strikes.iter().any(|it| it.fault.target() == fault.target() && it.at.abs_diff(at) < SERVERS_REST);
         let free_at = busy_until.entry(fault.target()).or_default();
-        if *free_at <= at {
-            // A server takes a while to come back, and should then get some work done.
-            let rest = if matches!(fault, Fault::KillDatabase | Fault::KillLeader(_)) { 20 } else { 1 };
-            *free_at = at + lasts + Duration::from_secs(rest);
+        if *free_at <= at && !is_crowded {
+            *free_at = at + lasts + Duration::from_secs(1);
             strikes.push(Strike { at, fault, lasts });
         }
     }
@@ -133,11 +174,12 @@ fn pick(rng: &mut Rng, partitions: usize) -> Fault {
     }
 }
 
-/// Every kind of fault once, each at its longest.
+/// Every kind of fault once, each at its longest, except for the two that only wait for an alert.
 pub fn each_kind() -> Vec<Strike> {
     let (relay, consumer) = (Actor::Relay(0), Actor::Consumer(0));
     let mut faults = vec![
         (Fault::KillDatabase, 3),
+        (Fault::Failover, 3),
         (Fault::KillLeader(0), 3),
         (Fault::RegistryOutage(consumer), 12),
         (Fault::Visit, 8),

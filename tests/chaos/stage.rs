@@ -11,11 +11,14 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::actor::Player;
+use crate::alert_rules::{Standstill, Timeline};
 use crate::database::Database;
-use crate::ledger::TOPIC;
-use crate::schedule::{Actor, Fault, GUEST, Peer, Strike, residents};
+use crate::database_servers::DatabaseServers;
+use crate::ledger::{GROUPS, TOPIC};
+use crate::schedule::{Actor, Fault, GUEST, Peer, SOLE_AUDITOR, Strike, residents};
 use crate::support::proxy::{Line, Proxy};
 use crate::support::{kafka, variable};
+use crate::webhook::Webhook;
 
 /// A header that only a produce request has.
 const IN_A_PRODUCE: &[u8] = b"oncebox-enqueued-at";
@@ -24,23 +27,30 @@ pub struct Stage {
     pub players: HashMap<Actor, Player>,
     /// Processes that ended by themselves, or would not end.
     pub complaints: Mutex<Vec<String>>,
+    pub database: DatabaseServers,
+    opened: Instant,
+    webhook: Webhook,
+    timeline: Mutex<Timeline>,
 }
 
 impl Stage {
-    pub async fn open<D: Database>(
+    pub async fn open(
+        database: DatabaseServers,
         logs: &Path,
         command: impl Fn(Actor) -> Command + Clone + Send + Sync + 'static,
     ) -> Self {
         let mut players = HashMap::new();
-        let brokers = kafka::brokers().await;
+        let (brokers, opened) = (kafka::brokers().await, Instant::now());
+        let webhook = Webhook::start(opened).await;
         for actor in residents().chain([GUEST]) {
             let command = command.clone();
             let player = Player {
                 actor,
-                log: logs.join(format!("{actor:?}.log").to_lowercase().replace('(', "-").replace(')', "")),
-                database: Proxy::to_url(&variable(D::VARIABLE).parse().unwrap(), 0).await,
+                log: logs.join(actor.name() + ".log"),
+                database: Proxy::to_url(database.url(), 0).await,
                 kafka: Proxy::to_kafka(brokers.clone()).await,
                 registry: Proxy::to_url(&variable("SCHEMA_REGISTRY_URL").parse().unwrap(), 0).await,
+                webhook_url: webhook.url_for(&actor.name()),
                 command: Box::new(move || command(actor)),
                 running: None.into(),
             };
@@ -49,7 +59,7 @@ impl Stage {
             }
             players.insert(actor, player);
         }
-        Self { players, complaints: Mutex::default() }
+        Self { players, complaints: Mutex::default(), database, opened, webhook, timeline: Mutex::default() }
     }
 
     /// Does an orchestrator's job, for ever.
@@ -87,6 +97,13 @@ impl Stage {
             sleep(after).await;
             self.players[&actor].start().await;
         };
+        let from = self.opened.elapsed();
+        self.timeline.lock().unwrap().first_fault.get_or_insert(from);
+        let stood_still = |actor: Actor, reporter| {
+            let consumer = actor.group().map(|group| GROUPS[group].to_owned());
+            let standstill = Standstill { consumer, reporter, from, until: self.opened.elapsed() };
+            self.timeline.lock().unwrap().standstills.push(standstill);
+        };
         match fault {
             Fault::Kill(actor) => restart(actor, SIGKILL, lasts).await,
             Fault::Leave(actor) => restart(actor, SIGTERM, lasts).await,
@@ -110,10 +127,29 @@ impl Stage {
                 };
                 disturb(self.players[&actor].line_to(peer), Line::LosesAnswerTo(request)).await;
             }
-            Fault::KillDatabase => restart_server(D::SERVER, lasts).await,
+            Fault::LongOutage(actor) => {
+                disturb(&self.players[&actor].database, Line::Cut).await;
+                stood_still(actor, Some(actor.name()));
+            }
+            Fault::LongAbsence => {
+                restart(SOLE_AUDITOR, SIGKILL, lasts).await;
+                stood_still(SOLE_AUDITOR, None);
+            }
+            Fault::KillDatabase => self.database.crash(lasts).await,
+            Fault::Failover => {
+                self.database.leave_the_standby_behind().await;
+                // Other faults go on, so the kill finds the processes in any state.
+                sleep(lasts / 2).await;
+                self.database.kill_the_primary().await;
+                self.timeline.lock().unwrap().failover = Some(self.opened.elapsed());
+                // The address moves first, so the processes also meet a server that is still read-only.
+                self.players.values().for_each(|player| player.database.switch_to(self.database.url()));
+                sleep(lasts / 2).await;
+                self.database.promote_the_standby().await;
+            }
             Fault::KillLeader(partition) => match kafka::leader(TOPIC, partition).await {
-                Some(node @ 2..) => restart_server(&format!("kafka{node}"), lasts).await,
-                _ => restart_server("kafka", lasts).await,
+                Some(node @ 2..) => restart_broker(&format!("kafka{node}"), lasts).await,
+                _ => restart_broker("kafka", lasts).await,
             },
             Fault::RegistryOutage(actor) => {
                 tokio::join!(
@@ -134,15 +170,20 @@ impl Stage {
         self.players.values().map(|player| player.line_to(peer).answers_lost()).sum()
     }
 
+    /// The faults and the alerts so far.
+    pub fn timeline(&self) -> Timeline {
+        Timeline { alerts: self.webhook.alerts(), ..self.timeline.lock().unwrap().clone() }
+    }
+
     fn note(&self, complaint: Option<String>) {
         self.complaints.lock().unwrap().extend(complaint);
     }
 }
 
-async fn restart_server(server: &str, after: Duration) {
+async fn restart_broker(server: &str, after: Duration) {
     let dev = async |action| {
         let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("dev");
-        let output = Command::new(script).args(["chaos-server", action, server]).output().await.unwrap();
+        let output = Command::new(script).args(["chaos-broker", action, server]).output().await.unwrap();
         assert!(output.status.success(), "cannot {action} {server}: {}", String::from_utf8_lossy(&output.stderr));
     };
     dev("kill").await;
