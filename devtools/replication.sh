@@ -14,6 +14,7 @@ serve_replica_set() {
   STATE=$(mktemp --directory /var/tmp/oncebox-replica-set.XXXXXXXX)
   trap erase_replica_set EXIT
   chmod 755 "$STATE"
+  # shellcheck disable=SC2034 # process.sh reads it.
   LOGS=${2:-$STATE}
   while read -r action role; do
     case $action:$role in
