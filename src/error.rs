@@ -41,6 +41,8 @@ pub enum ErrorKind {
     Refused,
     /// The Kafka client or one of oncebox's own tasks stopped for good.
     Fatal,
+    /// An operator's request names a consumer or a partition that is not known.
+    NotFound,
 }
 
 impl Error {
@@ -59,6 +61,11 @@ impl Error {
     pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
         self.source = Some(source.into());
         self
+    }
+
+    /// The same error without its source, for when several callers must fail with it.
+    pub(crate) fn copy(&self) -> Self {
+        Self::new(self.kind, &*self.message).needing_operator(self.needs_operator)
     }
 
     /// For an error whose kind does not tell, such as a deadlock or a missing ACL.

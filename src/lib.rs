@@ -26,6 +26,8 @@ mod consumer;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "kafka")]
+mod message_id;
+#[cfg(feature = "kafka")]
 mod monitor;
 #[cfg(feature = "kafka")]
 pub mod operator;
@@ -33,6 +35,8 @@ pub mod operator;
 mod outage;
 #[cfg(feature = "kafka")]
 mod payload;
+#[cfg(feature = "kafka")]
+mod position;
 #[cfg(feature = "kafka")]
 mod relay;
 #[cfg(feature = "kafka")]

@@ -51,7 +51,7 @@ impl Payload {
 }
 
 async fn from_avro(id: SchemaId, datum: &[u8], settings: &Settings) -> Result<Value, String> {
-    let schema =
-        async { Registry::new(settings)?.schema_by_id(id).await }.await.map_err(|error| error.to_string())??;
+    let schema = async { Registry::new(settings)?.schema_by_id(id).await }.await.map_err(|error| error.to_string())?;
+    let schema = schema.map_err(|miss| miss.to_string())?;
     avro::to_json(&schema, datum).map_err(|error| tame(&format!("cannot decode the record: {error}")))
 }

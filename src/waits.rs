@@ -8,7 +8,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::outage::{Backoff, OncePerMinute};
-use crate::text::tame;
 use crate::{Error, ErrorKind, Result};
 
 /// An error that waiting cannot mend is a stall after this fraction of `alerts.stall-age-ms`. It
@@ -135,7 +134,7 @@ impl Wait {
         let waiting = Waiting {
             consumer: self.waits.consumer.clone(),
             topic: self.topic.clone(),
-            cause: tame(&error.to_string()),
+            cause: error.to_string(),
             needs_operator: error.needs_operator(),
             since: open.by_id.get(&id).map_or(since, |before| before.since.min(since)),
         };

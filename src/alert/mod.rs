@@ -272,6 +272,17 @@ impl From<&AlertRow> for Alert {
     }
 }
 
+/// One line of plain text: whose work, why it has stopped, and what to do.
+impl fmt::Display for Stall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let alert = Alert::unstored(self);
+        match alert.kind {
+            AlertKind::Stalled => write!(f, "{}: {}", alert.headline(), alert.detail),
+            _ => alert.fmt(f),
+        }
+    }
+}
+
 /// One line of plain text: what, where, why, and what to do.
 impl fmt::Display for Alert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

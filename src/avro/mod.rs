@@ -19,6 +19,8 @@ pub use definition::AvroSchema;
 pub use reader::AvroReader;
 pub use registry::Registry;
 pub(crate) use schema::Schema;
+#[cfg(feature = "kafka")]
+pub(crate) use writers::Lookup;
 pub(crate) use writers::WriterSchemas;
 
 use crate::BoxError;

@@ -1,6 +1,7 @@
 //! The commands and their flags.
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
@@ -9,6 +10,7 @@ use oncebox::operator::Selection;
 
 use super::cdc::Cdc;
 use super::migrate::Migrate;
+use super::positions::{Seek, Verify};
 use super::schema::Schema;
 
 /// End-to-end idempotent messaging with a transactional outbox and inbox.
@@ -46,7 +48,7 @@ pub enum Command {
     },
     /// Count what stands where
     Status {
-        /// Exit with 4 if there are DEAD rows, dead letters, or events and no relay or connector
+        /// Exit with 4 if work has stopped, or there are losses, DEAD rows, dead letters, or events and no relay or connector
         #[arg(long)]
         check: bool,
     },
@@ -74,6 +76,21 @@ pub enum Command {
     /// Events that are stuck, waiting or sent
     #[command(subcommand)]
     Outbox(Outbox),
+    /// Messages that a consumer may have lost
+    #[command(subcommand)]
+    Losses(Losses),
+    /// Move a consumer within a topic, whether it runs or not
+    Seek(Seek),
+    /// Prove that a consumer has accounted for every record that it has passed; exits with 4 if not
+    Verify(Verify),
+    /// Stop reporting a consumer that is gone for good
+    Retire {
+        #[arg(long, value_name = "NAME")]
+        consumer: String,
+        /// It never asks
+        #[arg(long, short, hide = true)]
+        yes: bool,
+    },
     /// Remove SENT events and DONE message ids that are past their retention
     Cleanup(Consent),
     /// Erase a key's stored payloads, and keep their ids
@@ -123,6 +140,14 @@ pub enum Held {
     Retry(Change),
     /// Make their oldest messages dead letters, so that the keys go on
     GiveUp(Change),
+}
+
+#[derive(Subcommand)]
+pub enum Losses {
+    /// List those that are not acknowledged, each with its remedy
+    List(Listing),
+    /// Say that they have been dealt with, so that `status --check` and `doctor` pass again
+    Acknowledge(Change),
 }
 
 #[derive(Subcommand)]
@@ -207,6 +232,11 @@ pub struct Filter {
     consumer: Option<String>,
     #[arg(long)]
     topic: Option<String>,
+    #[arg(long, value_name = "N")]
+    partition: Option<i32>,
+    /// As in 100-999, or 100- for all from there on
+    #[arg(long, value_name = "FIRST-LAST", value_parser = offsets, requires = "partition")]
+    offsets: Option<RangeInclusive<i64>>,
     /// The key's text, or base64: and its bytes
     #[arg(long, allow_hyphen_values = true)]
     key: Option<String>,
@@ -279,6 +309,8 @@ impl Filter {
         selection = self.consumer.as_deref().into_iter().fold(selection, Selection::consumer);
         selection = self.topic.as_deref().into_iter().fold(selection, Selection::topic);
         selection = self.error.as_deref().into_iter().fold(selection, Selection::error);
+        selection = self.partition.into_iter().fold(selection, Selection::partition);
+        selection = self.offsets.clone().into_iter().fold(selection, Selection::offsets);
         selection = self.cause.into_iter().fold(selection, Selection::cause);
         selection = self.since.into_iter().fold(selection, Selection::since);
         selection = self.until.into_iter().fold(selection, Selection::until);
@@ -291,7 +323,16 @@ impl Filter {
     }
 }
 
-fn time(text: &str) -> Result<DateTime<Utc>, String> {
+fn offsets(text: &str) -> Result<RangeInclusive<i64>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let last = if last.trim().is_empty() { Ok(i64::MAX) } else { last.trim().parse() };
+    let range = first.trim().parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
+    range
+        .filter(|range| !range.is_empty())
+        .ok_or("write an offset, a range such as 100-999, or 100- for all from there on")
+}
+
+pub fn time(text: &str) -> Result<DateTime<Utc>, String> {
     let ago = || Utc::now().checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
     let midnight = || Some(text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0)?.and_utc());
     let hint =

@@ -52,6 +52,7 @@ fn words(action: Action) -> Words {
             "archived event",
             "A replay follows newer events, and a consumer that knows its id drops it.",
         ),
+        Action::AcknowledgeLosses => ("acknowledge", "acknowledged", "loss", "This brings no message back."),
         _ => ("erase", "erased", "stored record", "This cannot be undone, and Kafka keeps its own copies."),
     };
     let scope = match action {
@@ -62,6 +63,7 @@ fn words(action: Action) -> Words {
         }
         Action::RetryOutbox | Action::DiscardOutbox => "a row that Kafka has refused",
         Action::Replay => "a SENT event that is neither erased nor a copy",
+        Action::AcknowledgeLosses => "a loss that is not yet acknowledged",
         _ => "a dead letter",
     };
     Words { verb, done, noun, scope, consequence }
@@ -89,13 +91,16 @@ impl Shell {
     ) -> Result<(), Stop> {
         let (plan, Words { verb, done, noun, scope, consequence }) =
             (self.operator.plan(action, selection).await?, words(action));
-        let (matched, count) = (plan.matched(), |count| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
+        let plural = if noun.ends_with('s') { "es" } else { "s" };
+        let (matched, count) =
+            (plan.matched(), |count| format!("{count} {noun}{}", if count == 1 { "" } else { plural }));
         if matched == 0 && by_id {
             return Err(Stop::NotFound(format!("nothing to {verb}: that id is unknown, or is not that of {scope}")));
         }
         let mut changed = 0;
         if matched > 0 && !consent.dry_run {
-            if !(consent.yes || by_id && matched == 1) {
+            // An acknowledgement changes no message.
+            if !(consent.yes || by_id && matched == 1 || action == Action::AcknowledgeLosses) {
                 confirm(&format!("{verb} {}", count(matched)), consequence)?;
             }
             changed = self.operator.apply(&plan, &self.actor, progress(Some(matched))).await?;
@@ -165,11 +170,11 @@ impl Shell {
     }
 }
 
-fn has_terminal() -> bool {
+pub fn has_terminal() -> bool {
     stdin().is_terminal() && stderr().is_terminal()
 }
 
-fn confirm(what: &str, consequence: &str) -> Result<(), Stop> {
+pub fn confirm(what: &str, consequence: &str) -> Result<(), Stop> {
     if !has_terminal() {
         return Err(Stop::Usage(format!("this would {what}: add --yes to do it, or --dry-run")));
     }

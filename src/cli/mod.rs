@@ -5,6 +5,7 @@ mod cdc;
 mod changes;
 mod migrate;
 mod output;
+mod positions;
 mod reports;
 mod schema;
 mod services;
@@ -15,10 +16,10 @@ use std::io;
 use std::process::ExitCode;
 
 pub use arguments::Arguments;
-use oncebox::Settings;
 use oncebox::operator::{Action, Operator};
+use oncebox::{ErrorKind, Settings};
 
-use self::arguments::{Alerts, Command, DeadLetters, Held, Outbox};
+use self::arguments::{Alerts, Command, DeadLetters, Held, Losses, Outbox};
 use self::output::{Output, printable};
 
 /// Why a command does not end with the exit code 0.
@@ -48,7 +49,11 @@ impl Stop {
 
 impl From<oncebox::Error> for Stop {
     fn from(error: oncebox::Error) -> Self {
-        Self::Error(error.to_string())
+        if error.kind() == ErrorKind::NotFound {
+            Self::NotFound(error.to_string())
+        } else {
+            Self::Error(error.to_string())
+        }
     }
 }
 
@@ -84,6 +89,11 @@ pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Resul
         Command::Audit(paging) => shell.out.list(&paging, async |page| shell.operator.audit(page).await).await,
         Command::Cleanup(consent) => shell.clean_up(&consent).await,
         Command::Forget { key, consent } => shell.forget(&key, &consent).await,
+        Command::Seek(options) => shell.seek(options).await,
+        Command::Verify(options) => shell.verify(options).await,
+        Command::Retire { consumer, .. } => shell.retire(&consumer).await,
+        Command::Losses(Losses::List(listing)) => shell.list_losses(listing).await,
+        Command::Losses(Losses::Acknowledge(change)) => shell.change(Action::AcknowledgeLosses, &change).await,
         Command::DeadLetters(command) => match command {
             DeadLetters::List(listing) => shell.list_dead_letters(listing).await,
             DeadLetters::Groups(filter) => shell.group_dead_letters(&filter).await,

@@ -85,7 +85,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// serde_json escapes only the ASCII controls, and terminals obey the others too.
-fn json(value: &impl Serialize) -> Result<String, Stop> {
+pub fn json(value: &impl Serialize) -> Result<String, Stop> {
     let text = serde_json::to_string(value).map_err(|error| Stop::Error(error.to_string()))?;
     Ok(escape_controls(&text, |control| format!("\\u{:04x}", u32::from(control))))
 }

@@ -3,19 +3,31 @@
 use oncebox::operator::{Events, Finding, Page, Severity, SinkTest};
 
 use super::arguments::{Filter, Listing, State};
-use super::output::table;
+use super::output::{printable, table};
 use super::{Shell, Stop, tables};
 
 impl Shell {
     pub(super) async fn status(&self, check: bool) -> Result<(), Stop> {
-        let status = self.operator.status().await?;
+        let status = match self.operator.check().await {
+            // No work moves without the database.
+            Err(error) if check && error.is_temporary() => {
+                eprintln!("error: {}", printable(&error.to_string()));
+                return Err(Stop::Trouble);
+            }
+            status => status?,
+        };
         self.out.print(&status, tables::status)?;
         let has_dead = status.outbox.dead > 0 || status.consumers.iter().any(|consumer| consumer.dead_letters > 0);
+        let has_losses = status.consumers.iter().any(|consumer| consumer.losses > 0);
         let is_unserved = match &status.cdc {
             Some(cdc) => cdc.ending || !cdc.connected,
             None => status.outbox.pending > 0 && status.relays.iter().all(|relay| relay.stalled),
         };
-        if check && (has_dead || is_unserved || !status.stalls.is_empty()) { Err(Stop::Trouble) } else { Ok(()) }
+        if check && (has_dead || has_losses || is_unserved || !status.stalls.is_empty()) {
+            Err(Stop::Trouble)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn trace(&self, key_or_id: &str) -> Result<(), Stop> {
@@ -67,6 +79,11 @@ impl Shell {
     pub(super) async fn list_held_keys(&self, Listing { paging, filter }: Listing) -> Result<(), Stop> {
         let selection = filter.selection().map_err(Stop::Usage)?;
         self.out.list(&paging, async |page| self.operator.held_keys(&selection, page).await).await
+    }
+
+    pub(super) async fn list_losses(&self, Listing { paging, filter }: Listing) -> Result<(), Stop> {
+        let selection = filter.selection().map_err(Stop::Usage)?;
+        self.out.list(&paging, async |page| self.operator.losses(&selection, page).await).await
     }
 
     pub(super) async fn list_events(&self, Listing { paging, filter }: Listing, state: State) -> Result<(), Stop> {

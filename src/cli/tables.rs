@@ -1,9 +1,13 @@
 //! Each report as text for a person.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use oncebox::operator::{AuditEntry, DeadLetterGroup, DeadLetterRow, Detail, HeldKey, Needs, OutboxRow, Status, Story};
+use oncebox::operator::{
+    AuditEntry, ConsumerStatus, DeadLetterGroup, DeadLetterRow, Detail, HeldKey, LossRow, Needs, OutboxRow,
+    PartitionStatus, Status, Story,
+};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -94,6 +98,18 @@ impl Listed for OutboxRow {
     }
 }
 
+impl Listed for LossRow {
+    const HEADER: &[&str] = &["ID", "WHEN", "KIND", "CONSUMER", "TOPIC", "DETAIL"];
+
+    fn id(&self) -> i64 {
+        self.id
+    }
+
+    fn cells(&self) -> Vec<String> {
+        cells![self.id, time(self.created_at), self.kind, self.consumer, self.topic, self.detail]
+    }
+}
+
 impl Listed for AuditEntry {
     const HEADER: &[&str] = &["ID", "WHEN", "WHO", "ACTION", "ROWS", "SELECTION"];
 
@@ -106,16 +122,55 @@ impl Listed for AuditEntry {
     }
 }
 
-pub fn status(Status { outbox, relays, cdc, consumers, undelivered_alerts, .. }: &Status) -> String {
+/// Numbers in order, as in `0-3,7`.
+fn runs(numbers: impl Iterator<Item = i32>) -> String {
+    let numbers: Vec<_> = numbers.collect();
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        alone => alone.iter().map(i32::to_string).collect(),
+    });
+    runs.collect::<Vec<_>>().join(",")
+}
+
+/// A row for each instance and topic, and one for each topic's partitions that nobody reads.
+fn progress(consumer: &ConsumerStatus, now: DateTime<Utc>) -> Vec<Vec<String>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    consumer.partitions.iter().for_each(|it| groups.entry((it.instance.as_deref(), &*it.topic)).or_default().push(it));
+    for instance in &consumer.instances {
+        if !groups.keys().any(|(owner, _)| *owner == Some(&instance.id)) {
+            groups.insert((Some(&instance.id), "-"), Vec::new());
+        }
+    }
+    if groups.is_empty() {
+        groups.insert((None, "-"), Vec::new());
+    }
+    let nobody = if consumer.instances.is_empty() { "not running" } else { "unassigned" };
+    let row = |((instance, topic), partitions): ((Option<&str>, &str), Vec<&PartitionStatus>)| {
+        let lag = partitions
+            .iter()
+            .filter_map(|it| it.lag)
+            .reduce(|a, b| a + b)
+            .map_or("-".to_owned(), |lag| lag.to_string());
+        let last = partitions.iter().map(|it| it.progressed_at).max();
+        let last = last.map_or("-".to_owned(), |last| format!("{} ago", age(Some((now - last).as_seconds_f64()))));
+        cells![
+            consumer.name,
+            instance.unwrap_or(nobody),
+            topic,
+            runs(partitions.iter().map(|it| it.partition)),
+            lag,
+            last
+        ]
+    };
+    groups.into_iter().map(row).collect()
+}
+
+pub fn status(Status { now, outbox, relays, cdc, consumers, undelivered_alerts, stalls, .. }: &Status) -> String {
     let sent = format!("{}{}", outbox.sent, if outbox.sent_is_estimate { " (estimate)" } else { "" });
     let counts = cells![outbox.pending, outbox.processing, sent, outbox.dead, age(outbox.oldest_pending_seconds)];
     let mut parts = vec![table(&["PENDING", "PROCESSING", "SENT", "DEAD", "OLDEST PENDING"], [counts])];
     let relay_rows = relays.iter().map(|relay| {
-        let runs = relay.lanes.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            alone => alone.iter().map(u8::to_string).collect(),
-        });
-        let lanes = format!("{} ({})", relay.lanes.len(), runs.collect::<Vec<_>>().join(","));
+        let lanes = format!("{} ({})", relay.lanes.len(), runs(relay.lanes.iter().map(|&lane| lane.into())));
         cells![relay.id, if relay.stalled { "stalled" } else { "live" }, relay.in_flight, relay.published, lanes]
     });
     parts.push(match cdc {
@@ -133,6 +188,15 @@ pub fn status(Status { outbox, relays, cdc, consumers, undelivered_alerts, .. }:
             cells![it.name, it.held_keys, it.queued, age(it.oldest_held_seconds), it.dead_letters, it.unmarked]
         });
         parts.push(table(&["CONSUMER", "HELD KEYS", "QUEUED", "OLDEST HELD", "DEAD LETTERS", "UNMARKED"], rows));
+        let rows = consumers.iter().flat_map(|consumer| progress(consumer, *now));
+        parts.push(table(&["CONSUMER", "INSTANCE", "TOPIC", "PARTITIONS", "LAG", "LAST PROGRESS"], rows));
+    }
+    parts.extend(stalls.iter().map(|stall| format!("Since {}, {}", time(stall.since), printable(&stall.to_string()))));
+    for ConsumerStatus { name, losses, .. } in consumers.iter().filter(|consumer| consumer.losses > 0) {
+        parts.push(format!(
+            "{} may have lost messages, in {losses} places: see `oncebox losses list`.",
+            printable(name)
+        ));
     }
     if *undelivered_alerts > 0 {
         parts.push(format!("{undelivered_alerts} alerts are not delivered yet."));

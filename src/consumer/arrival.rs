@@ -1,17 +1,15 @@
 //! Who a record is and which line it joins, whichever topic it came from. No I/O.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use crate::Record;
 use crate::handler::message::digest;
-use crate::names::stored_id;
+use crate::kafka::Fetched;
+use crate::message_id::{self, Extractor};
 use crate::retry::headers::restore_origin;
 use crate::retry::topics::Stage;
 use crate::settings::HoldKeys;
 use crate::store::queue::KeyId;
-use crate::{Record, header};
-
-pub(super) type Extractor = dyn Fn(&Record) -> Option<String> + Send + Sync;
 
 pub(super) struct Arrival {
     /// As it stood in the original topic.
@@ -22,6 +20,8 @@ pub(super) struct Arrival {
     pub line: KeyId,
     /// Where it waits after a failure: with its line, or alone if keys are not held.
     pub key: KeyId,
+    /// Why nothing but its place is known.
+    pub unreadable: Option<String>,
 }
 
 pub(super) struct Registrar {
@@ -31,30 +31,26 @@ pub(super) struct Registrar {
 }
 
 impl Registrar {
-    pub(super) fn register(&self, mut record: Record, source: &str, stage: Stage) -> Arrival {
-        let mut read_from = None;
+    /// `id_scope` is that of the partition that the record was read from.
+    pub(super) fn register(&self, fetched: Fetched, source: &str, stage: Stage, id_scope: &str) -> Arrival {
+        let (mut record, unreadable) = match fetched {
+            Fetched::Record(record) => (record, None),
+            Fetched::Unreadable(record, why) => (record, Some(why)),
+        };
+        let unreadable_id = unreadable.as_ref().map(|_| message_id::of_unreadable(id_scope, &record));
+        let (mut read_from, mut id_scope) = (None, id_scope);
         if stage != Stage::Source {
             let topic = std::mem::replace(&mut record.topic, source.to_owned());
-            read_from = (!restore_origin(&mut record)).then_some(topic);
+            (read_from, id_scope) = if restore_origin(&mut record) { (None, "") } else { (Some(topic), id_scope) };
         }
-        let id = self.stated_id(&record).unwrap_or_else(|| {
-            let place = format!("{}/{}/{}", read_from.as_deref().unwrap_or(source), record.partition, record.offset);
-            stored_id(place.as_bytes()).into_owned()
-        });
+        let id = unreadable_id
+            .or_else(|| message_id::stated(&record, self.extractor.as_deref()))
+            .unwrap_or_else(|| message_id::of_place(read_from.as_deref().unwrap_or(source), id_scope, &record));
         let key_id = |kind: &[u8], name| digest([self.consumer.as_bytes(), source.as_bytes(), kind, name]);
         let alone = || key_id(b"id", id.as_bytes());
         let line = record.key().map_or_else(alone, |key| key_id(b"key", key));
         let key = if self.hold_keys == HoldKeys::Never { alone() } else { line };
-        Arrival { record: Arc::new(record), stage, id, line, key }
-    }
-
-    fn stated_id(&self, record: &Record) -> Option<String> {
-        if let Some(id) = record.header(header::ID).filter(|id| !id.is_empty()) {
-            return Some(stored_id(id).into_owned());
-        }
-        let extractor = self.extractor.as_ref()?;
-        let id = catch_unwind(AssertUnwindSafe(|| extractor(record))).ok().flatten().filter(|id| !id.is_empty())?;
-        Some(stored_id(id.as_bytes()).into_owned())
+        Arrival { record: Arc::new(record), stage, id, line, key, unreadable }
     }
 }
 
@@ -63,9 +59,17 @@ mod tests {
     use super::*;
     use crate::Header;
 
-    fn record(topic: &str, key: Option<&str>, headers: Vec<Header>) -> Record {
+    fn record(topic: &str, key: Option<&str>, headers: Vec<Header>) -> Fetched {
         let key = key.map(Vec::from);
-        Record { topic: topic.into(), partition: 1, offset: 2, timestamp_ms: None, key, payload: None, headers }
+        Fetched::Record(Record {
+            topic: topic.into(),
+            partition: 1,
+            offset: 2,
+            timestamp_ms: None,
+            key,
+            payload: None,
+            headers,
+        })
     }
 
     fn registrar(hold_keys: HoldKeys) -> Registrar {
@@ -75,8 +79,9 @@ mod tests {
 
     #[test]
     fn the_id_comes_from_the_header_then_the_extractor_then_the_place() {
-        let id =
-            |headers| registrar(HoldKeys::Never).register(record("orders", None, headers), "orders", Stage::Source).id;
+        let id = |headers| {
+            registrar(HoldKeys::Never).register(record("orders", None, headers), "orders", Stage::Source, "").id
+        };
         assert_eq!(id(vec![Header::new("id", "a"), Header::new("ce_id", "b")]), "a");
         assert_eq!(id(vec![Header::new("id", ""), Header::new("ce_id", "b")]), "b");
         assert_eq!(id(vec![Header::new("ce_id", [0xff])]), "orders/1/2");
@@ -85,7 +90,7 @@ mod tests {
     #[test]
     fn a_foreign_dlt_record_is_known_by_its_origin_or_else_by_its_own_place() {
         let register =
-            |headers| registrar(HoldKeys::Never).register(record("dlt", None, headers), "orders", Stage::Dead);
+            |headers| registrar(HoldKeys::Never).register(record("dlt", None, headers), "orders", Stage::Dead, "");
         let origin = vec![
             Header::new("kafka_dlt-original-partition", 7_i32.to_be_bytes()),
             Header::new("kafka_dlt-original-offset", 8_i64.to_be_bytes()),
@@ -103,6 +108,7 @@ mod tests {
                     record("orders", key, vec![Header::new("id", id)]),
                     "orders",
                     Stage::Source,
+                    "",
                 )
             });
             (a.line == b.line, a.key == b.key)

@@ -1,4 +1,8 @@
-//! The partitions that are ours. Offsets, pauses and retry timers end with their assignment.
+//! The partitions that are ours, and how far each has come. No I/O.
+//!
+//! A partition is read only from a position that the database has just stored. Whenever that
+//! position is in doubt, the reading ends with its offsets, pauses and retry timers, and the
+//! partition is resumed as if it had just been assigned.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -8,13 +12,18 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::arrival::{Arrival, Registrar};
+use super::checkpoint::Report;
 use super::ownership::Ownership;
+use super::resume::{Request, Resumed};
 use super::topology::Stages;
 use super::watermark::{Ticket, Watermark};
-use crate::kafka::{Partition, Subscription};
+use crate::kafka::Fetched;
+use crate::monitor::PartitionProgress;
+use crate::position::{Checkpoint, Partition};
 use crate::retry::headers::remaining_wait;
 use crate::retry::topics::Stage;
-use crate::{Record, Result, header};
+use crate::store::positions::Advance;
+use crate::waits::{Wait, Waits};
 
 /// A record on its way to being admitted.
 pub(super) struct Admission {
@@ -26,104 +35,239 @@ pub(super) struct Admission {
 }
 
 struct Assignment {
+    /// Unique within this run of the consumer.
+    number: i64,
+    /// What this process stored last.
+    stored: Option<Checkpoint>,
+    diverged_at: Option<i64>,
+    reading: Option<Reading>,
+    /// While there is no reading: when to try for one, and why the last try failed.
+    resume_at: Instant,
+    wait: Wait,
+}
+
+struct Reading {
     ownership: Arc<Ownership>,
+    id_scope: String,
     watermark: Watermark,
     /// Retry records that are not due. The partition is paused while there are any.
     early: VecDeque<(Instant, Admission)>,
-    paused: bool,
+    /// Kafka gives no more records. Those in memory may be the last copies, so they are finished first.
+    is_interrupted: bool,
+    fetching_since: Option<Instant>,
 }
 
 pub(super) struct Assignments {
     stages: Stages,
     registrar: Registrar,
     stop: CancellationToken,
+    waits: Waits,
     current: HashMap<Partition, Assignment>,
     made: i64,
+    /// The last positions of partitions that were revoked.
+    given_up: Vec<Report>,
     /// When the first of the early records is due.
     pub next_due: Option<Instant>,
 }
 
+impl Assignment {
+    fn report(&self, is_last: bool) -> Option<Report> {
+        let (Reading { ownership, watermark, .. }, from) = (self.reading.as_ref()?, self.stored?);
+        let advance = Advance { partition: ownership.partition.clone(), from, offset: watermark.position(), is_last };
+        Some(Report { advance, ownership: ownership.clone() })
+    }
+
+    /// Work from a reading that has ended moves no offset, even if the partition is read again.
+    fn reading_of(&mut self, ownership: &Arc<Ownership>) -> Option<&mut Reading> {
+        self.reading.as_mut().filter(|reading| Arc::ptr_eq(&reading.ownership, ownership))
+    }
+}
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        self.ownership.wanted.cancel();
+    }
+}
+
 impl Assignments {
-    pub(super) fn new(stages: Stages, registrar: Registrar, stop: CancellationToken) -> Self {
-        Self { stages, registrar, stop, current: HashMap::new(), made: 0, next_due: None }
+    pub(super) fn new(stages: Stages, registrar: Registrar, stop: CancellationToken, waits: Waits) -> Self {
+        Self { stages, registrar, stop, waits, current: HashMap::new(), made: 0, given_up: Vec::new(), next_due: None }
     }
 
     pub(super) fn assign(&mut self, partition: Partition) {
         self.made += 1;
-        let ownership = Arc::new(Ownership::new(partition.clone(), self.made, self.stop.child_token()));
+        let source = self.stages.get(&partition.topic).map_or(&*partition.topic, |(source, _)| source);
+        let (wait, resume_at) = (self.waits.begin_on(source), Instant::now());
         let assignment =
-            Assignment { ownership, watermark: Watermark::default(), early: VecDeque::new(), paused: false };
-        if let Some(replaced) = self.current.insert(partition, assignment) {
-            replaced.ownership.wanted.cancel();
-        }
+            Assignment { number: self.made, stored: None, diverged_at: None, reading: None, resume_at, wait };
+        self.current.insert(partition, assignment);
     }
 
     /// Returns the number of the assignment that ended.
     pub(super) fn revoke(&mut self, partition: &Partition) -> Option<i64> {
-        let ownership = self.current.remove(partition)?.ownership;
-        ownership.wanted.cancel();
-        Some(ownership.assignment)
+        let assignment = self.current.remove(partition)?;
+        self.given_up.extend(assignment.report(true));
+        Some(assignment.number)
+    }
+
+    pub(super) fn interrupt(&mut self, partition: &Partition, diverged_at: Option<i64>) {
+        let Some(assignment) = self.current.get_mut(partition) else { return };
+        assignment.diverged_at = diverged_at;
+        // An early retry record is only a timer, and need not be waited for.
+        assignment.reading.take_if(|reading| !reading.early.is_empty());
+        assignment.reading.iter_mut().for_each(|reading| reading.is_interrupted = true);
+    }
+
+    /// Ends the readings that a job has cancelled, or that are interrupted and stored in full. Returns their partitions.
+    pub(super) fn end_readings(&mut self) -> Vec<Partition> {
+        let ended = |(partition, Assignment { reading, stored, .. }): (&Partition, &mut Assignment)| {
+            let is_over = |Reading { ownership, watermark, is_interrupted, .. }: &mut Reading| {
+                let is_stored =
+                    watermark.is_idle() && stored.is_some_and(|stored| stored.offset == watermark.position());
+                ownership.wanted.is_cancelled() || *is_interrupted && is_stored
+            };
+            reading.take_if(is_over).map(|_| partition.clone())
+        };
+        self.current.iter_mut().filter_map(ended).collect()
+    }
+
+    /// The partitions that are due to be resumed.
+    pub(super) fn requests(&self) -> Vec<Request> {
+        let now = Instant::now();
+        let due = self.current.iter().filter(|(_, it)| it.reading.is_none() && it.resume_at <= now);
+        let request = |(partition, assignment): (&Partition, &Assignment)| Request {
+            partition: partition.clone(),
+            assignment: assignment.number,
+            stored: assignment.stored,
+            diverged_at: assignment.diverged_at,
+            is_source: self.stages.get(&partition.topic).is_some_and(|(_, stage)| *stage == Stage::Source),
+        };
+        due.map(request).collect()
+    }
+
+    /// Returns `false` if the partition was revoked meanwhile.
+    pub(super) fn resume(&mut self, request: &Request, Resumed { position, server, .. }: &Resumed) -> bool {
+        let (partition, checkpoint) = (request.partition.clone(), position.checkpoint);
+        let ownership =
+            Arc::new(Ownership::new(partition.clone(), request.assignment, *server, self.stop.child_token()));
+        let Some(assignment) = self.current.get_mut(&partition).filter(|it| it.number == request.assignment) else {
+            let advance = Advance { partition, from: checkpoint, offset: checkpoint.offset, is_last: true };
+            self.given_up.push(Report { advance, ownership });
+            return false;
+        };
+        assignment.wait.end();
+        (assignment.stored, assignment.diverged_at) = (Some(checkpoint), None);
+        assignment.reading = Some(Reading {
+            ownership,
+            id_scope: position.id_scope.clone(),
+            watermark: Watermark::new(checkpoint.offset),
+            early: VecDeque::new(),
+            is_interrupted: false,
+            fetching_since: None,
+        });
+        true
+    }
+
+    /// Puts off the next try, and returns the wait to report the cause to.
+    pub(super) fn postpone(&mut self, request: &Request) -> Option<&mut Wait> {
+        let assignment = self.current.get_mut(&request.partition).filter(|it| it.number == request.assignment)?;
+        assignment.resume_at = Instant::now() + assignment.wait.next_pause();
+        Some(&mut assignment.wait)
     }
 
     /// Returns the record's admission, unless that must wait for [`Self::take_due`].
-    pub(super) fn receive(&mut self, mut record: Record) -> Option<Admission> {
-        header::unpack(&mut record.headers);
+    pub(super) fn receive(&mut self, fetched: Fetched) -> Option<Admission> {
+        let record = fetched.record();
         let (topic, (source, stage)) = self.stages.get_key_value(&*record.topic)?;
-        let assignment = self.current.get_mut(&Partition { topic: topic.clone(), number: record.partition })?;
+        let partition = Partition { topic: topic.clone(), number: record.partition };
+        let reading = self.current.get_mut(&partition)?.reading.as_mut()?;
         let wait = match *stage {
-            Stage::Retry { delay } => Some(remaining_wait(&record, delay, epoch_millis())),
+            Stage::Retry { delay } => Some(remaining_wait(record, delay, epoch_millis())),
             Stage::Source | Stage::Dead => None,
         };
         let admission = Admission {
-            ticket: assignment.watermark.begin(record.offset),
-            ownership: assignment.ownership.clone(),
-            is_set_apart: *stage != Stage::Source,
-            arrival: self.registrar.register(record, source, *stage),
+            ticket: reading.watermark.begin(record.offset),
+            ownership: reading.ownership.clone(),
+            is_set_apart: *stage != Stage::Source || matches!(fetched, Fetched::Unreadable(..)),
+            arrival: self.registrar.register(fetched, source, *stage, &reading.id_scope),
         };
-        let Some(wait) = wait.filter(|wait| !wait.is_zero() || !assignment.early.is_empty()) else {
+        let Some(wait) = wait.filter(|wait| !wait.is_zero() || !reading.early.is_empty()) else {
             return Some(admission);
         };
-        assignment.early.push_back((Instant::now() + wait, admission));
+        reading.early.push_back((Instant::now() + wait, admission));
         self.find_next_due();
         None
     }
 
+    /// The offsets before this one hold no more records.
+    pub(super) fn pass(&mut self, partition: &Partition, offset: i64) {
+        if let Some(reading) = self.current.get_mut(partition).and_then(|it| it.reading.as_mut()) {
+            reading.watermark.pass(offset);
+        }
+    }
+
     pub(super) fn take_due(&mut self) -> Vec<Admission> {
         let (now, mut due) = (Instant::now(), Vec::new());
-        for assignment in self.current.values_mut() {
-            let count = assignment.early.iter().take_while(|(due_at, _)| *due_at <= now).count();
-            due.extend(assignment.early.drain(..count).map(|(_, admission)| admission));
+        for reading in self.current.values_mut().filter_map(|it| it.reading.as_mut()) {
+            let count = reading.early.iter().take_while(|(due_at, _)| *due_at <= now).count();
+            due.extend(reading.early.drain(..count).map(|(_, admission)| admission));
         }
         self.find_next_due();
         due
     }
 
     fn find_next_due(&mut self) {
-        self.next_due = self.current.values().filter_map(|assignment| Some(assignment.early.front()?.0)).min();
+        self.next_due = self.current.values().filter_map(|it| Some(it.reading.as_ref()?.early.front()?.0)).min();
     }
 
-    /// Work from an assignment that has ended moves no offset, even if the partition is ours again.
-    pub(super) fn finish(&mut self, admission: &Admission) {
-        if let Some(assignment) = self.current.get_mut(&admission.ownership.partition)
-            && Arc::ptr_eq(&assignment.ownership, &admission.ownership)
-        {
-            assignment.watermark.finish(admission.ticket);
+    pub(super) fn finish(&mut self, Admission { ownership, ticket, .. }: &Admission) {
+        if let Some(reading) = self.current.get_mut(&ownership.partition).and_then(|it| it.reading_of(ownership)) {
+            reading.watermark.finish(*ticket);
         }
     }
 
-    /// The positions that have moved since the last call.
-    pub(super) fn advance(&mut self) -> impl Iterator<Item = (&Partition, i64)> {
-        self.current.iter_mut().filter_map(|(partition, assignment)| Some((partition, assignment.watermark.advance()?)))
+    pub(super) fn has_given_up(&self) -> bool {
+        !self.given_up.is_empty()
     }
 
-    pub(super) fn apply_pauses(&mut self, subscription: &Subscription, pause_all: bool) -> Result<()> {
-        for (partition, assignment) in &mut self.current {
-            let paused = pause_all || !assignment.early.is_empty();
-            if std::mem::replace(&mut assignment.paused, paused) != paused {
-                subscription.set_paused(partition, paused)?;
-            }
+    /// Every position, moved or not. With `is_last` all partitions are given up.
+    pub(super) fn reports(&mut self, is_last: bool) -> Vec<Report> {
+        let current = self.current.values().filter_map(|assignment| assignment.report(is_last));
+        std::mem::take(&mut self.given_up).into_iter().chain(current).collect()
+    }
+
+    /// Returns whether the reading goes on, so that Kafka may be told.
+    pub(super) fn note_stored(&mut self, ownership: &Arc<Ownership>, checkpoint: Checkpoint) -> bool {
+        let Some(assignment) = self.current.get_mut(&ownership.partition) else { return false };
+        let goes_on = assignment.reading_of(ownership).is_some();
+        if goes_on {
+            assignment.stored = Some(checkpoint);
         }
-        Ok(())
+        goes_on
+    }
+
+    /// Each partition that is being read, and whether it must wait for its early records.
+    pub(super) fn pauses(&self) -> impl Iterator<Item = (&Partition, bool)> {
+        self.current.iter().filter_map(|(partition, it)| Some((partition, !it.reading.as_ref()?.early.is_empty())))
+    }
+
+    /// `is_fetching` says whether a partition's next record would be taken now.
+    pub(super) fn progress(
+        &mut self,
+        is_fetching: impl Fn(&Partition) -> bool,
+    ) -> HashMap<Partition, Option<PartitionProgress>> {
+        let progress = |(partition, assignment): (&Partition, &mut Assignment)| {
+            let progress = assignment.reading.as_mut().map(|Reading { watermark, fetching_since, .. }| {
+                *fetching_since = is_fetching(partition).then(|| fetching_since.unwrap_or_else(Instant::now));
+                PartitionProgress {
+                    position: watermark.position(),
+                    next: watermark.next(),
+                    fetching_since: *fetching_since,
+                }
+            });
+            (partition.clone(), progress)
+        };
+        self.current.iter_mut().map(progress).collect()
     }
 }
 
@@ -136,25 +280,35 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::Record;
+    use crate::kafka::Fetching;
+    use crate::position::Position;
     use crate::settings::HoldKeys;
 
     fn member() -> Assignments {
         let registrar = Registrar { consumer: "billing".into(), hold_keys: HoldKeys::Never, extractor: None };
         let stages = [("orders".into(), ("orders".to_owned(), Stage::Source))].into();
-        Assignments::new(stages, registrar, CancellationToken::new())
+        Assignments::new(stages, registrar, CancellationToken::new(), Waits::default())
+    }
+
+    fn resume(member: &mut Assignments, offset: i64) {
+        let position = Position { checkpoint: Checkpoint { offset, version: 1 }, ..Position::default() };
+        let request = member.requests().remove(0);
+        assert!(member.resume(&request, &Resumed { position, server: 0, fetching: Fetching::InBulk }));
     }
 
     proptest! {
         #![proptest_config(crate::seeded(512))]
 
         #[test]
-        fn no_member_commits_past_unfinished_work_through_rebalances_and_crashes(
-            actions in prop::collection::vec((0..12_u8, any::<usize>()), 0..200),
+        fn no_member_stores_past_unfinished_work_through_rebalances_crashes_and_restarts(
+            actions in prop::collection::vec((0..13_u8, any::<usize>()), 0..200),
         ) {
             let partition = Partition { topic: "orders".into(), number: 0 };
             let (mut members, mut running) = ([member(), member()], Vec::<(usize, Admission)>::new());
-            let (mut owner, mut next, mut committed, mut durable) = (0, 0, 0, Vec::new());
+            let (mut owner, mut next, mut stored, mut durable) = (0, 0, 0, Vec::new());
             members[owner].assign(partition.clone());
+            resume(&mut members[owner], 0);
             for (action, pick) in actions {
                 match action {
                     0 | 1 => {
@@ -163,13 +317,20 @@ mod tests {
                             members[owner] = member();
                             running.retain(|(member, _)| *member != owner);
                         }
-                        (owner, next) = (pick % 2, committed);
+                        (owner, next) = (pick % 2, stored);
                         members[owner].assign(partition.clone());
+                        resume(&mut members[owner], stored);
                     }
-                    2..7 => {
+                    2 => {
+                        members[owner].reports(false).pop().unwrap().ownership.wanted.cancel();
+                        prop_assert_eq!(members[owner].end_readings().len(), 1);
+                        resume(&mut members[owner], stored);
+                        next = stored;
+                    }
+                    3..8 => {
                         let (topic, headers) = ("orders".to_owned(), Vec::new());
                         let record = Record { topic, partition: 0, offset: next, timestamp_ms: None, key: None, payload: None, headers };
-                        running.push((owner, members[owner].receive(record).unwrap()));
+                        running.push((owner, members[owner].receive(Fetched::Record(record)).unwrap()));
                         next += 1;
                     }
                     _ if running.is_empty() => {}
@@ -179,9 +340,9 @@ mod tests {
                         members[member].finish(&admission);
                     }
                 }
-                committed = members.iter_mut().flat_map(Assignments::advance).last().map_or(committed, |(_, position)| position);
-                prop_assert!((0..committed).all(|offset| durable.contains(&offset)));
-                prop_assert!(committed == next || running.iter().any(|(member, _)| *member == owner));
+                stored = members.iter_mut().flat_map(|member| member.reports(false)).map(|report| report.advance.offset).max().unwrap();
+                prop_assert!((0..stored).all(|offset| durable.contains(&offset)));
+                prop_assert!(stored == next || running.iter().any(|(member, _)| *member == owner));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Runs a user's function once, and judges whose fault a failure is.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -23,6 +24,12 @@ const MAX_SLOW_EXCUSES: u32 = 2;
 /// Each of these runs began on a working connection, so it may be only the witness that has none.
 const MAX_DOWN_EXCUSES: u32 = 10;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
+
+static OVERRUN: LazyLock<Error> = LazyLock::new(|| {
+    let message = "a handler blocks its thread past `consumer.handler-timeout-ms`, and cannot be cancelled: \
+                   restart the process, and move the blocking call into `spawn_blocking`";
+    Error::new(ErrorKind::Fatal, message)
+});
 
 /// Why a run did not commit.
 pub(super) enum Mishap {
@@ -82,7 +89,7 @@ impl<C: Send + 'static> Worker<C> {
         run: &Run<'_>,
         call: impl Future<Output = Result<T, Complaint>>,
     ) -> Result<T, Mishap> {
-        match self.guard(self.settings.handler_timeout, call.instrument(run.span.clone())).await {
+        match self.guard(run.topic, self.settings.handler_timeout, call.instrument(run.span.clone())).await {
             Ok(value) => Ok(value),
             Err(Fault::Timeout) => Err(run.failed(self.timed_out("the call"))),
             Err(fault) => Err(run.failed(self.judge(fault, Instant::now(), &mut Suspicion::default()).await)),
@@ -116,12 +123,21 @@ impl<C: Send + 'static> Worker<C> {
         limit: Duration,
     ) -> Result<(), Fault> {
         let began = Instant::now();
-        let ran = self.guard(limit, async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
+        let ran =
+            self.guard(run.topic, limit, async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
         self.measure(run.topic, |meters| meters.handler_time.record(began.elapsed()));
         ran
     }
 
-    async fn guard<T>(&self, limit: Duration, run: impl Future<Output = Result<T, Complaint>>) -> Result<T, Fault> {
+    async fn guard<T>(
+        &self,
+        topic: &str,
+        limit: Duration,
+        run: impl Future<Output = Result<T, Complaint>>,
+    ) -> Result<T, Fault> {
+        // The timeout cannot end a handler that blocks its thread, but another thread can report it.
+        let mut overrun = self.waits.begin_on(topic);
+        overrun.note(&OVERRUN, (Instant::now() + self.settings.handler_timeout).into_std());
         let run = timeout(limit, AssertUnwindSafe(run).catch_unwind());
         match self.abort.run_until_cancelled(run).await {
             Some(Ok(Ok(answer))) => answer.map_err(Fault::Complaint),

@@ -76,8 +76,9 @@ impl<C: Send + 'static> Worker<C> {
         if places.is_empty() {
             return Ok(Ending::Committed);
         }
-        let arrivals: Vec<_> = places.iter().map(|&(share, index)| &shares[share].admissions[index].arrival).collect();
-        let applicants: Vec<_> = arrivals.iter().map(|arrival| self.applicant(arrival)).collect();
+        let admissions = places.iter().map(|&(share, index)| &shares[share].admissions[index]);
+        let (arrivals, applicants): (Vec<_>, Vec<_>) =
+            admissions.map(|it| (&it.arrival, self.applicant(&it.arrival, &it.ownership))).unzip();
         let limit = self.settings.handler_timeout;
         let _pass = self.gate.pass(false).await;
         let mut loan = self.lend().await?;
@@ -86,6 +87,9 @@ impl<C: Send + 'static> Worker<C> {
             return Ok(Ending::Failed);
         };
         let standings = standings?;
+        if standings.contains(&Standing::OtherServer) {
+            return in_time(roll_back(loan.session())).await.map(|()| Ending::Failed);
+        }
         if standings.contains(&Standing::Held) {
             in_time(roll_back(loan.session())).await?;
             let held = places.iter().zip(&standings).filter(|(_, standing)| **standing == Standing::Held);
@@ -140,7 +144,7 @@ impl<C: Send + 'static> Worker<C> {
             for index in 0..share.kept {
                 let Admission { arrival, ownership, .. } = &share.admissions[index];
                 let is_plain = !ownership.wanted.is_cancelled() && !ownership.is_recovering(self).await?;
-                if is_plain && let Ok(Work::Direct(effect)) = self.first_attempt(arrival).await {
+                if is_plain && let Ok(Some(Work::Direct(effect))) = self.first_attempt(arrival).await {
                     bound.push(((number, index), effect));
                 } else {
                     (index..share.kept).for_each(|index| share.set_apart(index));

@@ -1,15 +1,16 @@
 //! Finds the route for a record.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::route::Route;
-use crate::avro::{Schema, WriterSchemas};
+use crate::avro::{Lookup, Schema, WriterSchemas};
 use crate::handler::decoder::Format;
 use crate::retry::policy::Setback;
 use crate::retry::topics::RetryTopics;
 use crate::settings::{ConsumerSettings, UnknownEvents};
 use crate::text::tame;
-use crate::{Cause, Record, Result};
+use crate::{Cause, Error, Record, Result};
 
 /// A topic that the user subscribed to.
 pub(super) struct Source<C> {
@@ -23,6 +24,12 @@ pub(super) struct Dispatch<'s, C> {
     pub route: &'s Route<C>,
     pub writer: Option<Arc<Schema>>,
     pub problem: Option<Setback>,
+}
+
+pub(super) enum Dispatched<'s, C> {
+    Now(Dispatch<'s, C>),
+    /// The registry does not show the record's schema, and may later. With an error, it shows none at all.
+    Later(Duration, Option<Error>),
 }
 
 impl<C> Source<C> {
@@ -44,8 +51,8 @@ impl<C> Source<C> {
         record: &Record,
         schemas: Option<&WriterSchemas>,
         settings: &ConsumerSettings,
-    ) -> Result<Dispatch<'_, C>> {
-        let found = |route, writer| Ok(Dispatch { route, writer, problem: None });
+    ) -> Result<Dispatched<'_, C>> {
+        let found = |route, writer| Ok(Dispatched::Now(Dispatch { route, writer, problem: None }));
         let stated_type = record.header(&settings.event_type_header).map(String::from_utf8_lossy);
         let by_header =
             self.routes().find(|route| stated_type.is_some() && route.format.event_type() == stated_type.as_deref());
@@ -62,9 +69,11 @@ impl<C> Source<C> {
         };
         let (cause, error) = match schemas.filter(|_| self.reads_avro()) {
             None => unknown(stated_type.as_deref()),
-            Some(schemas) => match schemas.writer_of(&record.headers, payload).await? {
-                Err(error) => (Cause::Undecodable, error),
-                Ok((writer, datum)) => {
+            Some(schemas) => match schemas.look_up(&record.headers, payload).await? {
+                Lookup::NotYet { wait, .. } => return Ok(Dispatched::Later(wait, None)),
+                Lookup::Withheld { error, wait } => return Ok(Dispatched::Later(wait, Some(error))),
+                Lookup::Answered(Err(error)) => (Cause::Undecodable, error),
+                Lookup::Answered(Ok((writer, datum))) => {
                     let name = writer.name_of(datum);
                     // Where several types are expected, a namesake may well be another of them.
                     let is_only_type = self.others.is_empty() && settings.unknown_events != UnknownEvents::Skip;
@@ -78,11 +87,11 @@ impl<C> Source<C> {
         };
         match catch_all {
             Some(route) => found(route, None),
-            None => Ok(Dispatch {
+            None => Ok(Dispatched::Now(Dispatch {
                 route: &self.first,
                 writer: None,
                 problem: Some(Setback::Final { cause, error: tame(&error) }),
-            }),
+            })),
         }
     }
 }

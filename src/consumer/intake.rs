@@ -1,7 +1,7 @@
 //! The consumer's loop: reads records, starts jobs, and moves offsets when they end.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,12 +12,15 @@ use tokio_util::time::DelayQueue;
 
 use super::assignments::{Admission, Assignments};
 use super::batch::Share;
+use super::positions::{PositionKeeper, STORE_INTERVAL};
 use super::schedule::{Job, Limits, Schedule};
 use super::worker::{Then, Worker};
 use crate::Result;
 use crate::kafka::{Event, Subscription};
+use crate::monitor::Progress;
 use crate::store::queue::KeyId;
 use crate::tasks::died;
+use crate::waits::Wait;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A full schedule first just stops the polling, which is free. After this long the partitions
@@ -37,6 +40,11 @@ pub(super) struct Intake<C> {
     worker: Arc<Worker<C>>,
     subscription: Subscription,
     assignments: Assignments,
+    positions: PositionKeeper,
+    /// For the monitor, and when it is next renewed.
+    progress: (Progress, Instant),
+    /// For Kafka to let this member into the group.
+    joining: Wait,
     schedule: Schedule<Admission>,
     running: JoinSet<Ended>,
     timers: DelayQueue<KeyId>,
@@ -53,14 +61,19 @@ impl<C: Send + 'static> Intake<C> {
         worker: Arc<Worker<C>>,
         subscription: Subscription,
         assignments: Assignments,
+        positions: PositionKeeper,
+        progress: Progress,
         overdue: mpsc::Receiver<KeyId>,
         revoked: mpsc::UnboundedSender<i64>,
     ) -> Self {
         Self {
             schedule: Schedule::new(Limits::new(&worker.settings)),
+            joining: worker.waits.begin(),
             worker,
             subscription,
             assignments,
+            positions,
+            progress: (progress, Instant::now()),
             running: JoinSet::new(),
             timers: DelayQueue::new(),
             timed: HashSet::new(),
@@ -85,11 +98,17 @@ impl<C: Send + 'static> Intake<C> {
                         true => !self.schedule.has_room_again(),
                         false => self.schedule.is_full() && self.last_poll.elapsed() >= PAUSE_AFTER,
                     };
-                    self.tell_kafka()?;
+                    self.tend_partitions();
+                    self.show_progress();
+                }
+                done = self.positions.next() => {
+                    self.note_ready_events();
+                    self.positions.note(done?, &mut self.assignments, &mut self.subscription);
+                    self.tend_partitions();
                 }
                 () = sleep_until(next_due.unwrap_or(self.last_poll)), if next_due.is_some() => {
                     self.assignments.take_due().into_iter().for_each(|admission| self.add(admission));
-                    self.tell_kafka()?;
+                    self.tend_partitions();
                 }
                 Some(ended) = self.running.join_next() => self.note_end(ended.map_err(died)?),
                 Some(timer) = self.timers.next(), if self.schedule.has_room_for_overdue() => {
@@ -100,7 +119,7 @@ impl<C: Send + 'static> Intake<C> {
                 event = self.subscription.next(), if self.all_paused || !self.schedule.is_full() => {
                     self.last_poll = Instant::now();
                     if self.note_event(event?) {
-                        self.tell_kafka()?;
+                        self.tend_partitions();
                     }
                 }
             }
@@ -115,15 +134,34 @@ impl<C: Send + 'static> Intake<C> {
         Ok(())
     }
 
-    /// Stores finished offsets, and pauses or resumes partitions.
-    pub(super) fn tell_kafka(&mut self) -> Result<()> {
+    /// Stores the last positions, and hands them to Kafka's client.
+    pub(super) async fn give_up_partitions(&mut self) -> Result<()> {
+        self.positions.finish(&mut self.assignments, &mut self.subscription).await
+    }
+
+    /// Stores positions, and starts, pauses or resumes partitions.
+    fn tend_partitions(&mut self) {
+        self.note_ready_events();
+        self.positions.tend(&mut self.assignments, &mut self.subscription);
+        for (partition, has_early_records) in self.assignments.pauses() {
+            self.subscription.set_paused(partition, self.all_paused || has_early_records);
+        }
+        self.subscription.tend();
+    }
+
+    fn note_ready_events(&mut self) {
         while let Some(event) = self.subscription.ready() {
             self.note_event(event);
         }
-        self.assignments
-            .advance()
-            .for_each(|(partition, position)| self.subscription.finish_before(partition, position));
-        self.assignments.apply_pauses(&self.subscription, self.all_paused)
+    }
+
+    fn show_progress(&mut self) {
+        let ((shown, due), has_room) = (&mut self.progress, !self.schedule.is_full());
+        if *due <= Instant::now() {
+            *due = Instant::now() + STORE_INTERVAL;
+            *shown.lock().unwrap_or_else(PoisonError::into_inner) =
+                self.assignments.progress(|partition| has_room && self.subscription.is_fetching(partition));
+        }
     }
 
     /// Cancels the jobs that still run.
@@ -131,17 +169,20 @@ impl<C: Send + 'static> Intake<C> {
         self.subscription
     }
 
-    /// Returns whether a partition may need a pause now.
+    /// Returns whether a partition may need to be started or paused now.
     fn note_event(&mut self, event: Event) -> bool {
         match event {
-            Event::Record(record) => match self.assignments.receive(record) {
+            Event::Fetched(fetched) => match self.assignments.receive(fetched) {
                 Some(admission) => {
                     self.add(admission);
                     return false;
                 }
                 None => return true,
             },
+            Event::Interrupted { partition, diverged_at } => self.assignments.interrupt(&partition, diverged_at),
+            Event::Denied(error) => self.joining.report(&error),
             Event::Assigned(partitions) => {
+                self.joining.end();
                 tracing::info!(consumer = &*self.worker.name, "assigned {} partitions", partitions.len());
                 partitions.into_iter().for_each(|partition| self.assignments.assign(partition));
             }
@@ -191,6 +232,7 @@ impl<C: Send + 'static> Intake<C> {
                 self.schedule.admissions_ended(arrival.line, admissions.len(), size_of_all(&admissions), |next| {
                     then == Some(Then::StepHeld)
                         && next.arrival.key == arrival.key
+                        && next.arrival.unreadable.is_none()
                         && Arc::ptr_eq(&next.ownership, ownership)
                 });
                 let Some(then) = then else { return };

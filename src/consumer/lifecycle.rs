@@ -13,12 +13,13 @@ use super::dispatch::Source;
 use super::gate::Gate;
 use super::health::Health;
 use super::intake::Intake;
+use super::positions::{Instance, PositionKeeper};
 use super::worker::Worker;
 use super::{Consumer, topology};
 use crate::avro::WriterSchemas;
 use crate::kafka::{Admin, Statistics, Subscription};
 use crate::monitor::meters::TopicMeters;
-use crate::monitor::{Consuming, Monitor, Roles};
+use crate::monitor::{Consuming, Monitor, Progress, Roles};
 use crate::relay::Pump;
 use crate::store::link::{Link, check_migrated};
 use crate::store::owners;
@@ -37,9 +38,11 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let (own, statistics, mut tasks) = (&settings.0.consumer, Statistics::default(), Tasks::default());
     let waits = Waits::default().of_consumer(&name);
     let relay = own.embedded_relay.then(Statistics::default);
+    let progress = Progress::default();
     let consuming = Consuming {
-        name: name.to_string(),
-        source_topics: sources.keys().cloned().collect(),
+        name: name.clone(),
+        source_topics: sources.keys().map(|topic| topic.as_str().into()).collect(),
+        progress: progress.clone(),
         statistics: statistics.clone(),
     };
     let roles = Roles { relay: relay.clone(), consumer: Some(consuming), waits: waits.clone() };
@@ -47,7 +50,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let checks = async {
         waits.until_answered(|| check_migrated(&connector)).await?;
         waits.until_answered(|| register(&connector, &name, &stages, &settings)).await?;
-        waits.until_answered(|| topology::check(&admin, &stages)).await?;
+        waits.until_answered(|| topology::check_access(&admin, &settings, &stages, &name)).await?;
         waits.until_answered(|| topology::resume_from_spring(&settings, &stages, &name)).await
     };
     let mut shutdown = pin!(shutdown);
@@ -72,7 +75,8 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         gate: Gate::default(),
         stop: CancellationToken::new(),
         abort: CancellationToken::new(),
-        waits,
+        waits: waits.clone(),
+        schemas_withheld: Default::default(),
     });
 
     let last = tasks.stop.clone();
@@ -80,13 +84,16 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     if let Some(pump) = pump {
         tasks.spawn(pump.run(last.clone(), own.shutdown_timeout / 8));
     }
-    monitor.start(&mut tasks);
-    tasks.spawn(keep_house(worker.clone(), connector, found_overdue, to_unmark, last.clone()));
+    monitor.start(&mut tasks)?;
+    tasks.spawn(keep_house(worker.clone(), connector.clone(), found_overdue, to_unmark, last.clone()));
 
+    let (id, has_id_function) = (worker.instance.clone(), extractor.is_some());
+    let instance = Instance { consumer: name.clone(), id, has_id_function, settings: settings.clone(), connector };
+    let positions = PositionKeeper::new(instance, waits.begin());
     let registrar = Registrar { consumer: name.clone(), hold_keys: own.hold_keys, extractor };
-    let assignments = Assignments::new(stages, registrar, worker.stop.clone());
-    let mut intake = Intake::new(worker.clone(), subscription, assignments, overdue, revoked);
-    tracing::info!(consumer = &*name, "consumer started");
+    let assignments = Assignments::new(stages, registrar, worker.stop.clone(), waits);
+    let mut intake = Intake::new(worker.clone(), subscription, assignments, positions, progress, overdue, revoked);
+    tracing::info!(consumer = &*name, instance = worker.instance, "consumer started");
     let ran = tokio::select! {
         failed = intake.run() => failed,
         error = tasks.failure() => Err(error),
@@ -102,12 +109,12 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     if drained.is_err() {
         drained = timeout_at(after_tenths(7), intake.drain()).await;
     }
-    let told = intake.tell_kafka();
+    let stored = timeout_at(after_tenths(8), intake.give_up_partitions()).await;
     last.cancel();
     let closing = timeout_at(after_tenths(10), intake.into_subscription().close());
     let (_, finished) = tokio::join!(closing, tasks.finish_within(after_tenths(10) - Instant::now()));
     tracing::info!(consumer = &*name, "consumer stopped");
-    ran.and(drained.unwrap_or(Ok(()))).and(told).and(finished)
+    ran.and(drained.unwrap_or(Ok(()))).and(stored.unwrap_or(Ok(()))).and(finished)
 }
 
 async fn register(

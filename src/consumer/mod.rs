@@ -1,19 +1,23 @@
 //! The consumer loop: from a Kafka record to one effect, or to a FAIL mark and an alert.
 //!
 //! `intake` reads records and runs jobs: `admit` for a record, `batch` for several, and `step` for a
-//! key with queued messages. All run users' functions through `attempt`.
+//! key with queued messages. All run users' functions through `attempt`. `positions` keeps how far each
+//! partition has come in the database, through `resume` and `checkpoint`.
 
 mod admit;
 mod arrival;
 mod assignments;
 mod attempt;
 mod batch;
+mod checkpoint;
 mod dispatch;
 mod gate;
 mod health;
 mod intake;
 mod lifecycle;
 mod ownership;
+mod positions;
+mod resume;
 mod route;
 mod schedule;
 mod step;
@@ -27,11 +31,11 @@ use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
-use self::arrival::Extractor;
 use self::dispatch::Source;
 use self::route::Route;
 use self::topology::Stages;
 use crate::kafka::Admin;
+use crate::message_id::Extractor;
 use crate::monitor::Wishes;
 use crate::names::check_topic_name;
 use crate::retry::topics::RetryTopics;
@@ -189,7 +193,7 @@ impl<C: Connection + 'static> Consumer<C> {
 
     /// Runs until `shutdown` completes, then stops within `consumer.shutdown-timeout-ms`.
     ///
-    /// It waits out outages, at start-up too. It fails on wrong settings, missing migrations or a
+    /// It waits out outages and missing rights, at start-up too. It fails on wrong settings, missing migrations or a
     /// missing topic. Unless `consumer.embedded-relay` is off, it also relays the outbox.
     pub async fn run(self, shutdown: impl Future) -> Result<()> {
         lifecycle::run(self, shutdown).await
@@ -224,7 +228,7 @@ impl<C: Connection + 'static> Consumer<C> {
 impl<C> Consumer<C> {
     fn stages(&self) -> Result<Stages> {
         match &self.mistake {
-            Some(mistake) => Err(Error::new(mistake.kind(), mistake.to_string())),
+            Some(mistake) => Err(mistake.copy()),
             None if self.sources.is_empty() => Err(Error::settings("the consumer has no handler: call `on` first")),
             None => {
                 let sources = self.sources.iter().map(|(topic, source)| (&**topic, &source.retry_topics));

@@ -11,25 +11,34 @@ use tokio_util::sync::CancellationToken;
 
 use super::schedule::Limits;
 use super::worker::Worker;
-use crate::Result;
-use crate::kafka::Partition;
+use crate::position::Partition;
 use crate::store::owners;
+use crate::store::positions::ServerId;
 use crate::store::transaction::Durability;
+use crate::{Error, ErrorKind, Result};
 
-/// One assignment of one partition, as its jobs see it.
+/// One reading of one assigned partition, as its jobs see it.
 pub(super) struct Ownership {
     pub partition: Partition,
     /// Unique within this run of the consumer.
     pub assignment: i64,
-    /// Cancelled when the partition is revoked or the consumer stops.
+    /// Has the position that this reading began at, and every effect since.
+    pub server: ServerId,
+    /// Cancelled when the partition is revoked or must be read again, or when the consumer stops.
     pub wanted: CancellationToken,
     /// How many new records must still go through the queue. Set once our marker is stored.
     suspects: OnceCell<AtomicIsize>,
 }
 
 impl Ownership {
-    pub(super) fn new(partition: Partition, assignment: i64, wanted: CancellationToken) -> Self {
-        Self { partition, assignment, wanted, suspects: OnceCell::new() }
+    pub(super) fn new(partition: Partition, assignment: i64, server: ServerId, wanted: CancellationToken) -> Self {
+        Self { partition, assignment, server, wanted, suspects: OnceCell::new() }
+    }
+
+    /// Ends this reading. Its last effects may be gone, and later records of their keys must not pass them.
+    pub(super) fn lose_server(&self) -> Error {
+        self.wanted.cancel();
+        Error::new(ErrorKind::Unavailable, "the database server has restarted, or is another one")
     }
 
     /// Stores the marker, if that is still to do.
@@ -48,7 +57,8 @@ impl Ownership {
         let (owner, Partition { topic, number }) = (worker.owner(), &self.partition);
         let abandoned = worker.transact(Durability::Repeatable, |db| {
             Box::pin(async {
-                let abandoned = owners::is_abandoned(db, owner, topic, *number).await?;
+                let marked_by = owners::marked_by(db, owner.consumer, &self.partition).await?;
+                let abandoned = marked_by.is_some_and(|instance| instance != owner.instance);
                 owners::mark(db, owner, topic, *number, self.assignment).await?;
                 Ok(abandoned)
             })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::attempt::{Mishap, Run, Suspicion};
-use super::dispatch::Dispatch;
+use super::dispatch::{Dispatch, Dispatched};
 use super::route::{Effect, Marking, Work};
 use super::worker::{Then, Worker};
 use crate::handler::message::Envelope;
@@ -58,7 +58,10 @@ impl<C: Send + 'static> Worker<C> {
             };
         let (record, token) = (Arc::new(record), uuid::Uuid::now_v7().to_string());
         let take = Take { seq, token: &token };
-        let dispatch = self.dispatch(&record).await?;
+        let dispatch = match self.dispatch(&record).await? {
+            Dispatched::Now(dispatch) => dispatch,
+            Dispatched::Later(wait, _) => return Ok(Then::StepIn(wait)),
+        };
         let timeout = self.settings.handler_timeout;
         let expires_in = timeout * dispatch.route.calls_out.into() + TAKE_LEASE.min(timeout + TAKE_MARGIN);
 

@@ -1,5 +1,8 @@
 //! Finds the keys that no record will wake: after a crash, a long wait or a lost retry record.
 
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
 use tokio::sync::mpsc;
 
 use super::worker::Worker;
@@ -8,6 +11,7 @@ use crate::store::link::Link;
 use crate::store::queue::{self, KeyId};
 
 const PAGE: u32 = 1000;
+const SCHEMA_RETRY_MARGIN: Duration = Duration::from_secs(3);
 
 impl<C: Send + 'static> Worker<C> {
     /// Every instance sweeps every key of its consumer. Takes keep them apart.
@@ -18,6 +22,11 @@ impl<C: Send + 'static> Worker<C> {
                 Ok(()) => wait.end(),
                 Err(error) => wait.report(&error),
             }
+            // A message that still waits for its schema asks again by the next sweep at the latest.
+            let is_over = |(_, last_seen): &mut (_, Instant)| {
+                last_seen.elapsed() > 2 * self.settings.sweep_interval + SCHEMA_RETRY_MARGIN
+            };
+            self.schemas_withheld.lock().unwrap_or_else(PoisonError::into_inner).take_if(is_over);
             tokio::time::sleep(self.settings.sweep_interval).await;
         }
     }

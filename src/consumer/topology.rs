@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::kafka::{Admin, inherit_offsets};
+use crate::kafka::{Admin, End, Observer, inherit_offsets};
 use crate::names::check_topic_name;
 use crate::outage::Backoff;
 use crate::retry::topics::{RetryTopics, Stage};
@@ -41,7 +41,21 @@ fn missing<'s>(stages: &'s Stages, existing: &HashMap<String, usize>) -> Vec<&'s
     missing
 }
 
-pub(super) async fn check(admin: &Admin, stages: &Stages) -> Result<()> {
+/// Kafka lists only the topics that a client may see. A missing ACL is waited for, and a missing topic is not.
+pub(super) async fn check_access(admin: &Admin, settings: &Settings, stages: &Stages, group: &str) -> Result<()> {
+    let unlisted: Vec<_> = missing(stages, &admin.topics().await?).into_iter().map(Arc::from).collect();
+    if unlisted.is_empty() {
+        return Ok(());
+    }
+    let errors = Observer::new(settings, group, End::Readable)?.logs(unlisted).await?.errors;
+    if let Some(error) = errors.values().find(|error| error.is_temporary()) {
+        return Err(error.copy());
+    }
+    // The admin client may log in as another user than the consumer does.
+    if errors.is_empty() { Ok(()) } else { check(admin, stages).await }
+}
+
+async fn check(admin: &Admin, stages: &Stages) -> Result<()> {
     match &missing(stages, &admin.topics().await?)[..] {
         [] => Ok(()),
         missing => Err(Error::new(

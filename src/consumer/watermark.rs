@@ -2,23 +2,25 @@
 
 use std::collections::BTreeMap;
 
-/// Names a record within its assignment. An offset could come twice, after a log was truncated.
+/// Names a record within its assignment.
 pub(super) type Ticket = u64;
 
 /// Invariant: the position never passes a record that is not finished.
-#[derive(Default)]
 pub(super) struct Watermark {
     unfinished: BTreeMap<Ticket, i64>,
     issued: Ticket,
-    after_last: Option<i64>,
-    reported: Option<i64>,
+    next: i64,
 }
 
 impl Watermark {
+    pub(super) fn new(offset: i64) -> Self {
+        Self { unfinished: BTreeMap::new(), issued: 0, next: offset }
+    }
+
     pub(super) fn begin(&mut self, offset: i64) -> Ticket {
         self.issued += 1;
         self.unfinished.insert(self.issued, offset);
-        self.after_last = Some(offset + 1);
+        self.next = offset + 1;
         self.issued
     }
 
@@ -26,10 +28,23 @@ impl Watermark {
         self.unfinished.remove(&ticket);
     }
 
-    /// The offset to resume from, if it has moved since the last call.
-    pub(super) fn advance(&mut self) -> Option<i64> {
-        let position = self.unfinished.values().next().copied().or(self.after_last);
-        position.filter(|_| std::mem::replace(&mut self.reported, position) != position)
+    /// No more records come before this offset.
+    pub(super) fn pass(&mut self, offset: i64) {
+        self.next = offset;
+    }
+
+    /// The offset to resume from.
+    pub(super) fn position(&self) -> i64 {
+        self.unfinished.values().next().copied().unwrap_or(self.next)
+    }
+
+    /// The offset after all that have begun.
+    pub(super) fn next(&self) -> i64 {
+        self.next
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.unfinished.is_empty()
     }
 }
 
@@ -44,7 +59,7 @@ mod tests {
 
         #[test]
         fn the_position_is_the_first_unfinished_offset_despite_gaps(actions in prop::collection::vec((0..3_i64, any::<usize>()), 1..60)) {
-            let (mut watermark, mut open, mut next, mut position) = (Watermark::default(), Vec::new(), 0, None);
+            let (mut watermark, mut open, mut next) = (Watermark::new(0), Vec::new(), 0);
             for (gap, pick) in actions {
                 if gap > 0 || open.is_empty() {
                     open.push((watermark.begin(next + gap), next + gap));
@@ -52,9 +67,7 @@ mod tests {
                 } else {
                     watermark.finish(open.remove(pick % open.len()).0);
                 }
-                position = watermark.advance().or(position);
-                prop_assert_eq!(position, Some(open.first().map_or(next, |&(_, offset)| offset)));
-                prop_assert_eq!(watermark.advance(), None);
+                prop_assert_eq!(watermark.position(), open.first().map_or(next, |&(_, offset)| offset));
             }
         }
     }

@@ -1,12 +1,12 @@
 //! What every job of a running consumer shares.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-use super::dispatch::{Dispatch, Source};
+use super::dispatch::{Dispatch, Dispatched, Source};
 use super::gate::Gate;
 use super::health::Health;
 use super::route::{Work, no_effect};
@@ -39,6 +39,9 @@ pub(super) struct Worker<C> {
     /// Cancel the handlers that still run.
     pub abort: CancellationToken,
     pub waits: Waits,
+    /// The wait of the messages for which the registry shows no schema, and when one last asked.
+    /// They are in the queue, so no job holds it.
+    pub schemas_withheld: Mutex<Option<(Wait, Instant)>>,
 }
 
 /// What to do about a key once a job on it has ended.
@@ -72,8 +75,15 @@ impl<C: Send + 'static> Worker<C> {
         }
     }
 
-    pub(super) async fn dispatch(&self, record: &Record) -> Result<Dispatch<'_, C>> {
-        self.source(record)?.dispatch(record, self.schemas.as_ref(), &self.settings).await
+    pub(super) async fn dispatch(&self, record: &Record) -> Result<Dispatched<'_, C>> {
+        let dispatched = self.source(record)?.dispatch(record, self.schemas.as_ref(), &self.settings).await?;
+        if let Dispatched::Later(_, Some(error)) = &dispatched {
+            let mut withheld = self.schemas_withheld.lock().unwrap_or_else(PoisonError::into_inner);
+            let (wait, last_seen) = withheld.get_or_insert_with(|| (self.waits.begin(), Instant::now()));
+            wait.report(error);
+            *last_seen = Instant::now();
+        }
+        Ok(dispatched)
     }
 
     /// Decodes the message for its handler, or says why it can have none.

@@ -3,6 +3,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::DeliveryResult;
 use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
@@ -10,7 +11,6 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use super::Statistics;
 use super::client::{self, Context, Detached, common_callbacks};
-use crate::settings::Properties;
 use crate::text::tame;
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -42,7 +42,11 @@ struct Quiet {
 }
 
 impl ClientContext for Quiet {
-    common_callbacks!();
+    common_callbacks!(without log);
+
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, line: &str) {
+        tracing::debug!(target: "librdkafka", facility, "{}", tame(line));
+    }
 
     fn error(&self, error: KafkaError, reason: &str) {
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
@@ -59,7 +63,7 @@ impl ProducerContext for Quiet {
 
 impl Admin {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
-        let config = client::config(settings, &[], &Properties::default())?;
+        let config = client::config(settings, &[], &client::login(settings))?;
         let quiet = Quiet { context: Context::new(settings, &Statistics::default())?, last_error: Arc::default() };
         let lister = config.create_with_context(quiet.clone()).map_err(client::creation_error)?;
         let (brokers, has_token_hook) = (settings.kafka_brokers()?.to_owned(), settings.0.kafka.token.is_some());
@@ -108,6 +112,17 @@ impl Admin {
         // No limit is written as -1.
         let limit = millis.parse().ok().filter(|_| policy.contains("delete"));
         Ok(limit.map_or(Retention::Unlimited, |millis| Retention::For(Duration::from_millis(millis))))
+    }
+
+    /// Whether a broker creates a topic that a producer names. `None` if it does not show its settings.
+    pub(crate) async fn creates_topics_unasked(&self) -> Option<bool> {
+        let lister = Arc::clone(&self.lister);
+        let first_broker = move || Some(lister.client().fetch_metadata(None, TIMEOUT).ok()?.brokers().first()?.id());
+        let broker = ResourceSpecifier::Broker(client::on_own_thread(first_broker).await.ok()??);
+        let (client, options) = self.admin_client().ok()?;
+        let answer =
+            client.describe_configs([&broker], &options.request_timeout(Some(TIMEOUT))).await.ok()?.pop()?.ok()?;
+        answer.get("auto.create.topics.enable")?.value.as_ref()?.parse().ok()
     }
 
     fn admin_client(&self) -> Result<(Detached<AdminClient<Quiet>>, AdminOptions)> {

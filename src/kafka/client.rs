@@ -1,12 +1,14 @@
 //! What every Kafka client here has in common: its properties, its log and its way of closing.
 
+use std::collections::HashMap;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use rdkafka::ClientConfig;
 use rdkafka::client::OAuthToken;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use tokio::sync::oneshot;
 
@@ -14,7 +16,7 @@ use super::Statistics;
 use crate::outage::OncePerMinute;
 use crate::settings::{Properties, TokenHook};
 use crate::text::tame;
-use crate::{Error, Result, Settings};
+use crate::{Error, ErrorKind, Result, Settings};
 
 /// Later sources win: our defaults, the user's common properties, then those for this role.
 pub(super) fn config(settings: &Settings, defaults: &[(&str, &str)], role: &Properties) -> Result<ClientConfig> {
@@ -32,6 +34,29 @@ pub(super) fn config(settings: &Settings, defaults: &[(&str, &str)], role: &Prop
         config.set(canonical_name(name), value);
     }
     check_tls_files(&config)?;
+    Ok(config)
+}
+
+/// What a client that has no role of its own needs in order to log in: the common properties, and
+/// whichever of those for TLS and SASL are given only under a role.
+pub(super) fn login(settings: &Settings) -> Properties {
+    let kafka = &settings.0.kafka;
+    let of = |role: &Properties| {
+        let is_login = |name: &str| {
+            ["security.", "sasl.", "ssl.", "enable.ssl.", "enable.sasl."].iter().any(|it| name.starts_with(it))
+        };
+        let is_common =
+            |name: &str| kafka.properties.0.keys().any(|common| canonical_name(common) == canonical_name(name));
+        Properties(role.0.clone().into_iter().filter(|(name, _)| is_login(name) && !is_common(name)).collect())
+    };
+    Some(of(&kafka.consumer)).filter(|login| !login.0.is_empty()).unwrap_or_else(|| of(&kafka.producer))
+}
+
+/// For a client that reads as the group's members do, and neither joins them nor commits by itself.
+pub(super) fn bystander_config(settings: &Settings, group: &str) -> Result<ClientConfig> {
+    let role = Properties(login(settings).0.into_iter().chain(settings.0.kafka.consumer.0.clone()).collect());
+    let mut config = config(settings, &[("group.id", group)], &role)?;
+    config.set("enable.auto.commit", "false").set("allow.auto.create.topics", "false").remove("group.instance.id");
     Ok(config)
 }
 
@@ -56,6 +81,7 @@ fn canonical_name(name: &str) -> &str {
         "queue.buffering.max.ms" => "linger.ms",
         "delivery.timeout.ms" => "message.timeout.ms",
         "fetch.message.max.bytes" => "max.partition.fetch.bytes",
+        "sasl.mechanism" => "sasl.mechanisms",
         name => name,
     }
 }
@@ -75,11 +101,27 @@ pub(super) fn unreachable(brokers: &str, cause: &dyn std::fmt::Display) -> Strin
     )
 }
 
+/// `acl` is what the client's principal needs, such as Read on a topic.
+pub(super) fn denied(acl: &str) -> Error {
+    let message =
+        format!("Kafka denies access: grant this client the ACL {acl}; `oncebox topics` lists all that it needs");
+    Error::new(ErrorKind::Unavailable, message).needing_operator(true)
+}
+
+pub(super) fn log(level: RDKafkaLogLevel, facility: &str, line: &str) {
+    use RDKafkaLogLevel::*;
+    match level {
+        Emerg | Alert | Critical | Error => tracing::error!(target: "librdkafka", facility, "{}", tame(line)),
+        Warning => tracing::warn!(target: "librdkafka", facility, "{}", tame(line)),
+        Notice | Info | Debug => tracing::debug!(target: "librdkafka", facility, "{}", tame(line)),
+    }
+}
+
 /// What every client's context does: it logs an outage once, keeps the statistics and fetches tokens.
 #[derive(Clone)]
 pub(super) struct Context {
     brokers: Arc<str>,
-    errors_logged: Arc<OncePerMinute>,
+    errors_logged: Arc<Mutex<HashMap<Option<i32>, OncePerMinute>>>,
     statistics: Statistics,
     token: Option<TokenHook>,
 }
@@ -94,7 +136,19 @@ impl Context {
         })
     }
 
+    /// The same error is logged once a minute, since a client that keeps trying keeps meeting it.
     pub(super) fn error(&self, error: &KafkaError, reason: &str) {
+        let (cause, code) = (self.note_error(error, reason), error.rdkafka_error_code().map(|code| code as i32));
+        let mut logged = self.errors_logged.lock().unwrap_or_else(PoisonError::into_inner);
+        if logged.entry(code).or_default().is_due() {
+            tracing::error!(target: "librdkafka", "{cause}");
+        } else {
+            tracing::debug!(target: "librdkafka", "{cause}");
+        }
+    }
+
+    /// Keeps the error for whoever reports the wait that it causes, and returns it in words.
+    pub(super) fn note_error(&self, error: &KafkaError, reason: &str) -> String {
         use rdkafka::error::RDKafkaErrorCode::*;
         let reason = tame(reason);
         let cause = match error.rdkafka_error_code() {
@@ -103,15 +157,11 @@ impl Context {
             }
             _ => format!("Kafka reports {error}: {reason}"),
         };
-        if self.errors_logged.is_due() {
-            tracing::error!(target: "librdkafka", "{cause}");
-        } else {
-            tracing::debug!(target: "librdkafka", "{cause}");
-        }
         // That all brokers are down follows from an earlier error, which says why.
         if error.rdkafka_error_code() != Some(AllBrokersDown) {
-            self.statistics.note_error(cause);
+            self.statistics.note_error(cause.clone());
         }
+        cause
     }
 
     pub(super) fn note_statistics(&self, json: &[u8]) {
@@ -131,11 +181,14 @@ impl Context {
 /// The callbacks of `ClientContext` but `error`, for a type with a [`Context`] in its field `context`.
 macro_rules! common_callbacks {
     () => {
-        const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
-
-        fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, message: &str) {
-            tracing::debug!(target: "librdkafka", ?level, facility, "{message}");
+        fn log(&self, level: rdkafka::config::RDKafkaLogLevel, facility: &str, line: &str) {
+            $crate::kafka::client::log(level, facility, line);
         }
+
+        common_callbacks!(without log);
+    };
+    (without log) => {
+        const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
 
         fn stats_raw(&self, json: &[u8]) {
             self.context.note_statistics(json);

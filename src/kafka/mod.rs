@@ -2,13 +2,21 @@
 
 mod admin;
 mod client;
+mod client_log;
+mod member;
+mod observer;
 mod offsets;
 mod producer;
+mod reader;
+mod record;
 mod statistics;
 mod subscription;
 
 pub(crate) use admin::{Admin, Retention};
+pub(crate) use observer::{End, Logs, Observer};
 pub(crate) use offsets::inherit_offsets;
 pub(crate) use producer::{Delivery, Outgoing, Producer, SendError};
+pub(crate) use reader::{Fetching, Reader};
+pub(crate) use record::Fetched;
 pub(crate) use statistics::{Statistics, TopicStatistics};
-pub(crate) use subscription::{Event, Partition, Subscription};
+pub(crate) use subscription::{Event, Subscription};

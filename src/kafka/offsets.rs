@@ -14,11 +14,11 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// Long enough for a client to be asked for its first token.
 const FIRST_POLL: Duration = Duration::from_millis(10);
 
-struct Observer {
+struct Listener {
     context: Context,
 }
 
-impl ClientContext for Observer {
+impl ClientContext for Listener {
     common_callbacks!();
 
     fn error(&self, error: KafkaError, reason: &str) {
@@ -26,17 +26,16 @@ impl ClientContext for Observer {
     }
 }
 
-impl ConsumerContext for Observer {}
+impl ConsumerContext for Listener {}
 
 /// Where `heir` has no offset in `topic`, commits that of `former`. Returns in how many partitions
 /// with records neither has one.
 ///
 /// Call it before joining the group: Kafka takes such a commit only while that has no members.
 pub(crate) async fn inherit_offsets(settings: &Settings, topic: &str, former: &str, heir: &str) -> Result<usize> {
-    let client_of = |group| -> Result<BaseConsumer<Observer>> {
-        let mut config = client::config(settings, &[("group.id", group)], &settings.0.kafka.consumer)?;
-        let observer = Observer { context: Context::new(settings, &Statistics::default())? };
-        config.set("enable.auto.commit", "false").create_with_context(observer).map_err(client::creation_error)
+    let client_of = |group| -> Result<BaseConsumer<Listener>> {
+        let listener = Listener { context: Context::new(settings, &Statistics::default())? };
+        client::bystander_config(settings, group)?.create_with_context(listener).map_err(client::creation_error)
     };
     let (clients, name) = ([client_of(former)?, client_of(heir)?], topic.to_owned());
     let cause = match client::on_own_thread(move || copy(&name, &clients)).await {
@@ -57,7 +56,7 @@ pub(crate) async fn inherit_offsets(settings: &Settings, topic: &str, former: &s
     Err(Error::new(ErrorKind::Unavailable, format!("cannot take over the offsets of `{former}` in `{topic}`: {cause}")))
 }
 
-fn copy(topic: &str, [former, heir]: &[BaseConsumer<Observer>; 2]) -> KafkaResult<usize> {
+fn copy(topic: &str, [former, heir]: &[BaseConsumer<Listener>; 2]) -> KafkaResult<usize> {
     former.poll(FIRST_POLL);
     heir.poll(FIRST_POLL);
     let mut all = TopicPartitionList::new();

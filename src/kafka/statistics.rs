@@ -18,8 +18,6 @@ pub(crate) struct Statistics {
 pub(crate) struct TopicStatistics {
     pub name: String,
     pub partitions: u32,
-    /// For each partition that this client reads, the records past the group's position.
-    pub lags: Vec<(i32, i64)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,11 +42,8 @@ struct Topic {
 #[derive(Deserialize)]
 struct Partition {
     partition: i32,
-    desired: bool,
     unknown: bool,
-    lo_offset: i64,
     hi_offset: i64,
-    consumer_lag: i64,
 }
 
 impl Statistics {
@@ -75,16 +70,17 @@ impl Statistics {
         report.brokers.values().any(|broker| broker.state == "UP")
     }
 
+    /// Where a partition ended at the last fetch.
+    pub(super) fn end_of(&self, topic: &str, partition: i32) -> Option<i64> {
+        let report = self.report.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(report.topics.get(topic)?.partitions.get(&partition.to_string())?.hi_offset)
+    }
+
     /// The topics that the client has used, and that exist.
     pub(crate) fn topics(&self) -> Vec<TopicStatistics> {
         let describe = |(name, topic): (&String, &Topic)| {
-            let known = || topic.partitions.values().filter(|at| at.partition >= 0 && !at.unknown);
-            // A group that has committed nothing has all of the partition before it.
-            let lag = |at: &Partition| {
-                if at.consumer_lag >= 0 { at.consumer_lag } else { (at.hi_offset - at.lo_offset.max(0)).max(0) }
-            };
-            let lags = known().filter(|at| at.desired).map(|at| (at.partition, lag(at))).collect();
-            TopicStatistics { name: name.clone(), partitions: known().count() as u32, lags }
+            let known = topic.partitions.values().filter(|at| at.partition >= 0 && !at.unknown);
+            TopicStatistics { name: name.clone(), partitions: known.count() as u32 }
         };
         let report = self.report.lock().unwrap_or_else(PoisonError::into_inner);
         report.topics.iter().map(describe).filter(|topic| topic.partitions > 0).collect()

@@ -1,177 +1,349 @@
-use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+//! A group member's stream of records.
+//!
+//! Invariant: a partition gives records only between [`Subscription::start`] and its next stop, from
+//! one unchanged log, with rising offsets and none left out. Whatever would break that is an event.
 
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance, StreamConsumer};
-use rdkafka::error::KafkaError;
-use rdkafka::message::{BorrowedMessage, Headers, Message};
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::mpsc;
 
-use super::client::{self, Context, Detached, common_callbacks};
-use super::statistics::{self, Statistics};
-use crate::{Error, ErrorKind, Header, Record, Result, Settings};
+use super::client::{self, Detached};
+use super::client_log::Notice;
+use super::member::{self, Callback, Member};
+use super::observer::{add_offset, partition};
+use super::reader::{Fetching, Reader};
+use super::record::{Fetched, from_message};
+use super::statistics::Statistics;
+use crate::position::{Checkpoint, Committed, Partition};
+use crate::{Error, ErrorKind, Record, Result, Settings};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Partition {
-    pub topic: Arc<str>,
-    pub number: i32,
-}
+/// How many offsets are read batch by batch, before fetches are in bulk again.
+const CAREFUL_OFFSETS: i64 = 10_000;
+/// A seek is answered by the client's own thread.
+const SEEK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) enum Event {
-    /// These partitions start unpaused, at their committed offsets.
+    /// These partitions give nothing until they are started.
     Assigned(Vec<Partition>),
     Revoked(Vec<Partition>),
-    Record(Record),
+    Fetched(Fetched),
+    /// The log is not what it was, so the partition is stopped. It may have given this offset before.
+    Interrupted {
+        partition: Partition,
+        diverged_at: Option<i64>,
+    },
+    /// Kafka does not let this client join the group.
+    Denied(Error),
 }
 
-/// A member of a consumer group. It commits only the offsets that it is told are finished.
 pub(crate) struct Subscription {
-    consumer: Detached<StreamConsumer<Listener>>,
-    rebalances: mpsc::UnboundedReceiver<Event>,
-    pending: VecDeque<Event>,
+    member: Detached<Member>,
+    callbacks: mpsc::UnboundedReceiver<Callback>,
+    polled: VecDeque<Record>,
+    topics: HashMap<Arc<str>, Topic>,
+    /// One partition at a time is read batch by batch, which bounds the memory.
+    careful: Option<(Partition, Reader)>,
+    settings: Settings,
+    group: String,
+    statistics: Statistics,
+}
+
+#[derive(Default)]
+struct Topic {
+    /// Of the log that the member fetches from.
+    id: Option<String>,
+    started: HashMap<i32, Cursor>,
+}
+
+struct Cursor {
+    next: i64,
+    /// Of the log that `next` is an offset in.
+    topic_id: Option<String>,
+    source: Source,
+    is_paused: bool,
+    /// `next` when a fetch last failed.
+    at_last_failure: Option<i64>,
+}
+
+/// Where a partition's records come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Source {
+    /// From the member, once that has been moved to the cursor.
+    MemberAfterSeek,
+    Member,
+    /// From the careful reader, up to this offset.
+    Careful(i64),
+}
+
+impl Topic {
+    fn is_replaced(id: &Option<String>, cursor: &Cursor) -> bool {
+        id.is_some() && cursor.topic_id.is_some() && *id != cursor.topic_id
+    }
 }
 
 impl Subscription {
     pub(crate) fn new(settings: &Settings, group: &str, topics: &[&str], statistics: &Statistics) -> Result<Self> {
-        let defaults = [
-            ("group.id", group),
-            statistics::INTERVAL,
-            ("auto.offset.reset", "earliest"),
-            ("enable.auto.offset.store", "false"),
-            ("enable.auto.commit", "true"),
-            ("auto.commit.interval.ms", "1000"),
-            // A small prefetch bounds memory, and is topped up without delay.
-            ("queued.min.messages", "10000"),
-            ("queued.max.messages.kbytes", "4096"),
-            ("max.partition.fetch.bytes", "262144"),
-            ("fetch.queue.backoff.ms", "10"),
-            // A resumed retry partition waits for the fetch that is under way.
-            ("fetch.wait.max.ms", "200"),
-            // How long a silent connection is trusted.
-            ("socket.timeout.ms", "15000"),
-        ];
-        let (sender, rebalances) = mpsc::unbounded_channel();
-        let listener = Listener { rebalances: sender, context: Context::new(settings, statistics)? };
-        let config = client::config(settings, &defaults, &settings.0.kafka.consumer)?;
-        let consumer: Detached<StreamConsumer<_>> =
-            Detached::new(config.create_with_context(listener).map_err(client::creation_error)?);
-        consumer.subscribe(topics).map_err(fatal)?;
-        Ok(Self { consumer, rebalances, pending: VecDeque::new() })
+        let (member, callbacks) = member::create(settings, group, statistics)?;
+        let member = Detached::new(member);
+        member.subscribe(topics).map_err(fatal)?;
+        Ok(Self {
+            member,
+            callbacks,
+            polled: VecDeque::new(),
+            topics: topics.iter().map(|&topic| (topic.into(), Topic::default())).collect(),
+            careful: None,
+            settings: settings.clone(),
+            group: group.to_owned(),
+            statistics: statistics.clone(),
+        })
     }
 
     /// Polls Kafka. Events come in the order in which they happened. Safe to cancel.
     pub(crate) async fn next(&mut self) -> Result<Event> {
+        enum Polled {
+            Callback(Callback),
+            Careful(Result<Option<Fetched>>),
+            Member(Result<Record, KafkaError>),
+        }
         loop {
             if let Some(event) = self.ready() {
                 return Ok(event);
             }
             let polled = tokio::select! {
                 biased;
-                Some(event) = self.rebalances.recv() => return Ok(event),
-                polled = self.consumer.recv() => polled,
+                Some(callback) = self.callbacks.recv() => Polled::Callback(callback),
+                polled = self.member.recv() => Polled::Member(polled.map(|message| from_message(&message))),
+                Some(read) = OptionFuture::from(self.careful.as_mut().map(|(_, reader)| reader.next())) => Polled::Careful(read),
             };
-            match polled {
-                // The same poll may have run a rebalance first.
-                Ok(message) => self.pending.push_back(Event::Record(record(&message))),
-                Err(error @ KafkaError::MessageConsumptionFatal(_)) => return Err(fatal(error)),
-                // librdkafka recovers from the rest, and the listener has logged them.
-                Err(_) => tokio::task::yield_now().await,
+            let event = match polled {
+                Polled::Callback(callback) => self.note_callback(callback),
+                Polled::Careful(read) => self.note_careful_read(read),
+                // The same poll may have run a callback first.
+                Polled::Member(Ok(record)) => {
+                    self.polled.push_back(record);
+                    None
+                }
+                Polled::Member(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal(error)),
+                Polled::Member(Err(error)) => {
+                    tokio::task::yield_now().await;
+                    self.note_error(&error)
+                }
+            };
+            if let Some(event) = event {
+                return Ok(event);
             }
         }
     }
 
     /// An event that has happened already. Handle all of these before touching a partition.
     pub(crate) fn ready(&mut self) -> Option<Event> {
-        self.rebalances.try_recv().ok().or_else(|| self.pending.pop_front())
-    }
-
-    /// Lets the group's position move to `next_offset`: soon, and before the partition is given up.
-    pub(crate) fn finish_before(&self, partition: &Partition, next_offset: i64) {
-        let mut offsets = TopicPartitionList::with_capacity(1);
-        let stored = offsets
-            .add_partition_offset(&partition.topic, partition.number, Offset::Offset(next_offset))
-            .and_then(|()| self.consumer.store_offsets(&offsets));
-        if let Err(error) = stored {
-            tracing::debug!("the offset of {partition:?} is not stored, so its records may come again: {error}");
+        loop {
+            let event = match self.callbacks.try_recv() {
+                Ok(callback) => self.note_callback(callback),
+                Err(_) => self.polled.pop_front().map(|record| self.note_record(record))?,
+            };
+            if event.is_some() {
+                return event;
+            }
         }
     }
 
-    pub(crate) fn set_paused(&self, partition: &Partition, paused: bool) -> Result<()> {
-        let mut list = TopicPartitionList::with_capacity(1);
-        list.add_partition(&partition.topic, partition.number);
-        if paused { self.consumer.pause(&list) } else { self.consumer.resume(&list) }.map_err(fatal)
+    /// `topic_id` names the log that `offset` was chosen in.
+    pub(crate) fn start(&mut self, partition: &Partition, offset: i64, topic_id: Option<String>, fetching: Fetching) {
+        let source = match fetching {
+            Fetching::InBulk => Source::MemberAfterSeek,
+            Fetching::BatchByBatch => Source::Careful(offset.saturating_add(CAREFUL_OFFSETS)),
+        };
+        let cursor = Cursor { next: offset, topic_id, source, is_paused: false, at_last_failure: None };
+        self.topics.entry(partition.topic.clone()).or_default().started.insert(partition.number, cursor);
+    }
+
+    pub(crate) fn stop(&mut self, partition: &Partition) {
+        self.topics.get_mut(&partition.topic).and_then(|topic| topic.started.remove(&partition.number));
+        self.careful.take_if(|(read, _)| read == partition);
+        set_fetching(&self.member, partition, false);
+    }
+
+    pub(crate) fn set_paused(&mut self, partition: &Partition, is_paused: bool) {
+        let Some(cursor) = cursor(&mut self.topics, partition).filter(|cursor| cursor.is_paused != is_paused) else {
+            return;
+        };
+        cursor.is_paused = is_paused;
+        if cursor.source == Source::Member {
+            set_fetching(&self.member, partition, !is_paused);
+        }
+        self.careful.take_if(|(read, _)| read == partition);
+    }
+
+    /// Makes the seeks and starts the careful read that are due. Call it often: a seek fails until a rebalance is complete.
+    pub(crate) fn tend(&mut self) {
+        for (topic, Topic { started, .. }) in &mut self.topics {
+            for (&number, cursor) in started.iter_mut().filter(|(_, it)| !it.is_paused && it.source != Source::Member) {
+                let partition = Partition { topic: topic.clone(), number };
+                if let Source::Careful(end) = cursor.source {
+                    if self.careful.is_none() {
+                        let reader = Reader::start(
+                            &self.settings,
+                            &self.group,
+                            &partition,
+                            cursor.next..end,
+                            Fetching::BatchByBatch,
+                        );
+                        self.careful = reader.ok().map(|reader| (partition, reader));
+                    }
+                    continue;
+                }
+                // The seek comes last, since it discards whatever was fetched before it.
+                set_fetching(&self.member, &partition, true);
+                if self.member.seek(topic, number, Offset::Offset(cursor.next), SEEK_TIMEOUT).is_ok() {
+                    cursor.source = Source::Member;
+                }
+            }
+        }
+    }
+
+    /// Whether the partition would give a record now, if Kafka had one for it.
+    pub(crate) fn is_fetching(&self, partition: &Partition) -> bool {
+        let cursor = self.topics.get(&partition.topic).and_then(|topic| topic.started.get(&partition.number));
+        let has_turn = self.careful.as_ref().is_none_or(|(read, _)| read == partition);
+        cursor.is_some_and(|cursor| !cursor.is_paused && (has_turn || !matches!(cursor.source, Source::Careful(_))))
+    }
+
+    /// The partitions in which the client has passed offsets that hold no record, such as a Kafka
+    /// transaction's marker, and the offset after those. Call it only when nothing is [`ready`](Self::ready).
+    pub(crate) fn passed_without_records(&mut self) -> Vec<(Partition, i64)> {
+        let Ok(positions) = self.member.position() else { return Vec::new() };
+        let passed = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| {
+            let (Topic { id, started }, Offset::Offset(offset)) =
+                (self.topics.get_mut(element.topic())?, element.offset())
+            else {
+                return None;
+            };
+            let cursor = started.get_mut(&element.partition())?;
+            (cursor.source == Source::Member && offset > cursor.next && !Topic::is_replaced(id, cursor)).then(|| {
+                cursor.next = offset;
+                (partition(element), offset)
+            })
+        };
+        positions.elements().iter().filter_map(passed).collect()
+    }
+
+    /// Lets the group's offset move to a stored checkpoint: soon, and before the partition is given up.
+    pub(crate) fn commit(&self, partition: &Partition, checkpoint: Checkpoint) {
+        let mut offsets = TopicPartitionList::with_capacity(1);
+        let added = add_offset(&mut offsets, partition, Committed::Checkpoint(checkpoint));
+        if let Err(error) = added.and_then(|()| self.member.store_offsets(&offsets)) {
+            tracing::debug!("Kafka's offset of {partition:?} stays behind the database's: {error}");
+        }
     }
 
     /// Commits and leaves the group. If this is cancelled, closing goes on in the background.
     pub(crate) async fn close(self) {
-        self.consumer.close().await;
+        self.member.close().await;
     }
+
+    fn note_callback(&mut self, callback: Callback) -> Option<Event> {
+        match callback {
+            Callback::Assigned(partitions) => {
+                partitions.iter().for_each(|partition| self.stop(partition));
+                Some(Event::Assigned(partitions))
+            }
+            Callback::Revoked(partitions) => {
+                partitions.iter().for_each(|partition| self.stop(partition));
+                Some(Event::Revoked(partitions))
+            }
+            Callback::Logged(Notice::TopicId { topic, id }) => {
+                self.topics.get_mut(&*topic)?.id = Some(id);
+                None
+            }
+            Callback::Logged(Notice::OffsetReset(partition)) => {
+                cursor(&mut self.topics, &partition)?;
+                Some(self.interrupt(partition, None))
+            }
+        }
+    }
+
+    fn note_record(&mut self, record: Record) -> Option<Event> {
+        let Topic { id, started } = self.topics.get_mut(&*record.topic)?;
+        let cursor = started.get_mut(&record.partition).filter(|cursor| cursor.source == Source::Member)?;
+        let is_replaced = Topic::is_replaced(id, cursor);
+        if is_replaced || record.offset < cursor.next {
+            let partition = Partition { topic: record.topic.into(), number: record.partition };
+            return Some(self.interrupt(partition, (!is_replaced).then_some(record.offset)));
+        }
+        cursor.next = record.offset + 1;
+        Some(Event::Fetched(Fetched::Record(record)))
+    }
+
+    fn interrupt(&mut self, partition: Partition, diverged_at: Option<i64>) -> Event {
+        self.stop(&partition);
+        Event::Interrupted { partition, diverged_at }
+    }
+
+    fn note_careful_read(&mut self, read: Result<Option<Fetched>>) -> Option<Event> {
+        let cursor = cursor(&mut self.topics, &self.careful.as_ref()?.0)?;
+        match read {
+            Ok(Some(fetched)) => {
+                cursor.next = fetched.record().offset + 1;
+                return Some(Event::Fetched(fetched));
+            }
+            Ok(None) => {}
+            // The member meets the same trouble, and knows what to do about it.
+            Err(error) => self.statistics.note_error(error.to_string()),
+        }
+        (cursor.source, self.careful) = (Source::MemberAfterSeek, None);
+        self.tend();
+        None
+    }
+
+    /// librdkafka recovers from most errors, and the listener has logged them.
+    fn note_error(&mut self, error: &KafkaError) -> Option<Event> {
+        match error.rdkafka_error_code()? {
+            RDKafkaErrorCode::GroupAuthorizationFailed => {
+                return Some(Event::Denied(client::denied(&format!("Read on the group `{}`", self.group))));
+            }
+            RDKafkaErrorCode::BadCompression | RDKafkaErrorCode::NotImplemented => {
+                self.read_stuck_partitions_carefully(true)
+            }
+            // A response over the limit is not read at all, so the client does not know where the logs end.
+            RDKafkaErrorCode::BadMessage => self.read_stuck_partitions_carefully(false),
+            _ => {}
+        }
+        None
+    }
+
+    /// rdkafka does not say whose fetch failed. It fails again and again, in a partition that does not move meanwhile.
+    fn read_stuck_partitions_carefully(&mut self, knows_ends: bool) {
+        for (topic, Topic { started, .. }) in &mut self.topics {
+            for (&number, cursor) in started.iter_mut().filter(|(_, it)| !it.is_paused && it.source == Source::Member) {
+                let has_records = !knows_ends || self.statistics.end_of(topic, number) > Some(cursor.next);
+                if cursor.at_last_failure.replace(cursor.next) == Some(cursor.next) && has_records {
+                    (cursor.source, cursor.at_last_failure) =
+                        (Source::Careful(cursor.next.saturating_add(CAREFUL_OFFSETS)), None);
+                    set_fetching(&self.member, &Partition { topic: topic.clone(), number }, false);
+                }
+            }
+        }
+    }
+}
+
+fn cursor<'t>(topics: &'t mut HashMap<Arc<str>, Topic>, partition: &Partition) -> Option<&'t mut Cursor> {
+    topics.get_mut(&partition.topic)?.started.get_mut(&partition.number)
+}
+
+/// It fails only for a partition that the client does not know, and therefore does not fetch.
+fn set_fetching(member: &Member, partition: &Partition, is_fetching: bool) {
+    let mut list = TopicPartitionList::with_capacity(1);
+    list.add_partition(&partition.topic, partition.number);
+    if is_fetching { member.resume(&list) } else { member.pause(&list) }.ok();
 }
 
 fn fatal(error: KafkaError) -> Error {
     Error::new(ErrorKind::Fatal, format!("the Kafka consumer stopped: {error}")).caused_by(error)
-}
-
-fn record(message: &BorrowedMessage<'_>) -> Record {
-    let mut headers = Vec::new();
-    if let Some(all) = message.headers() {
-        for index in 0..all.count() {
-            // rdkafka panics on a name that is not UTF-8, and has no safe way to read it.
-            match catch_unwind(AssertUnwindSafe(|| all.get(index))) {
-                Ok(header) => {
-                    headers.push(Header { name: header.key.to_owned(), value: header.value.map(<[u8]>::to_vec) })
-                }
-                Err(_) => tracing::warn!(
-                    topic = message.topic(),
-                    offset = message.offset(),
-                    "dropped a header whose name is not UTF-8"
-                ),
-            }
-        }
-    }
-    Record {
-        topic: message.topic().to_owned(),
-        partition: message.partition(),
-        offset: message.offset(),
-        timestamp_ms: message.timestamp().to_millis(),
-        key: message.key().map(<[u8]>::to_vec),
-        payload: message.payload().map(<[u8]>::to_vec),
-        headers,
-    }
-}
-
-struct Listener {
-    rebalances: mpsc::UnboundedSender<Event>,
-    context: Context,
-}
-
-impl ClientContext for Listener {
-    common_callbacks!();
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.context.error(&error, reason);
-    }
-}
-
-impl ConsumerContext for Listener {
-    fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        let partitions = |list: &TopicPartitionList| {
-            list.elements()
-                .iter()
-                .map(|element| Partition { topic: element.topic().into(), number: element.partition() })
-                .collect()
-        };
-        let event = match rebalance {
-            Rebalance::Assign(list) => Event::Assigned(partitions(list)),
-            Rebalance::Revoke(list) => {
-                // A pause would outlive the assignment, and stop the partition when it comes back.
-                consumer.resume(list).ok();
-                Event::Revoked(partitions(list))
-            }
-            // rdkafka gives up the whole assignment after this.
-            Rebalance::Error(_) => Event::Revoked(consumer.assignment().as_ref().map(partitions).unwrap_or_default()),
-        };
-        self.rebalances.send(event).ok();
-    }
 }

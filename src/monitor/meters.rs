@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use metrics::{Counter, Histogram, counter, gauge, histogram};
 
+use crate::position::Partition;
 use crate::store::inspect::counts::{Backlog, ConsumerStatus};
 
 pub(crate) struct RelayMeters {
@@ -63,11 +64,18 @@ pub(super) fn show_consumer(status: &ConsumerStatus) {
         .set(status.held_keys as f64);
     gauge!(description: "The age of the oldest queued message", "consumer.keys.oldest.age.seconds", &labels).set(age);
     gauge!(description: "Stored dead letters", "consumer.dead.letters", &labels).set(status.dead_letters as f64);
+    gauge!(description: "Losses that no operator has acknowledged", "consumer.losses", &labels)
+        .set(status.losses as f64);
 }
 
-pub(super) fn show_lag(consumer: &str, topic: &str, partition: i32, lag: i64) {
-    let labels = [("consumer", consumer.to_owned()), ("topic", topic.to_owned()), ("partition", partition.to_string())];
-    gauge!(description: "Records past the group's position", "consumer.lag", &labels).set(lag as f64);
+/// `position` is `None` for a partition that another member reads.
+pub(super) fn show_lag(consumer: &str, Partition { topic, number }: &Partition, lag: i64, position: Option<i64>) {
+    let labels = [("consumer", consumer.to_owned()), ("topic", topic.to_string()), ("partition", number.to_string())];
+    gauge!(description: "Records past the consumer's position", "consumer.lag", &labels).set(lag as f64);
+    if let Some(position) = position {
+        gauge!(description: "The offset before which all is finished", "consumer.position", &labels)
+            .set(position as f64);
+    }
 }
 
 pub(super) fn show_stalls(count: usize) {

@@ -1,9 +1,13 @@
 //! What runs beside a relay or a consumer: alerts, gauges, cleanup and probes.
 
+pub(crate) mod absence;
 #[cfg(feature = "http")]
 mod endpoint;
+mod findings;
+mod lag;
 pub(crate) mod meters;
 mod stalls;
+mod unread;
 mod watchdog;
 
 use std::net::SocketAddr;
@@ -11,6 +15,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use self::lag::LagWatch;
+pub(crate) use self::lag::{PartitionProgress, Progress};
 use self::stalls::{AllWaits, StallReporter};
 use self::watchdog::Watchdog;
 use crate::alert::{Courier, Sinks};
@@ -22,7 +28,7 @@ use crate::waits::Waits;
 use crate::{Result, Settings, cleanup};
 
 /// How often an alert is repeated while its cause lasts.
-const REMIND_AFTER: Duration = Duration::from_secs(3600);
+pub(crate) const REMIND_AFTER: Duration = Duration::from_secs(3600);
 
 /// What a process does, with the statistics of the Kafka client that does it.
 #[derive(Clone)]
@@ -34,8 +40,10 @@ pub(crate) struct Roles {
 
 #[derive(Clone)]
 pub(crate) struct Consuming {
-    pub name: String,
-    pub source_topics: Vec<String>,
+    pub name: Arc<str>,
+    /// Records wait in a retry topic on purpose, so its lag says nothing.
+    pub source_topics: Vec<Arc<str>>,
+    pub progress: Progress,
     pub statistics: Statistics,
 }
 
@@ -66,7 +74,7 @@ impl Monitor {
         tasks: &mut Tasks,
     ) -> Result<Self> {
         let relays = roles.relay.iter().map(|_| None);
-        let audiences = roles.consumer.iter().map(|consumer| Some(consumer.name.clone())).chain(relays).collect();
+        let audiences = roles.consumer.iter().map(|consumer| Some(consumer.name.to_string())).chain(relays).collect();
         let courier = Courier::new(Link::new(connector), settings, audiences, wishes.sinks)?;
         let (waits, has_started) =
             (AllWaits { own: roles.waits.clone(), ..AllWaits::default() }, Arc::<AtomicBool>::default());
@@ -88,11 +96,21 @@ impl Monitor {
     }
 
     /// Call it once the start-up checks have passed.
-    pub(crate) fn start(self, tasks: &mut Tasks) {
+    pub(crate) fn start(self, tasks: &mut Tasks) -> Result<()> {
         let Self { connector, settings, roles, waits, has_started } = self;
         has_started.store(true, Ordering::Relaxed);
-        let _ = waits;
-        tasks.spawn_until_stopped(cleanup::on_schedule(connector.clone(), settings.clone(), roles.relay.is_some()));
+        if let Some(consuming) = roles.consumer.clone() {
+            tasks.spawn_until_stopped(LagWatch::new(Link::new(&connector), &settings, consuming, &waits)?.run());
+        }
+        let (name, is_relay) = (roles.consumer.as_ref().map(|consumer| consumer.name.clone()), roles.relay.is_some());
+        tasks.spawn_until_stopped(absence::watch(Link::new(&connector), settings.clone(), waits, name, is_relay));
+        tasks.spawn_until_stopped(cleanup::on_schedule(connector.clone(), settings.clone(), is_relay));
         tasks.spawn_until_stopped(Watchdog::new(Link::new(&connector), settings, roles).run());
+        Ok(())
     }
+}
+
+/// How often Kafka's logs are looked at. Only what is found several times in a row is a stall.
+fn look_interval(settings: &Settings) -> Duration {
+    settings.0.alerts.check_interval.min(settings.0.alerts.stall_age / 6)
 }

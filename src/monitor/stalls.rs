@@ -18,6 +18,7 @@ use crate::store::Session;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::link::Link;
 use crate::store::stalls::{self, Stall};
+use crate::text::tame;
 use crate::waits::{Waiting, Waits};
 use crate::{Alert, AlertKind, Result};
 
@@ -113,7 +114,7 @@ fn stall(kind: AlertKind, Waiting { consumer, topic, cause, since, .. }: Waiting
         kind: kind.name().to_owned(),
         consumer: consumer.as_deref().map(str::to_owned),
         topic: Some(topic).filter(|topic| !topic.is_empty()),
-        cause,
+        cause: tame(&cause),
         since: Utc::now() - since.elapsed(),
     }
 }

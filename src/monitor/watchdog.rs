@@ -10,7 +10,7 @@ use crate::kafka::TopicStatistics;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::inspect::{counts, events, held};
 use crate::store::link::{Link, now_ms};
-use crate::store::{Session, cdc, reminders, subscriptions};
+use crate::store::{Session, cdc, reminders, stalls, subscriptions};
 use crate::text::bytes_from_text;
 use crate::{AlertKind, Result, Settings};
 
@@ -47,11 +47,9 @@ impl Watchdog {
     async fn check(&mut self) -> Result<()> {
         let (Roles { relay, consumer, .. }, limits) = (self.roles.clone(), &self.settings.0.alerts);
         let (backlog_age, held_key_age) = (limits.backlog_age, limits.held_key_age);
-        if let Some(Consuming { name, source_topics, statistics }) = &consumer {
-            // Records wait in a retry topic on purpose, so its lag says nothing.
+        if let Some(Consuming { name, source_topics, statistics, .. }) = &consumer {
             let mut topics = statistics.topics();
-            topics.retain(|topic| source_topics.contains(&topic.name));
-            topics.iter().for_each(|topic| show_lags(name, topic));
+            topics.retain(|topic| source_topics.iter().any(|source| **source == topic.name));
             self.link.transact(|db| check_held_keys(db, name, held_key_age).boxed()).await?;
             self.check_partitions(Some(name), topics).await?;
         }
@@ -61,7 +59,7 @@ impl Watchdog {
             self.check_partitions(None, statistics.topics()).await?;
         }
         meters::show_undelivered_alerts(self.link.transact(|db| counts::undelivered_alerts(db).boxed()).await?);
-        Ok(())
+        self.link.transact(|db| stalls::forget_ended(db).boxed()).await
     }
 
     /// In CDC mode the outbox is always empty, so no backlog would tell.
@@ -94,14 +92,6 @@ impl Watchdog {
             }
         }
         Ok(())
-    }
-}
-
-/// A partition that another member reads counts as 0 here, so that the members' lags add up.
-fn show_lags(consumer: &str, topic: &TopicStatistics) {
-    let lags: HashMap<_, _> = topic.lags.iter().copied().collect();
-    for partition in 0..topic.partitions.cast_signed() {
-        meters::show_lag(consumer, &topic.name, partition, lags.get(&partition).copied().unwrap_or(0));
     }
 }
 

@@ -4,12 +4,12 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Operator, Selection};
-use crate::store::Session;
 use crate::store::inspect::audit::Recorder;
 use crate::store::inspect::search::{self, Order, Rows};
 use crate::store::inspect::{dead_letters, events, held};
 use crate::store::link::Link;
 use crate::store::queue::Phase;
+use crate::store::{Session, losses};
 use crate::{Error, ErrorKind, Result};
 
 /// Small enough for one short transaction, even if every row has a megabyte.
@@ -42,6 +42,8 @@ pub enum Action {
     /// Erases the key, payload, headers and error texts of one key's stored records, and keeps their
     /// ids. The selection must be that key alone. It is refused while the key has unsent or queued rows.
     Forget,
+    /// Says that losses have been dealt with, so that checks pass again. It brings no message back.
+    AcknowledgeLosses,
 }
 
 type Change = for<'a> fn(&'a mut dyn Session, &'a [i64]) -> BoxFuture<'a, Result<usize>>;
@@ -70,6 +72,9 @@ impl Action {
             Self::RetryOutbox => one("outbox retry", events::STUCK, |db, ids| events::retry(db, ids).boxed()),
             Self::DiscardOutbox => one("outbox discard", events::STUCK, |db, ids| events::discard(db, ids).boxed()),
             Self::Replay => one("outbox replay", events::REPLAYABLE, |db, ids| events::replay(db, ids).boxed()),
+            Self::AcknowledgeLosses => {
+                one("losses acknowledge", losses::UNACKNOWLEDGED, |db, ids| losses::acknowledge(db, ids).boxed())
+            }
             Self::Forget => (
                 "forget",
                 vec![

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{CdcStatus, Operator, Status};
+use super::{CdcStatus, ConsumerStatus, Operator, Status};
 use crate::kafka::{Admin, Retention};
 use crate::names::check_topic_name;
 use crate::store::inspect::events;
@@ -20,7 +20,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `database`, `migrations`, `relay`, `broker`, `topics`, `retention` or `registry`.
+    /// `database`, `migrations`, `relay`, `stalls`, `losses`, `broker`, `topics`, `auto-create`, `retention` or `registry`.
     pub check: &'static str,
     /// How bad it is.
     pub severity: Severity,
@@ -37,7 +37,7 @@ pub enum Severity {
     Ok,
     /// Messages flow, but there is a risk, or the check could not be made.
     Warning,
-    /// Messages cannot flow.
+    /// Messages cannot flow, or may have been lost.
     Failure,
 }
 
@@ -67,7 +67,7 @@ struct Stored {
 }
 
 impl Operator {
-    /// Checks the database, the migrations, the relays, the broker, the topics, the inbox's retention
+    /// Checks the database, the migrations, the relays, stalls and losses, the broker, the topics, the inbox's retention
     /// and the registry. A server that is away is a finding, and the other checks go on.
     pub async fn doctor(&self) -> Vec<Finding> {
         let mut findings = Findings::default();
@@ -78,6 +78,11 @@ impl Operator {
         };
         if let Some((admin, existing)) = findings.note("broker", broker.await, "Kafka answers") {
             check_topics(&mut findings, &stored, &existing);
+            if admin.creates_topics_unasked().await == Some(true) {
+                let risk = "the broker creates any topic that a producer names, so events for a mistyped topic are sent \
+                            where nobody reads them: set `auto.create.topics.enable=false` unless you rely on it";
+                findings.add("auto-create", Severity::Warning, risk);
+            }
             for known in stored
                 .subscribed
                 .iter()
@@ -101,19 +106,40 @@ impl Operator {
             Err(error) if error.kind() != ErrorKind::NotMigrated => (Err(error), Ok(())),
             migrated => (Ok(()), migrated),
         };
-        findings.note("database", reached, "the database answers")?;
+        let refusal = if reached.is_ok() && migrated.is_ok() { self.refusal_of_writes().await } else { None };
+        match refusal {
+            Some(refusal) => findings.add("database", Severity::Failure, refusal),
+            None => findings.note("database", reached, "the database answers")?,
+        }
         findings.note("migrations", migrated, "oncebox's tables are up to date")?;
+        let mut unanswered = Vec::new();
         let read = async {
             let mut link = self.link();
             let subscribed = link.transact(|db| Box::pin(subscriptions::list(db))).await?;
             let unsent_topics = link.transact(|db| Box::pin(events::unsent_topics(db))).await?;
-            Ok::<_, crate::Error>((self.status().await?, Stored { subscribed, unsent_topics }))
+            Ok::<_, crate::Error>((
+                self.check_with(|question| unanswered.push(question)).await?,
+                Stored { subscribed, unsent_topics },
+            ))
         };
         let (status, stored) =
             read.await.inspect_err(|error| findings.add("database", Severity::Failure, error)).ok()?;
         let (severity, message) = status.cdc.as_ref().map_or_else(|| judge_relays(&status), judge_connector);
         findings.add("relay", severity, message);
+        unanswered.into_iter().for_each(|question| findings.add("stalls", Severity::Warning, question));
+        check_stalls_and_losses(findings, &status);
         Some(stored)
+    }
+}
+
+fn check_stalls_and_losses(findings: &mut Findings, status: &Status) {
+    status.stalls.iter().for_each(|stall| findings.add("stalls", Severity::Failure, stall));
+    for ConsumerStatus { name, losses, .. } in status.consumers.iter().filter(|consumer| consumer.losses > 0) {
+        let message = format!(
+            "{name} may have lost messages, in {losses} places: see `oncebox losses list`, recover what is missing, \
+             then run `oncebox losses acknowledge --consumer={name}`"
+        );
+        findings.add("losses", Severity::Failure, message);
     }
 }
 

@@ -14,10 +14,13 @@
 
 mod cdc;
 mod change;
+mod check;
 mod doctor;
 mod schemas;
+mod seek;
 mod topics;
 mod trace;
+mod verify;
 
 use std::fmt;
 use std::sync::Arc;
@@ -26,9 +29,11 @@ pub use change::{Action, Plan};
 pub use doctor::{Finding, Severity};
 use futures_util::future::join_all;
 pub use schemas::Compatibility;
+pub use seek::{Move, Seek, Target};
 use serde::Serialize;
 pub use topics::{Acl, Needs};
 pub use trace::{Step, Story};
+pub use verify::{Missing, Unjudged, Verification, Verified};
 
 use crate::alert::Sinks;
 pub use crate::cleanup::Cleaned;
@@ -40,14 +45,16 @@ pub use crate::store::inspect::counts::{ConsumerStatus, OutboxStatus, RelayStatu
 pub use crate::store::inspect::dead_letters::{DeadLetterGroup, DeadLetterRow};
 pub use crate::store::inspect::events::OutboxRow;
 pub use crate::store::inspect::held::HeldKey;
+pub use crate::store::inspect::progress::{InstanceStatus, PartitionStatus};
 use crate::store::inspect::search::{Order, Rows};
 pub use crate::store::inspect::selection::Selection;
 use crate::store::inspect::{audit, counts, dead_letters, events, held};
 use crate::store::link::{Link, in_time};
+pub use crate::store::losses::LossRow;
 pub use crate::store::migrations::for_diesel::DieselMigration;
 use crate::store::pool::SharedConnector;
 pub use crate::store::stalls::Stall;
-use crate::store::{by_url, migrations};
+use crate::store::{by_url, losses, migrations};
 use crate::text::bytes_as_text;
 use crate::{Alert, Pool, Result, Settings, header};
 
@@ -172,6 +179,12 @@ impl Operator {
     pub async fn held_keys(&self, selection: &Selection, page: Page) -> Result<Vec<HeldKey>> {
         let (mut link, ids) = self.find(held::HEADS, selection, page).await?;
         link.transact(|db| Box::pin(held::read(db, &ids))).await
+    }
+
+    /// The losses that no operator has acknowledged, oldest first.
+    pub async fn losses(&self, selection: &Selection, page: Page) -> Result<Vec<LossRow>> {
+        let (mut link, ids) = self.find(losses::UNACKNOWLEDGED, selection, page).await?;
+        link.transact(|db| Box::pin(losses::read(db, &ids))).await
     }
 
     /// Events in the outbox or its archive, oldest first.

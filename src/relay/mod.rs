@@ -78,7 +78,7 @@ impl Relay {
 
         let timeout = settings.0.outbox.shutdown_timeout;
         tasks.spawn(pump.run(tasks.stop.clone(), timeout / 2));
-        monitor.start(&mut tasks);
+        monitor.start(&mut tasks)?;
         tokio::select! {
             error = tasks.failure() => return Err(error),
             _ = shutdown => tasks.stop.cancel(),

@@ -64,6 +64,11 @@ pub(crate) fn restore_origin(record: &mut Record) -> bool {
     true
 }
 
+/// Whether oncebox wrote this retry or DLT record, after storing its message.
+pub(crate) fn is_ours(record: &Record) -> bool {
+    record.header("kafka_exception-fqcn").is_some_and(|class| class.starts_with(b"oncebox."))
+}
+
 /// The error with which another program gave the record up.
 pub(crate) fn last_error(record: &Record) -> Option<String> {
     let message = PREFIXES.iter().rev().find_map(|prefix| record.header(&format!("{prefix}exception-message")))?;

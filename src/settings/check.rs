@@ -37,6 +37,7 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
     let ranges = [
         ("database.pool-size", database.pool_size.unwrap_or(1).into(), 1..=10_000),
         ("registry.timeout-ms", registry.timeout.as_millis(), 1..=HOUR_MS),
+        ("registry.unknown-id-wait-ms", registry.unknown_id_wait.as_millis(), 0..=DAY_MS),
         ("outbox.poll-interval-ms", outbox.poll_interval.as_millis(), 1..=HOUR_MS),
         ("outbox.batch-size", outbox.batch_size.into(), 1..=50_000),
         ("outbox.batch-bytes", outbox.batch_bytes.into(), 1024..=256 << 20),

@@ -68,6 +68,8 @@ pub(crate) struct RegistrySettings {
     pub schema_id_in: SchemaIdPlace,
     #[serde(rename = "timeout-ms", deserialize_with = "millis")]
     pub timeout: Duration,
+    #[serde(rename = "unknown-id-wait-ms", deserialize_with = "millis")]
+    pub unknown_id_wait: Duration,
 }
 
 impl Default for RegistrySettings {
@@ -79,6 +81,7 @@ impl Default for RegistrySettings {
             subject_strategy: SubjectStrategy::Topic,
             schema_id_in: SchemaIdPlace::Prefix,
             timeout: Duration::from_secs(10),
+            unknown_id_wait: Duration::from_secs(30),
         }
     }
 }

@@ -21,13 +21,19 @@ pub(crate) mod cleanup;
 #[cfg(feature = "kafka")]
 pub(crate) mod inspect;
 #[cfg(feature = "kafka")]
+pub(crate) mod instances;
+#[cfg(feature = "kafka")]
 pub(crate) mod lanes;
 #[cfg(feature = "kafka")]
 pub(crate) mod link;
 #[cfg(feature = "kafka")]
+pub(crate) mod losses;
+#[cfg(feature = "kafka")]
 pub(crate) mod owners;
 #[cfg(feature = "kafka")]
 pub(crate) mod pending;
+#[cfg(feature = "kafka")]
+pub(crate) mod positions;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
 #[cfg(feature = "kafka")]
@@ -48,4 +54,4 @@ pub use driver::session::Connection;
 pub(crate) use driver::session::Session;
 use driver::statement::{Row, Statement, sql};
 #[cfg(feature = "kafka")]
-pub(crate) use driver::{by_url, pool};
+pub(crate) use driver::{by_url, errors::lacks_privilege, pool};

@@ -2,6 +2,7 @@
 
 use super::{Session, sql};
 use crate::Result;
+use crate::position::Partition;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Owner<'a> {
@@ -9,13 +10,11 @@ pub(crate) struct Owner<'a> {
     pub instance: &'a str,
 }
 
-/// Whether another process left its marker on the partition.
-pub(crate) async fn is_abandoned(db: &mut dyn Session, owner: Owner<'_>, topic: &str, partition: i32) -> Result<bool> {
-    let select = sql(
-        "SELECT instance <> ? FROM oncebox_partition_owner WHERE consumer = ? AND topic = ? AND kafka_partition = ?",
-    );
-    let select = select.bind(owner.instance).bind(owner.consumer).bind(topic).bind(partition);
-    Ok(db.value(select).await?.unwrap_or(false))
+/// The instance whose marker is on the partition.
+pub(crate) async fn marked_by(db: &mut dyn Session, consumer: &str, partition: &Partition) -> Result<Option<String>> {
+    let select =
+        sql("SELECT instance FROM oncebox_partition_owner WHERE consumer = ? AND topic = ? AND kafka_partition = ?");
+    db.value(select.bind(consumer).bind(&*partition.topic).bind(partition.number)).await
 }
 
 pub(crate) async fn mark(

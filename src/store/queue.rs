@@ -245,8 +245,43 @@ pub(crate) async fn bury(
     } else {
         remove(db, take).await?;
     }
+    dead_letter_id(db, identity).await
+}
+
+/// Stores the dead letter of a record whose bytes cannot be had, and returns its id, or `None` if it has one already.
+///
+/// It counts as erased, since a redrive would hand the handler a tombstone.
+pub(crate) async fn bury_unreadable(
+    db: &mut dyn Session,
+    identity: Identity<'_>,
+    record: &Record,
+    (error, pattern): (&str, &str),
+    mark_error: &str,
+) -> Result<Option<i64>> {
+    if !inbox::insert(db, identity, "DEAD").await? {
+        return Ok(None);
+    }
+    let store = sql("INSERT INTO oncebox_dead_letter
+             (consumer, topic, message_id, kafka_partition, kafka_offset, cause, error, pattern, mark_error, key_id,
+              headers, attempts, marked, erased)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', 0, false, true)");
+    let store =
+        store.bind_identity(identity).bind(record.partition).bind(record.offset).bind(Cause::Undecodable.name());
+    db.execute(store.bind(error).bind(pattern).bind(mark_error).bind(&[0; 32][..])).await?;
+    dead_letter_id(db, identity).await
+}
+
+async fn dead_letter_id(db: &mut dyn Session, identity: Identity<'_>) -> Result<Option<i64>> {
     let stored = sql("SELECT id FROM oncebox_dead_letter WHERE consumer = ? AND topic = ? AND message_id = ?");
     db.value(stored.bind_identity(identity)).await
+}
+
+/// How many of the consumer's keys have a head that is due.
+pub(crate) async fn count_due_keys(db: &mut dyn Session, consumer: &str) -> Result<u64> {
+    let select =
+        sql("SELECT count(*) FROM (SELECT min(seq) AS seq FROM oncebox_queue WHERE consumer = ? GROUP BY key_id) head
+         JOIN oncebox_queue q ON q.seq = head.seq WHERE phase <> 'DEAD' AND due_at <= {now}");
+    Ok(db.value(select.bind(consumer)).await?.unwrap_or_default())
 }
 
 /// One held key, as the sweeper sees it.

@@ -75,6 +75,15 @@ pub(crate) async fn list(db: &mut dyn Session) -> Result<Vec<Stall>> {
     .await
 }
 
+pub(crate) async fn forget_consumer(db: &mut dyn Session, consumer: &str) -> Result<()> {
+    db.execute(sql("DELETE FROM oncebox_stall WHERE consumer = ?").bind(consumer)).await.map(drop)
+}
+
+/// A cause may quote a message, so it is not kept.
+pub(crate) async fn forget_ended(db: &mut dyn Session) -> Result<()> {
+    db.execute(sql("DELETE FROM oncebox_stall WHERE expires_at < {now}")).await.map(drop)
+}
+
 /// Changes nothing, and fails as a write would: on a read-only server, with a binary log that
 /// cannot hold it, or without the right to deliver alerts.
 pub(crate) async fn probe_write(db: &mut dyn Session) -> Result<()> {

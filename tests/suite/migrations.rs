@@ -28,7 +28,7 @@ async fn diesel_runs_ours_before_the_users_and_reverts_them_without_a_trace() {
     assert_mentions(world.says(&export).await, &["has all"]);
 
     for _ in 0..2 {
-        assert_eq!(run_diesel(&world, folder.path()).await, ["0000oncebox0001", "20200101000000"]);
+        assert_eq!(run_diesel(&world, folder.path()).await, ["0000oncebox0001", "0000oncebox0002", "20200101000000"]);
         assert_mentions(world.says("migrate").await, &["up to date"]);
         assert_eq!(world.json("status").await["outbox"]["pending"], 1);
         let mut harness = AsyncMigrationHarness::new(world.connect().await);
@@ -47,5 +47,8 @@ async fn the_printed_sql_leaves_a_migrated_database_as_it_is() {
     world.enqueue(["a/1"]).await;
     let mut print = world.command(&format!("migrate --print --database {}", database::NAME));
     world.rows(&crate::support::operator::run(print.env_remove("DATABASE_URL")).await.ended_with(0)).await;
-    assert_eq!(world.rows("SELECT message_id, version FROM oncebox_outbox, oncebox_migration").await, ["a/1|1"]);
+    assert_eq!(
+        world.rows("SELECT message_id, version FROM oncebox_outbox, oncebox_migration ORDER BY 2").await,
+        ["a/1|1", "a/1|2"]
+    );
 }

@@ -162,6 +162,7 @@ pub fn quick_settings() -> SettingsBuilder {
         .set("outbox.retry-backoff-ms", 20)
         .set("consumer.retry-delays-ms", "50,100,150")
         .set("alerts.max-delay-ms", 0)
+        .set("registry.unknown-id-wait-ms", 200)
         .set("kafka.consumer.heartbeat-interval-ms", 200)
         .set("kafka.consumer.session-timeout-ms", 6000)
         .set("kafka.consumer.auto-commit-interval-ms", 100)

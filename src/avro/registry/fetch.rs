@@ -1,9 +1,12 @@
 //! Fetches the schema that a record names. An inner error is the registry's verdict; any other may pass.
 
+use std::fmt;
+
 use futures_util::future::BoxFuture;
+use schema_registry_converter::async_impl::schema_registry::get_all_subjects;
 use schema_registry_converter::schema_registry_common::{RawRegisteredSchema, RegisteredReference, SrCall};
 
-use super::{Registry, SCHEMA_NOT_FOUND};
+use super::{Refusal, Registry, SCHEMA_NOT_FOUND};
 use crate::avro::framing::SchemaId;
 use crate::avro::{AvroSchema, Schema};
 use crate::text::tame;
@@ -13,35 +16,105 @@ use crate::{Error, ErrorKind, Result};
 const UNUSED_SCHEMA_ID: u32 = i32::MAX as u32;
 const MAX_REFERENCES: usize = 200;
 
-type Found = Result<Result<AvroSchema, String>>;
+/// How many subjects are tried in the search for a schema that the registry shows.
+const MAX_PROBED_SUBJECTS: usize = 3;
+
+/// Why the registry gave no schema.
+pub(crate) enum Miss {
+    /// It has one that oncebox cannot read.
+    Unusable(String),
+    /// It says that it has none.
+    Unknown(String),
+}
+
+type Found = Result<Result<AvroSchema, Miss>>;
+
+impl fmt::Display for Miss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Unusable(why) | Self::Unknown(why)) = self;
+        f.write_str(why)
+    }
+}
+
+impl Refusal {
+    /// Redpanda answers 403, so as not to tell which ids exist.
+    fn denies_id(&self) -> bool {
+        self.code == Some(SCHEMA_NOT_FOUND) || self.status == Some(403)
+    }
+}
 
 impl Registry {
-    pub(crate) async fn schema_by_id(&self, id: SchemaId) -> Result<Result<Schema, String>> {
-        let answer = match id {
-            SchemaId::Number(number) => self.call(SrCall::GetById(number)).await,
-            SchemaId::Guid(guid) => self.call(SrCall::GetByGuid(&guid.to_string())).await,
-        };
-        match answer {
-            Ok(answer) => {
-                let found = self.with_references(answer, &mut { MAX_REFERENCES }).await?;
-                let parsed = found.and_then(|schema| Schema::parse(&schema).map_err(|error| error.to_string()));
-                Ok(parsed.map_err(|why| format!("{id}: {why}")))
-            }
+    pub(crate) async fn schema_by_id(&self, id: SchemaId) -> Result<Result<Schema, Miss>> {
+        match self.by_id(id).await {
+            Ok(answer) => Ok(match self.with_references(answer, &mut { MAX_REFERENCES }).await? {
+                Ok(schema) => Schema::parse(&schema).map_err(|error| Miss::Unusable(format!("{id}: {error}"))),
+                Err(Miss::Unusable(why)) => Err(Miss::Unusable(format!("{id}: {why}"))),
+                Err(Miss::Unknown(why)) => Err(Miss::Unknown(format!("{id}: {why}"))),
+            }),
             Err(error) if error.code == Some(SCHEMA_NOT_FOUND) => {
-                Ok(Err(format!("the registry does not know the {id}")))
+                Ok(Err(Miss::Unknown(format!("the registry does not know the {id}"))))
+            }
+            Err(error) if error.denies_id() => {
+                Ok(Err(Miss::Unknown(format!("the registry does not know the {id}, or denies it: {}", error.cause))))
             }
             // Any bytes may look like a GUID, and must not wait for ever on a registry that has none.
             Err(error) if error.status == Some(404) && matches!(id, SchemaId::Guid(_)) => {
-                self.ping().await.map(|()| Err(format!("the record names the {id}, and this registry has no GUIDs")))
+                let why = format!("the record names the {id}, and this registry has no GUIDs");
+                self.ping().await.map(|()| Err(Miss::Unusable(why)))
             }
             Err(error) => Err(self.failure(&error)),
         }
     }
 
+    async fn by_id(&self, id: SchemaId) -> Result<RawRegisteredSchema, Refusal> {
+        match id {
+            SchemaId::Number(number) => self.call(SrCall::GetById(number)).await,
+            SchemaId::Guid(guid) => self.call(SrCall::GetByGuid(&guid.to_string())).await,
+        }
+    }
+
+    /// Whether the registry gives any schema by its id: one that it has given before, or else one that it lists.
+    pub(crate) async fn shows_schemas(&self, shown_before: Option<SchemaId>) -> Result<bool> {
+        let shows = async |id| match self.by_id(id).await {
+            Err(error) if !error.denies_id() => Err(self.failure(&error)),
+            answer => Ok(answer.is_ok()),
+        };
+        if let Some(id) = shown_before
+            && shows(id).await?
+        {
+            return Ok(true);
+        }
+        let subjects = match get_all_subjects(&self.client).await.map_err(Refusal::from) {
+            Ok(subjects) => subjects,
+            Err(error) if error.denies_id() || error.is_not_found() => return Ok(false),
+            Err(error) if error.status.is_none_or(|status| status >= 500) => return Err(self.failure(&error)),
+            // A gateway may pass on only the routes that a consumer needs.
+            Err(_) => return Ok(shown_before.is_none()),
+        };
+        for subject in subjects.iter().take(MAX_PROBED_SUBJECTS) {
+            if let Ok(RawRegisteredSchema { id: Some(id), .. }) = self.call(SrCall::GetLatest(subject)).await
+                && shows(SchemaId::Number(id)).await?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The error for a registry that shows no schema at all.
+    pub(crate) fn withholds(&self, why: &str) -> Error {
+        let message = format!(
+            "the schema registry at {} shows no schema at all ({why}): let this client read its subjects, and check SCHEMA_REGISTRY_URL",
+            self.url
+        );
+        Error::new(ErrorKind::Unavailable, message).needing_operator(true)
+    }
+
     /// Succeeds if the URL leads to a registry that answers.
     pub(crate) async fn ping(&self) -> Result<()> {
         match self.call(SrCall::GetById(UNUSED_SCHEMA_ID)).await {
-            Err(error) if error.code != Some(SCHEMA_NOT_FOUND) => Err(self.failure(&error)),
+            Err(error) if error.code == Some(SCHEMA_NOT_FOUND) => Ok(()),
+            Err(error) if !error.denies_id() || !self.shows_schemas(None).await? => Err(self.failure(&error)),
             _ => Ok(()),
         }
     }
@@ -49,7 +122,7 @@ impl Registry {
     /// A subject's version, or its newest.
     pub(crate) async fn registered(&self, subject: &str, version: Option<u32>) -> Result<AvroSchema> {
         let found = self.by_subject(subject, version, &mut { MAX_REFERENCES }).await?;
-        found.map_err(|why| Error::new(ErrorKind::Schema, tame(&why)))
+        found.map_err(|why| Error::new(ErrorKind::Schema, tame(&why.to_string())))
     }
 
     fn by_subject<'a>(&'a self, subject: &'a str, version: Option<u32>, budget: &'a mut usize) -> BoxFuture<'a, Found> {
@@ -59,7 +132,7 @@ impl Registry {
                 Ok(answer) => self.with_references(answer, budget).await,
                 Err(error) if error.is_not_found() => {
                     let version = version.map_or("any version".to_owned(), |version| format!("version {version}"));
-                    Ok(Err(format!("the registry lacks {version} of the subject `{subject}`")))
+                    Ok(Err(Miss::Unknown(format!("the registry lacks {version} of the subject `{subject}`"))))
                 }
                 Err(error) => Err(self.failure(&error)),
             }
@@ -68,12 +141,12 @@ impl Registry {
 
     async fn with_references(&self, answer: RawRegisteredSchema, budget: &mut usize) -> Found {
         if let Some(other) = answer.schema_type.filter(|kind| kind != "AVRO") {
-            return Ok(Err(format!("it is {other}, not Avro")));
+            return Ok(Err(Miss::Unusable(format!("it is {other}, not Avro"))));
         }
         let mut schema = AvroSchema::new(answer.schema.ok_or_else(|| self.misconfigured("its answer has no schema"))?);
         for RegisteredReference { subject, version, .. } in answer.references.unwrap_or_default() {
             let Some(left) = budget.checked_sub(1) else {
-                return Ok(Err(format!("it has more than {MAX_REFERENCES} references, direct or not")));
+                return Ok(Err(Miss::Unusable(format!("it has more than {MAX_REFERENCES} references, direct or not"))));
             };
             *budget = left;
             match self.by_subject(&subject, Some(version), budget).await? {

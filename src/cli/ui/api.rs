@@ -90,7 +90,10 @@ impl Request {
 pub(super) fn routes() -> Router<Arc<Site>> {
     let action = |action| post(move |site, body| plan(site, action, body));
     Router::new()
-        .route("/status", get(async |site: Shared| answer(site.operator.status().await?)))
+        .route(
+            "/status",
+            get(async |site: Shared| answer(site.history.add_last_check(site.operator.status().await?).await)),
+        )
         .route("/history", get(async |site: Shared| answer(site.history.samples().await)))
         .route(
             "/audit",
@@ -107,6 +110,8 @@ pub(super) fn routes() -> Router<Arc<Site>> {
         .route("/held", get(held_keys))
         .route("/held/retry", action(Action::RetryHeld))
         .route("/held/give-up", action(Action::GiveUpHeld))
+        .route("/losses", get(losses))
+        .route("/losses/acknowledge", action(Action::AcknowledgeLosses))
         .route("/outbox", get(stuck_events))
         .route("/outbox/{id}", get(async |site: Shared, Path(id)| found(site.operator.event(id).await?)))
         .route("/outbox/retry", action(Action::RetryOutbox))
@@ -131,6 +136,10 @@ async fn dead_letters(site: Shared, query: Query<Request>) -> Answer {
 
 async fn held_keys(site: Shared, query: Query<Request>) -> Answer {
     answer(site.operator.held_keys(&query.selection()?, query.page()).await?)
+}
+
+async fn losses(site: Shared, query: Query<Request>) -> Answer {
+    answer(site.operator.losses(&query.selection()?, query.page()).await?)
 }
 
 async fn stuck_events(site: Shared, query: Query<Request>) -> Answer {

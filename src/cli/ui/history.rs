@@ -1,4 +1,4 @@
-//! The last hour's figures, for the charts. They start with the server.
+//! The last hour's figures, for the charts, and the last check. They start with the server.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -21,24 +21,48 @@ pub struct Sample {
 }
 
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<Sample>>);
+pub struct History {
+    samples: Mutex<VecDeque<Sample>>,
+    last_check: Mutex<Option<Status>>,
+}
 
 impl History {
     pub async fn samples(&self) -> VecDeque<Sample> {
-        self.0.lock().await.clone()
+        self.samples.lock().await.clone()
+    }
+
+    /// Adds what only a check finds. That may wait for Kafka, which the page must not.
+    pub async fn add_last_check(&self, mut status: Status) -> Status {
+        let Some(Status { stalls, consumers, .. }) = self.last_check.lock().await.clone() else { return status };
+        for stall in stalls {
+            if !status
+                .stalls
+                .iter()
+                .any(|it| (&it.kind, &it.consumer, &it.topic) == (&stall.kind, &stall.consumer, &stall.topic))
+            {
+                status.stalls.push(stall);
+            }
+        }
+        for checked in consumers.into_iter().filter(|consumer| consumer.instances.is_empty()) {
+            if let Some(shown) =
+                status.consumers.iter_mut().find(|it| it.name == checked.name && it.instances.is_empty())
+            {
+                shown.partitions = checked.partitions;
+            }
+        }
+        status
     }
 
     /// Runs for ever. The page reports a database that is away.
     pub async fn record(&self, operator: &Operator) {
-        let mut last: Option<Status> = None;
         loop {
-            if let Ok(status) = operator.status().await {
-                let mut samples = self.0.lock().await;
+            if let Ok(status) = operator.check().await {
+                let (mut samples, mut last) = (self.samples.lock().await, self.last_check.lock().await);
                 if samples.len() == MAX_SAMPLES {
                     samples.pop_front();
                 }
                 samples.push_back(sample(last.as_ref().unwrap_or(&status), &status));
-                last = Some(status);
+                *last = Some(status);
             }
             tokio::time::sleep(INTERVAL).await;
         }

@@ -45,6 +45,16 @@ impl Dialect {
             ("now", _) => [now, "", ""],
             // Of the outbox row `o`.
             ("lane", _) => [self.pick("oncebox_lane_of(o.message_key, o.id)", "o.lane"), "", ""],
+            // A number for this run of this server. MySQL has its start time only in `uuid_short`,
+            // where 16 million calls add a second. That passes for a restart, which does no harm.
+            ("server", _) => [
+                self.pick(
+                    "(date_part('epoch', pg_postmaster_start_time()) * 1000000)::bigint",
+                    "cast((uuid_short() >> 24) ^ (crc32(@@server_uuid) << 31) AS SIGNED)",
+                ),
+                "",
+                "",
+            ],
             // Before a bound list.
             ("in", _) => [self.pick("= ANY", "IN"), "", ""],
             // A column's time, or `now`, in epoch milliseconds, rounded up.

@@ -44,6 +44,17 @@ fn is_contention(error: &DieselError) -> bool {
     })
 }
 
+fn is_denial(state: &str, text: &str) -> bool {
+    state == "42501" || state == "42000" && text.contains("command denied")
+}
+
+/// Whether the role may not do what it tried.
+#[cfg(feature = "kafka")]
+pub(crate) fn lacks_privilege(error: &Error) -> bool {
+    let source = std::error::Error::source(error).and_then(|source| source.downcast_ref());
+    source.and_then(state_and_text).is_some_and(|(state, text)| is_denial(&state, text))
+}
+
 /// For the refusals that stop all work, and whose own text does not say what to do.
 fn remedy(error: &DieselError) -> Option<&'static str> {
     let (state, text) = state_and_text(error)?;
@@ -51,7 +62,7 @@ fn remedy(error: &DieselError) -> Option<&'static str> {
         Some("the database is read-only, so make it writable, or point DATABASE_URL at the primary")
     } else if text.contains("BINLOG_FORMAT = STATEMENT") {
         Some("set binlog_format to ROW or MIXED")
-    } else if state == "42501" || state == "42000" && text.contains("command denied") {
+    } else if is_denial(&state, text) {
         Some("grant this role SELECT, INSERT, UPDATE and DELETE on oncebox's tables")
     } else {
         None

@@ -6,7 +6,7 @@ pub(crate) mod blocking;
 #[cfg(feature = "kafka")]
 pub(crate) mod by_url;
 pub(super) mod dialect;
-mod errors;
+pub(super) mod errors;
 #[cfg(feature = "mysql")]
 pub mod mysql;
 #[cfg(feature = "kafka")]

@@ -6,10 +6,11 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
+use super::progress::{self, InstanceStatus, PartitionStatus};
 use crate::Result;
 use crate::store::cdc::{self, CdcStatus};
 use crate::store::stalls::{self, Stall};
-use crate::store::{Row, Session, sql};
+use crate::store::{Row, Session, losses, sql};
 
 /// Counting more archived rows than this would take too long.
 const MAX_COUNTED: u32 = 100_000;
@@ -68,7 +69,7 @@ pub struct RelayStatus {
     pub stalled: bool,
 }
 
-/// What one consumer has left unfinished.
+/// Where one consumer stands, and what it has left unfinished.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct ConsumerStatus {
@@ -84,6 +85,12 @@ pub struct ConsumerStatus {
     pub dead_letters: u64,
     /// Those of them with no FAIL mark.
     pub unmarked: u64,
+    /// Its losses that no operator has acknowledged.
+    pub losses: u64,
+    /// Its running processes. One of release 0.1.0 does not show.
+    pub instances: Vec<InstanceStatus>,
+    /// The partitions of the topics that it handles.
+    pub partitions: Vec<PartitionStatus>,
 }
 
 /// The outbox table, with PROCESSING rows among the pending.
@@ -114,12 +121,14 @@ pub(crate) async fn status(db: &mut dyn Session) -> Result<Status> {
         dead,
         oldest_pending_seconds,
     };
+    let mut consumers = consumers(db).await?;
+    progress::add_to(db, &mut consumers).await?;
     Ok(Status {
         now,
         outbox,
         relays,
         cdc: cdc::status(db).await?,
-        consumers: consumers(db).await?,
+        consumers,
         undelivered_alerts: undelivered_alerts(db).await?,
         stalls: stalls::list(db).await?,
     })
@@ -175,6 +184,9 @@ pub(crate) async fn consumers(db: &mut dyn Session) -> Result<Vec<ConsumerStatus
     for (name, count, unmarked) in db.rows(letters, |row| Ok((row.next()?, row.next()?, row.next()?))).await? {
         let consumer = all.entry(name).or_default();
         (consumer.dead_letters, consumer.unmarked) = (count, unmarked);
+    }
+    for (name, count) in losses::count_by_consumer(db).await? {
+        all.entry(name).or_default().losses = count;
     }
     Ok(all.into_iter().map(|(name, consumer)| ConsumerStatus { name, ..consumer }).collect())
 }

@@ -21,6 +21,8 @@ pub(crate) const ALL: Rows = Rows {
     consumer: Some("consumer"),
     error: Some("concat_ws(' ', error, mark_error)"),
     has_causes: true,
+    has_messages: true,
+    has_offsets: true,
 };
 pub(crate) const WHOLE: Rows = Rows { condition: "NOT erased", ..ALL };
 pub(crate) const UNMARKED: Rows = Rows { condition: "NOT erased AND NOT marked", ..ALL };

@@ -17,9 +17,12 @@ pub(crate) const UNSENT: Rows = Rows {
     consumer: None,
     error: Some("last_error"),
     has_causes: false,
+    has_messages: true,
+    has_offsets: false,
 };
 pub(crate) const STUCK: Rows = Rows { condition: "attempts > 0", ..UNSENT };
-pub(crate) const SENT: Rows = Rows { noun: "sent events", table: "oncebox_outbox_archive", error: None, ..UNSENT };
+pub(crate) const SENT: Rows =
+    Rows { noun: "sent events", table: "oncebox_outbox_archive", error: None, has_offsets: true, ..UNSENT };
 pub(crate) const REPLAYABLE: Rows = Rows { condition: "NOT is_copy AND NOT erased", ..SENT };
 
 /// An event in the outbox or its archive.

@@ -23,6 +23,8 @@ pub(crate) const QUEUED: Rows = Rows {
     consumer: Some("consumer"),
     error: Some("last_error"),
     has_causes: false,
+    has_messages: true,
+    has_offsets: true,
 };
 pub(crate) const HEADS: Rows = Rows { condition: is_head!(), ..QUEUED };
 pub(crate) const WAITING_HEADS: Rows = Rows { condition: concat!("phase <> 'DEAD' AND ", is_head!()), ..QUEUED };

@@ -1,10 +1,12 @@
 //! What the operator's tools read and change.
 
+pub(crate) mod accounting;
 pub(crate) mod audit;
 pub(crate) mod counts;
 pub(crate) mod dead_letters;
 pub(crate) mod events;
 pub(crate) mod held;
+pub(crate) mod progress;
 pub(crate) mod search;
 pub(crate) mod selection;
 

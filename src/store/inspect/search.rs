@@ -13,14 +13,18 @@ const WINDOW: i64 = 200_000;
 /// A table, or the part of it that meets `condition`.
 #[derive(Clone, Copy)]
 pub(crate) struct Rows {
-    pub(super) noun: &'static str,
-    pub(super) table: &'static str,
-    pub(super) condition: &'static str,
-    pub(super) id: &'static str,
-    pub(super) time: &'static str,
-    pub(super) consumer: Option<&'static str>,
-    pub(super) error: Option<&'static str>,
-    pub(super) has_causes: bool,
+    pub(in crate::store) noun: &'static str,
+    pub(in crate::store) table: &'static str,
+    pub(in crate::store) condition: &'static str,
+    pub(in crate::store) id: &'static str,
+    pub(in crate::store) time: &'static str,
+    pub(in crate::store) consumer: Option<&'static str>,
+    pub(in crate::store) error: Option<&'static str>,
+    pub(in crate::store) has_causes: bool,
+    /// Whether its rows have a message id and a key.
+    pub(in crate::store) has_messages: bool,
+    /// Whether they have a partition and an offset.
+    pub(in crate::store) has_offsets: bool,
 }
 
 pub(crate) const ALERTS: Rows = Rows {
@@ -32,6 +36,8 @@ pub(crate) const ALERTS: Rows = Rows {
     consumer: None,
     error: None,
     has_causes: false,
+    has_messages: true,
+    has_offsets: false,
 };
 
 #[derive(Clone, Copy)]
@@ -42,11 +48,37 @@ pub(crate) enum Order {
 
 impl Rows {
     /// The table goes by the name `t`. More conditions may be pushed.
-    pub(super) fn select<'a>(&self, columns: &str, selection: &'a Selection) -> Result<Statement<'a>> {
+    pub(in crate::store) fn select<'a>(&self, columns: &str, selection: &'a Selection) -> Result<Statement<'a>> {
         let Self { noun, table, condition, id, time, .. } = self;
-        let Selection { ids, message_id, consumer, topic, key, error, cause, pattern, since, until, key_or_id } =
-            selection;
+        let Selection {
+            ids,
+            message_id,
+            consumer,
+            topic,
+            key,
+            error,
+            cause,
+            pattern,
+            since,
+            until,
+            key_or_id,
+            partition,
+            offsets,
+        } = selection;
+        let refusal = |name: &str| Error::new(ErrorKind::Refused, format!("{noun} cannot be selected by {name}"));
+        if !self.has_messages && (key.is_some() || message_id.is_some()) {
+            return Err(refusal("key or message id"));
+        }
+        if !self.has_offsets && (partition.is_some() || offsets.is_some()) {
+            return Err(refusal("partition or offset"));
+        }
         let mut select = sql(format!("SELECT {columns} FROM {table} t WHERE {condition}"));
+        if let Some(partition) = partition {
+            select = select.push(" AND kafka_partition = ?").bind(*partition);
+        }
+        if let Some(offsets) = offsets {
+            select = select.push(" AND kafka_offset BETWEEN ? AND ?").bind(*offsets.start()).bind(*offsets.end());
+        }
         if !ids.is_empty() {
             select = select.push(&format!(" AND {id} {{in}} ?")).bind(ids.clone());
         }
@@ -67,8 +99,7 @@ impl Rows {
             ("error", error, self.error),
         ] {
             let Some(value) = value else { continue };
-            let column =
-                column.ok_or_else(|| Error::new(ErrorKind::Refused, format!("{noun} cannot be selected by {name}")))?;
+            let column = column.ok_or_else(|| refusal(name))?;
             let test = if name == "error" {
                 format!(" AND position(lower(?) IN lower({column})) > 0")
             } else {
@@ -128,7 +159,7 @@ impl Rows {
         Ok((db.rows(select, Row::next).await?, Some(to)))
     }
 
-    pub(super) async fn read<T>(
+    pub(in crate::store) async fn read<T>(
         &self,
         db: &mut dyn Session,
         columns: &str,
@@ -141,7 +172,7 @@ impl Rows {
     }
 
     /// Locks those of the rows that still meet the condition and that nobody is working on.
-    pub(super) async fn lock(&self, db: &mut dyn Session, ids: &[i64]) -> Result<Vec<i64>> {
+    pub(in crate::store) async fn lock(&self, db: &mut dyn Session, ids: &[i64]) -> Result<Vec<i64>> {
         let Self { table, condition, id, .. } = self;
         let select = format!(
             "SELECT {id} FROM {table} t {{by PRIMARY}} WHERE {id} {{in}} ? AND {condition} FOR UPDATE SKIP LOCKED"

@@ -1,6 +1,7 @@
 //! Which rows an operator means.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use chrono::{DateTime, Utc};
 use sha2::{Digest, Sha256};
@@ -27,6 +28,8 @@ pub struct Selection {
     pub(crate) pattern: Option<String>,
     pub(crate) since: Option<DateTime<Utc>>,
     pub(crate) until: Option<DateTime<Utc>>,
+    pub(crate) partition: Option<i32>,
+    pub(crate) offsets: Option<RangeInclusive<i64>>,
     /// A row may have either the key or the message id.
     pub(crate) key_or_id: bool,
 }
@@ -56,6 +59,16 @@ impl Selection {
     /// The rows of this topic.
     pub fn topic(self, name: &str) -> Self {
         Self { topic: Some(tame(name)), ..self }
+    }
+
+    /// The sent events, dead letters or held keys of this partition.
+    pub fn partition(self, number: i32) -> Self {
+        Self { partition: Some(number), ..self }
+    }
+
+    /// Those at these offsets.
+    pub fn offsets(self, offsets: RangeInclusive<i64>) -> Self {
+        Self { offsets: Some(offsets), ..self }
     }
 
     /// The rows with this key.
@@ -104,6 +117,8 @@ impl fmt::Display for Selection {
             ("message-id", self.message_id.clone()),
             ("consumer", self.consumer.clone()),
             ("topic", self.topic.clone()),
+            ("partition", self.partition.map(|number| number.to_string())),
+            ("offsets", self.offsets.as_ref().map(|offsets| format!("{}-{}", offsets.start(), offsets.end()))),
             ("key-sha256", self.key.as_ref().map(|key| hex::encode(Sha256::digest(key)))),
             ("error", self.error.clone()),
             ("cause", self.cause.clone()),

@@ -96,3 +96,15 @@ export const DISCARD_OUTBOX = {
   warning: "This cannot be undone. It waives the order of the keys concerned: later events go on without it.",
   destructive: true,
 };
+
+/** @type {Action} */
+export const ACKNOWLEDGE = {
+  path: "losses/acknowledge",
+  hook: "acknowledge",
+  label: "Acknowledge",
+  noun: "loss report",
+  ask: "Acknowledge",
+  done: "Acknowledged",
+  meaning: "The loss is no longer shown, and checks pass again.",
+  warning: "This brings no message back. Recover what is missing first.",
+};

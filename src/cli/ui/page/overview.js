@@ -6,13 +6,16 @@ import { consumersCard } from "./consumers.js";
 import { h, patch } from "./dom.js";
 import { flow } from "./flow.js";
 import { clock, counted, reason } from "./format.js";
+import { progressCard } from "./progress.js";
 import { relaysCard } from "./relays.js";
 import { loading } from "./states.js";
+import { lossNotice, stallNotice } from "./trouble.js";
 import { badge, heading } from "./widgets.js";
 
-/** @import { Sample, Status } from "./types.js" */
+/** @import { Loss, Sample, Status } from "./types.js" */
 
 const REFRESH_MS = 2000;
+const SHOWN_LOSSES = 5;
 
 /** @param {AbortSignal} left Aborts when the operator leaves the view. */
 export function overviewView(left) {
@@ -27,27 +30,42 @@ export function overviewView(left) {
   const stages = h("div", {}, loading());
   const history = h("div", { class: "charts", hidden: true }, ...charts.map(({ element }) => element));
   const members = h("div", { class: "members" });
+  const losses = h("div", { class: "stack", role: "status" });
+  const progress = h("div");
+  let shownLosses = "";
   /** @type {Status | null} */
   let status = null;
 
   async function refresh() {
-    /** @type {[Promise<Status>, Promise<Sample[]>]} */
-    const requests = [get("status"), get("history")];
-    const [fresh, samples] = await Promise.allSettled(requests);
+    /** @type {[Promise<Status>, Promise<Sample[]>, Promise<Loss[]>]} */
+    const requests = [get("status"), get("history"), get("losses", { limit: SHOWN_LOSSES })];
+    const [fresh, samples, lost] = await Promise.allSettled(requests);
+    if (lost.status === "fulfilled") showLosses(lost.value);
     if (fresh.status === "fulfilled") status = fresh.value;
     if (samples.status === "fulfilled") {
       for (const { update } of charts) update(samples.value);
       history.hidden = false;
     }
     const stale = fresh.status === "rejected";
-    const failed = [fresh, samples].find((result) => result.status === "rejected");
+    const failed = [fresh, samples, lost].find((result) => result.status === "rejected");
     const problem = failed && h("p", { class: "notice bad", "data-test": "error" }, reason(failed.reason));
     const since = status ? `, as of ${clock(status.now)}` : "";
     patch(pulse, h("div", {}, stale ? badge(`Reconnecting${since}`, "bad") : badge("Live", "good")));
     patch(notices, h("div", {}, problem, ...(status ? warnings(status) : [])));
     patch(stages, h("div", {}, status && flow(status)));
     if (status) patch(members, h("div", {}, consumersCard(status.consumers), relaysCard(status.relays)));
-    for (const part of [stages, members]) part.classList.toggle("stale", stale);
+    if (status) patch(progress, h("div", {}, status.consumers.length > 0 && progressCard(status.consumers)));
+    for (const part of [stages, members, progress]) part.classList.toggle("stale", stale);
+  }
+
+  /**
+   * Replaces them only when they change, so that a button keeps both its focus and its own loss.
+   * @param {Loss[]} all
+   */
+  function showLosses(all) {
+    const ids = all.map((loss) => loss.id).join();
+    if (ids !== shownLosses) losses.replaceChildren(...all.map((loss) => lossNotice(loss, refresh)));
+    shownLosses = ids;
   }
 
   // Each round waits for the last, so that a slow database is not asked more and more.
@@ -61,17 +79,17 @@ export function overviewView(left) {
   poll();
   return [
     heading("Overview", "The way of a message, from the outbox to its effect.", pulse),
-    h("div", { class: "stack" }, notices, stages, history, members),
+    h("div", { class: "stack" }, notices, losses, stages, history, members, progress),
   ];
 }
 
 /** @param {Status} status */
-function warnings({ outbox, relays, cdc }) {
+function warnings({ outbox, relays, cdc, stalls }) {
   const stalled = relays.filter((relay) => relay.stalled).length;
   const texts = [
     relays.length === 0 && outbox.pending > 0 && "Events are pending, and no relay is running to publish them.",
     cdc && (cdc.ending || !cdc.connected) && "The CDC connector is not publishing: run oncebox doctor.",
     stalled > 0 && `${counted(stalled, "relay")} ${stalled === 1 ? "is" : "are"} stalled.`,
   ];
-  return texts.map((text) => text && h("p", { class: "notice warn" }, text));
+  return [...stalls.map(stallNotice), ...texts.map((text) => text && h("p", { class: "notice warn" }, text))];
 }

@@ -18,6 +18,20 @@
  * @property {{connected: boolean, ending: boolean} | null} cdc
  * @property {Consumer[]} consumers
  * @property {number} undelivered_alerts
+ * @property {Stall[]} stalls
+ */
+
+/** @typedef {{kind: string, consumer: string | null, topic: string | null, cause: string, since: string}} Stall */
+
+/** @typedef {{id: number, consumer: string, topic: string, detail: string}} Loss */
+
+/**
+ * @typedef {object} Partition
+ * @property {string} topic
+ * @property {number} partition
+ * @property {number | null} lag
+ * @property {string | null} instance
+ * @property {string} progressed_at
  */
 
 /**
@@ -40,6 +54,9 @@
  * @property {number | null} oldest_held_seconds
  * @property {number} dead_letters
  * @property {number} unmarked
+ * @property {number} losses
+ * @property {{id: string}[]} instances
+ * @property {Partition[]} partitions
  */
 
 /**

@@ -1,0 +1,168 @@
+//! Finds and stores the position from which each partition is read, before any of its records is.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+
+use crate::kafka::{End, Fetching, Logs, Observer};
+use crate::monitor::REMIND_AFTER;
+use crate::position::{self, Checkpoint, Committed, Log, Partition, Position, Resumption};
+use crate::store::alerts::{self, NewAlert};
+use crate::store::link::Link;
+use crate::store::owners::{self, Owner};
+use crate::store::positions::{self, Positions, ServerId};
+use crate::store::stalls::{self, Stall};
+use crate::store::{Session, instances};
+use crate::{AlertKind, Error, ErrorKind, Result, Settings};
+
+/// After this many deaths at one position, the partition is read batch by batch: a fetch may be what kills.
+const CRASHES_BEFORE_CARE: u32 = 2;
+const CRASHES_BEFORE_ALERT: u32 = 3;
+/// The next fetch may end the process again, so its alert gets this long to go out first.
+const TIME_TO_ALERT: Duration = Duration::from_secs(3);
+
+pub(super) struct Request {
+    pub partition: Partition,
+    pub assignment: i64,
+    /// What this process stored last under this assignment. Kafka's offset is no newer, since only the owner can commit.
+    pub stored: Option<Checkpoint>,
+    pub diverged_at: Option<i64>,
+    pub is_source: bool,
+}
+
+pub(super) struct Resumed {
+    pub position: Position,
+    /// Effects count only on the server that has this position.
+    pub server: ServerId,
+    pub fetching: Fetching,
+}
+
+/// `None` means that another process changed the position meanwhile.
+pub(super) type Outcome = Result<Option<Resumed>, Arc<Error>>;
+
+/// What is known before the decision. The database is asked first, so that no position is newer than its log.
+struct Facts {
+    stored: Positions,
+    logs: Logs,
+    committed: HashMap<Partition, Committed>,
+}
+
+/// Gives one outcome for each request.
+pub(super) async fn resume(
+    mut link: Link,
+    settings: &Settings,
+    owner: Owner<'_>,
+    requests: &[Request],
+) -> Vec<Outcome> {
+    let resumed = async {
+        let facts = gather(&mut link, settings, owner.consumer, requests).await?;
+        let storing = link.transact_durably(|db| Box::pin(store_all(db, settings, owner, requests, &facts)));
+        let (outcomes, has_alerted) = storing.await?;
+        if has_alerted {
+            tokio::time::sleep(TIME_TO_ALERT).await;
+        }
+        Ok(outcomes)
+    };
+    resumed
+        .await
+        .map_err(Arc::new)
+        .unwrap_or_else(|error: Arc<Error>| requests.iter().map(|_| Err(error.clone())).collect())
+}
+
+async fn gather(link: &mut Link, settings: &Settings, consumer: &str, requests: &[Request]) -> Result<Facts> {
+    let stored = link.transact(|db| Box::pin(positions::of_consumer(db, consumer))).await?;
+    let observer = Observer::new(settings, consumer, End::Written)?;
+    let logs = observer.logs(requests.iter().map(|it| it.partition.topic.clone()).collect::<BTreeSet<_>>()).await?;
+    let is_new = |request: &&Request| request.stored.is_none() && logs.found.contains_key(&request.partition);
+    let committed = observer.committed(requests.iter().filter(is_new).map(|it| it.partition.clone()).collect()).await?;
+    Ok(Facts { stored, logs, committed })
+}
+
+/// Also returns whether it has told of a crash loop.
+async fn store_all(
+    db: &mut dyn Session,
+    settings: &Settings,
+    owner: Owner<'_>,
+    requests: &[Request],
+    facts: &Facts,
+) -> Result<(Vec<Outcome>, bool)> {
+    let (server, mut outcomes, mut has_alerted) = (positions::server(db).await?, Vec::new(), false);
+    instances::forget_stopped(db, owner.consumer).await?;
+    for request @ Request { partition, .. } in requests {
+        let committed = request.stored.map(Committed::Checkpoint).or(facts.committed.get(partition).copied());
+        let (Some(log), Some(committed)) = (facts.logs.found.get(partition), committed) else {
+            let absent = format!("Kafka does not show partition {} of `{}`", partition.number, partition.topic);
+            let error = facts.logs.errors.get(&partition.topic).cloned();
+            outcomes.push(Err(error.unwrap_or_else(|| Arc::new(Error::new(ErrorKind::Unavailable, absent)))));
+            continue;
+        };
+        let before = facts.stored.get(partition);
+        let dead_instance = before.and_then(|it| it.instance.as_deref()).filter(|other| *other != owner.instance);
+        let resumption = decide(request, before, committed, log, owner, dead_instance.is_some());
+        if !positions::replace(db, owner.consumer, partition, before, &resumption).await? {
+            outcomes.push(Ok(None));
+            continue;
+        }
+        let Resumption { position, .. } = resumption;
+        // A process that got as far as a handler has left its marker, and the queue counts those deaths.
+        if let Some(dead) = dead_instance.filter(|_| position.crashes >= CRASHES_BEFORE_ALERT)
+            && owners::marked_by(db, owner.consumer, partition).await?.as_deref() != Some(dead)
+        {
+            has_alerted |= report_crash_loop(db, settings, owner.consumer, partition, &position).await?;
+        }
+        let fetching = if position.crashes >= CRASHES_BEFORE_CARE { Fetching::BatchByBatch } else { Fetching::InBulk };
+        outcomes.push(Ok(Some(Resumed { position, server, fetching })));
+    }
+    Ok((outcomes, has_alerted))
+}
+
+fn decide(
+    request: &Request,
+    before: Option<&Position>,
+    committed: Committed,
+    log: &Log,
+    owner: Owner<'_>,
+    owner_has_died: bool,
+) -> Resumption {
+    let mut resumption = position::resume(before, committed, log, request.diverged_at);
+    let Resumption { position, losses, skips } = &mut resumption;
+    position.instance = Some(owner.instance.to_owned());
+    position.crashes += u32::from(owner_has_died && position.checkpoint.offset < log.offsets.end);
+    // Retry and DLT records are only timers. Their messages are in the database, or come again.
+    if !request.is_source {
+        losses.clear();
+        skips.clear();
+    }
+    resumption
+}
+
+async fn report_crash_loop(
+    db: &mut dyn Session,
+    settings: &Settings,
+    consumer: &str,
+    Partition { topic, number }: &Partition,
+    Position { crashes, checkpoint: Checkpoint { offset, .. }, .. }: &Position,
+) -> Result<bool> {
+    let cause = format!(
+        "the process has died {crashes} times before it could handle offset {offset} of partition {number}; if a record \
+         there unpacks to more than its memory, give it more, or pass that record with \
+         `oncebox seek --consumer={consumer} --topic={topic} --partition={number} --to={}`",
+        offset + 1
+    );
+    let kind = AlertKind::Stalled.name();
+    let stall = Stall {
+        kind: kind.into(),
+        consumer: Some(consumer.into()),
+        topic: Some(topic.to_string()),
+        cause,
+        since: Utc::now(),
+    };
+    let is_news = stalls::renew(db, &stall, 2 * settings.0.alerts.stall_age, REMIND_AFTER).await?;
+    if is_news {
+        let alert = NewAlert { kind, consumer: Some(consumer), topic, detail: &stall.cause, ..NewAlert::default() };
+        alerts::raise(db, alert).await?;
+    }
+    Ok(is_news)
+}

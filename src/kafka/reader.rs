@@ -1,0 +1,183 @@
+//! Reads a stretch of one partition on a thread of its own, outside any group.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use tokio::sync::mpsc;
+
+use super::Statistics;
+use super::client::{self, Context, common_callbacks};
+use super::record::{Fetched, from_message};
+use crate::position::Partition;
+use crate::{Error, ErrorKind, Record, Result, Settings};
+
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+/// Records cross to the caller's thread in parcels of this many bytes, or when no more are at hand.
+const PARCEL_BYTES: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Fetching {
+    /// For speed. The client unpacks a whole fetch at once, however large that makes it.
+    InBulk,
+    /// For bounded memory: one of the producers' batches at a time, and two at once at most.
+    BatchByBatch,
+}
+
+/// Dropping it ends its thread.
+pub(crate) struct Reader {
+    at_hand: VecDeque<Fetched>,
+    /// The thread reads only when it is asked to, so that no large record waits in between.
+    ask: std::sync::mpsc::Sender<()>,
+    has_asked: bool,
+    parcels: mpsc::Receiver<Result<Vec<Fetched>>>,
+}
+
+struct Listener {
+    context: Context,
+    /// The first offset of the last batch that could not be unpacked.
+    failed_batch: AtomicI64,
+}
+
+impl ClientContext for Listener {
+    common_callbacks!();
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        let offset = reason.split_once(" of message at ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        self.failed_batch.store(offset.unwrap_or(0), Ordering::Relaxed);
+        self.context.note_error(&error, reason);
+    }
+}
+
+impl ConsumerContext for Listener {}
+
+struct Stretch {
+    client: BaseConsumer<Listener>,
+    statistics: Statistics,
+    partition: Partition,
+    /// Those that are still to read.
+    offsets: Range<i64>,
+}
+
+impl Reader {
+    /// It ends at the end of `offsets` or of the log, whichever comes first.
+    pub(crate) fn start(
+        settings: &Settings,
+        group: &str,
+        partition: &Partition,
+        offsets: Range<i64>,
+        fetching: Fetching,
+    ) -> Result<Self> {
+        let mut config = client::bystander_config(settings, group)?;
+        config.set("enable.partition.eof", "true").set("auto.offset.reset", "error");
+        config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "1").set("fetch.error.backoff.ms", "10");
+        match fetching {
+            Fetching::InBulk => config.set("queued.min.messages", "20000").set("queued.max.messages.kbytes", "4096"),
+            // A broker sends the first batch whatever the limits are. These are the lowest that the client takes.
+            Fetching::BatchByBatch => config
+                .set("queued.min.messages", "1")
+                .set("max.partition.fetch.bytes", "1")
+                .set("message.max.bytes", "1000")
+                .set("fetch.max.bytes", "1000"),
+        };
+        let statistics = Statistics::default();
+        let listener = Listener { context: Context::new(settings, &statistics)?, failed_batch: AtomicI64::new(0) };
+        let ((ask, asked), (send, parcels)) = (std::sync::mpsc::channel(), mpsc::channel(1));
+        let partition = partition.clone();
+        let read = move || {
+            let client = config.create_with_context(listener).map_err(client::creation_error)?;
+            let stretch = Stretch { client, statistics, partition, offsets };
+            stretch.assign()?;
+            Ok(stretch)
+        };
+        let serve = move || {
+            let mut stretch = match read() {
+                Ok(stretch) => stretch,
+                Err(error) => return drop(send.blocking_send(Err(error))),
+            };
+            while !stretch.offsets.is_empty()
+                && asked.recv().is_ok()
+                && send.blocking_send(stretch.next_parcel()).is_ok()
+            {}
+            // Closing the client may take a while, which the caller must not wait for.
+            drop(send);
+        };
+        let spawned = std::thread::Builder::new().name("oncebox-read".into()).spawn(serve);
+        spawned.map_err(|error| Error::new(ErrorKind::Unavailable, format!("cannot start a thread: {error}")))?;
+        Ok(Self { at_hand: VecDeque::new(), ask, has_asked: false, parcels })
+    }
+
+    /// `None` is the end. Safe to cancel.
+    pub(crate) async fn next(&mut self) -> Result<Option<Fetched>> {
+        while self.at_hand.is_empty() {
+            if !std::mem::replace(&mut self.has_asked, true) {
+                self.ask.send(()).ok();
+            }
+            let Some(parcel) = self.parcels.recv().await else { return Ok(None) };
+            self.has_asked = false;
+            self.at_hand = parcel?.into();
+        }
+        Ok(self.at_hand.pop_front())
+    }
+}
+
+impl Stretch {
+    fn assign(&self) -> Result<()> {
+        let (mut list, Partition { topic, number }) = (TopicPartitionList::new(), &self.partition);
+        let assigned = list.add_partition_offset(topic, *number, Offset::Offset(self.offsets.start));
+        assigned.and_then(|()| self.client.assign(&list)).map_err(|error| self.failure(&error, Instant::now()))
+    }
+
+    fn next_parcel(&mut self) -> Result<Vec<Fetched>> {
+        let (mut parcel, mut bytes, began) = (Vec::new(), 0, Instant::now());
+        while bytes < PARCEL_BYTES && !self.offsets.is_empty() {
+            match self.client.poll(if parcel.is_empty() { POLL_TIMEOUT } else { Duration::ZERO }) {
+                Some(Ok(message)) => {
+                    if message.offset() < self.offsets.end {
+                        let record = from_message(&message);
+                        bytes += size_of::<Record>() + record.size();
+                        parcel.push(Fetched::Record(record));
+                    }
+                    self.offsets.start = message.offset() + 1;
+                }
+                Some(Err(KafkaError::PartitionEOF(_))) => self.offsets.start = self.offsets.end,
+                Some(Err(error)) => match error.rdkafka_error_code() {
+                    Some(RDKafkaErrorCode::BadCompression | RDKafkaErrorCode::NotImplemented) => {
+                        let offset = self.offsets.start.max(self.client.context().failed_batch.load(Ordering::Relaxed));
+                        parcel.extend(
+                            (offset < self.offsets.end).then(|| Fetched::unreadable(&self.partition, offset, &error)),
+                        );
+                        // A batch's length is inside it, so the next offset may fail in the same way.
+                        self.offsets.start = offset + 1;
+                        self.assign()?;
+                        break;
+                    }
+                    Some(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                        return Err(self.failure(&error, began));
+                    }
+                    // librdkafka recovers from the rest.
+                    _ if began.elapsed() < ANSWER_TIMEOUT => {}
+                    _ => return Err(self.failure(&error, began)),
+                },
+                None if !parcel.is_empty() => break,
+                None if began.elapsed() < ANSWER_TIMEOUT => {}
+                None => return Err(self.failure(&format_args!("no answer within {ANSWER_TIMEOUT:?}"), began)),
+            }
+        }
+        Ok(parcel)
+    }
+
+    fn failure(&self, error: &dyn std::fmt::Display, since: Instant) -> Error {
+        let (Partition { topic, number }, offset) = (&self.partition, self.offsets.start);
+        let cause = self.statistics.error_since(since).unwrap_or_else(|| error.to_string());
+        Error::new(
+            ErrorKind::Unavailable,
+            format!("cannot read offset {offset} of partition {number} of `{topic}`: {cause}"),
+        )
+    }
+}

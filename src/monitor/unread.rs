@@ -1,0 +1,68 @@
+//! Finds the records that wait in partitions which no running process reads.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::kafka::{Logs, Observer};
+use crate::position::{self, Committed, Partition};
+use crate::store::link::Link;
+use crate::store::{instances, positions};
+
+pub(super) struct Unread {
+    pub partition: Partition,
+    pub offsets: Range<i64>,
+}
+
+/// `is_ours` names partitions that are known to be attended to.
+pub(super) async fn find(
+    link: &mut Link,
+    observer: &Observer,
+    consumer: &str,
+    logs: &Logs,
+    is_ours: impl Fn(&Partition) -> bool,
+) -> Result<Vec<Unread>> {
+    let reading = link.transact(|db| {
+        Box::pin(async { Ok((positions::of_consumer(db, consumer).await?, instances::list(db).await?)) })
+    });
+    let (stored, mut running) = reading.await?;
+    running.retain(|instance| instance.consumer == consumer && instance.gone_for.is_none());
+    let is_read = |partition| {
+        let owner = stored.get(partition).and_then(|position| position.instance.as_ref());
+        is_ours(partition) || running.iter().any(|instance| Some(&instance.id) == owner)
+    };
+    let unattended = logs.found.iter().filter(|(partition, log)| !log.offsets.is_empty() && !is_read(partition));
+    let unattended: Vec<_> = unattended.collect();
+    let committed = observer.committed(unattended.iter().map(|&(partition, _)| partition.clone()).collect()).await;
+    let mut found = Vec::new();
+    for (partition, log) in unattended {
+        let committed = match (&committed, stored.get(partition)) {
+            (Ok(committed), _) => committed.get(partition).copied().unwrap_or(Committed::Nothing),
+            // This process may lack the right to see another service's group.
+            (Err(_), Some(position)) => Committed::Checkpoint(position.checkpoint),
+            (Err(_), None) => continue,
+        };
+        let offsets =
+            position::resume(stored.get(partition), committed, log, None).position.checkpoint.offset..log.offsets.end;
+        if !offsets.is_empty() {
+            found.push((
+                matches!(committed, Committed::Checkpoint(_)),
+                Unread { partition: partition.clone(), offsets },
+            ));
+        }
+    }
+    // A process of release 0.1.0 stores no position, and shows only as a member of the group.
+    if found.iter().any(|(has_checkpoint, _)| !has_checkpoint) && observer.members().await? > running.len() {
+        found.retain(|(has_checkpoint, _)| *has_checkpoint);
+    }
+    found.sort_by(|(_, a), (_, b)| a.partition.cmp(&b.partition));
+    Ok(found.into_iter().map(|(_, unread)| unread).collect())
+}
+
+/// Lets `status` show the lag without asking Kafka.
+pub(super) async fn store_ends(link: &mut Link, consumer: &str, logs: &Logs) -> Result<()> {
+    let end_of = |partition: &Partition| {
+        let is_answered = !logs.errors.contains_key(&partition.topic);
+        is_answered.then(|| logs.found.get(partition).map(|log| log.offsets.end))
+    };
+    link.transact(|db| Box::pin(positions::note_ends(db, consumer, end_of))).await
+}

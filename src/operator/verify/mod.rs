@@ -1,0 +1,221 @@
+//! Proves on live data that a consumer has accounted for every record that it has passed.
+//!
+//! The records come from Kafka or from the producer's archive, a batch at a time, and `judge` holds
+//! each batch against the inbox.
+
+mod judge;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+use self::judge::{Bounds, Entry, Judge};
+pub use self::judge::{Missing, Unjudged, Verified};
+use super::Operator;
+use crate::kafka::{End, Fetched, Fetching, Observer, Reader};
+use crate::message_id::{self, Extractor};
+use crate::names::stored_id;
+use crate::position::{self, Committed, Loss, Partition};
+use crate::store::inspect::accounting;
+use crate::store::link::now_ms;
+use crate::store::{instances, positions};
+use crate::{Record, Result};
+
+const BATCH_SIZE: usize = 2000;
+
+/// What [`Operator::verify`] is to check.
+///
+/// ```no_run
+/// use oncebox::operator::{Operator, Verification};
+///
+/// # async fn example(operator: Operator) -> oncebox::Result<()> {
+/// let ce_id = |record: &oncebox::Record| String::from_utf8(record.header("ce_id")?.to_vec()).ok();
+/// let verification = Verification::new("billing", "orders").message_id(ce_id);
+/// let verified = operator.verify(&verification, |missing| println!("{missing:?}")).await?;
+/// assert_eq!(verified.missing, 0);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Verification {
+    consumer: String,
+    topic: String,
+    since: Option<DateTime<Utc>>,
+    producer: Option<Operator>,
+    extractor: Option<Arc<Extractor>>,
+}
+
+impl Verification {
+    /// Every record that Kafka still has.
+    pub fn new(consumer: &str, topic: &str) -> Self {
+        Self { consumer: consumer.to_owned(), topic: topic.to_owned(), since: None, producer: None, extractor: None }
+    }
+
+    /// Only the records of this time or later.
+    pub fn since(self, time: DateTime<Utc>) -> Self {
+        Self { since: Some(time), ..self }
+    }
+
+    /// Starts from the archive in this producer's database, which also has the events that Kafka has lost.
+    pub fn producer(self, producer: Operator) -> Self {
+        Self { producer: Some(producer), ..self }
+    }
+
+    /// The function that the consumer was given in [`Consumer::message_id`](crate::Consumer::message_id).
+    pub fn message_id(self, extractor: impl Fn(&Record) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { extractor: Some(Arc::new(extractor)), ..self }
+    }
+}
+
+impl fmt::Debug for Verification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verification")
+            .field("consumer", &self.consumer)
+            .field("topic", &self.topic)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Operator {
+    /// Checks that each record which the consumer has passed is DONE, queued, dead or discarded.
+    ///
+    /// `on_missing` gets each one that is not, as it is found. It changes nothing, takes little
+    /// memory however long the topic is, and may run beside the consumer.
+    pub async fn verify(
+        &self,
+        verification: &Verification,
+        mut on_missing: impl FnMut(Missing) + Send,
+    ) -> Result<Verified> {
+        let Verification { consumer, topic, producer, .. } = verification;
+        self.check_subscribed(consumer, topic).await?;
+        // An event that is sent later lies past the end that Kafka is about to show, and is not lost.
+        let mut archive = None;
+        if let Some(mut link) = producer.as_ref().map(Operator::link) {
+            archive = Some((link.transact(|db| Box::pin(now_ms(db))).await?, link));
+        }
+        let observer = Observer::new(&self.settings, consumer, End::Written)?;
+        let bounds = self.bounds(&observer, consumer, topic).await?;
+        let mut judge = Judge::new(self.link(), consumer, topic, &bounds, &mut on_missing);
+        let Some((sent_by_ms, mut link)) = archive else {
+            self.walk_topic(&observer, verification, &bounds, &mut judge).await?;
+            return Ok(judge.finish());
+        };
+        let since_ms = verification.since.map_or(i64::MIN, |time| time.timestamp_millis());
+        let mut after = Some(0);
+        while let Some(id) = after {
+            let (events, last) =
+                link.transact(|db| Box::pin(accounting::sent_events(db, topic, id, since_ms, sent_by_ms))).await?;
+            let entry = |event: accounting::SentEvent| Entry {
+                id: stored_id(event.message_id.as_bytes()).into_owned(),
+                partition: event.partition,
+                offset: event.offset,
+                enqueued_at: Some(event.enqueued_at.into()),
+                needs_id_function: false,
+            };
+            judge.judge(events.into_iter().map(entry).collect()).await?;
+            after = last;
+        }
+        judge.note_if_archive_is_empty();
+        Ok(judge.finish())
+    }
+
+    /// Each source is asked after the one before it, so no position is newer than its log.
+    async fn bounds(&self, observer: &Observer, consumer: &str, topic: &str) -> Result<HashMap<i32, Bounds>> {
+        let mut link = self.link();
+        let reading = link.transact(|db| {
+            Box::pin(async {
+                Ok((positions::of_consumer(db, consumer).await?, positions::skips(db, consumer, topic).await?))
+            })
+        });
+        let (stored, skips) = reading.await?;
+        let partitions = observer.whole_topic(topic).await?.into_iter().map(|(partition, _)| partition).collect();
+        let committed = observer.committed(partitions).await?;
+        let bounds = |(partition, log): (Partition, position::Log)| {
+            let (stored, committed) = (stored.get(&partition), committed.get(&partition).copied());
+            // Offsets that have expired in Kafka take nothing back.
+            let committed = committed
+                .filter(|it| *it != Committed::Nothing)
+                .or(stored.map(|it| Committed::Checkpoint(it.checkpoint)));
+            let resumption = position::resume(stored, committed.unwrap_or(Committed::Nothing), &log, None);
+            let lost_effects = resumption.losses.iter().find_map(|loss| match loss {
+                Loss::DatabaseRewound(offsets) => Some(offsets.end),
+                _ => None,
+            });
+            let of_partition = skips.iter().filter(|(number, ..)| *number == partition.number);
+            let bounds = Bounds {
+                log: log.offsets,
+                passed: lost_effects.unwrap_or(0).max(resumption.position.checkpoint.offset),
+                id_scope: resumption.position.id_scope,
+                skips: of_partition
+                    .map(|(_, cause, offsets)| (*cause, offsets.clone()))
+                    .chain(resumption.skips)
+                    .collect(),
+            };
+            (partition.number, bounds)
+        };
+        Ok(observer.whole_topic(topic).await?.into_iter().map(bounds).collect())
+    }
+
+    async fn walk_topic(
+        &self,
+        observer: &Observer,
+        Verification { consumer, topic, since, extractor, .. }: &Verification,
+        bounds: &HashMap<i32, Bounds>,
+        judge: &mut Judge<'_>,
+    ) -> Result<()> {
+        let instances = self.link().transact(|db| Box::pin(instances::list(db))).await?;
+        let lacks_function =
+            extractor.is_none() && instances.iter().any(|it| it.consumer == *consumer && it.has_id_function);
+        let mut partitions: Vec<_> =
+            bounds.keys().map(|&number| Partition { topic: topic.as_str().into(), number }).collect();
+        partitions.sort();
+        let at_time = match since {
+            Some(time) => Some(observer.offsets_at(partitions.clone(), time.timestamp_millis()).await?),
+            None => None,
+        };
+        for (partition, Bounds { log, passed, id_scope, .. }) in
+            partitions.iter().filter_map(|it| Some((it, bounds.get(&it.number)?)))
+        {
+            let first =
+                at_time.as_ref().map_or(log.start, |offsets| offsets.get(partition).copied().unwrap_or(log.end));
+            if first == log.start {
+                judge.note_deleted(partition.number);
+            }
+            if first >= *passed {
+                continue;
+            }
+            let entry = |fetched: &Fetched| {
+                let (record, stated) = match fetched {
+                    Fetched::Record(record) => (record, message_id::stated(record, extractor.as_deref())),
+                    Fetched::Unreadable(record, _) => (record, Some(message_id::of_unreadable(id_scope, record))),
+                };
+                Entry {
+                    needs_id_function: lacks_function && stated.is_none(),
+                    id: stated.unwrap_or_else(|| message_id::of_place(topic, id_scope, record)),
+                    partition: record.partition,
+                    offset: record.offset,
+                    enqueued_at: record.enqueued_at(),
+                }
+            };
+            let mut reader = Reader::start(&self.settings, consumer, partition, first..*passed, Fetching::InBulk)?;
+            let mut batch = next_batch(&mut reader, &entry).await?;
+            while !batch.is_empty() {
+                ((), batch) = tokio::try_join!(judge.judge(batch), next_batch(&mut reader, &entry))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn next_batch(reader: &mut Reader, entry: &(impl Fn(&Fetched) -> Entry + Sync)) -> Result<Vec<Entry>> {
+    let mut batch = Vec::new();
+    while batch.len() < BATCH_SIZE
+        && let Some(fetched) = reader.next().await?
+    {
+        batch.push(entry(&fetched));
+    }
+    Ok(batch)
+}

@@ -1,0 +1,74 @@
+//! Which processes run each consumer, and how far it has come.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::counts::ConsumerStatus;
+use crate::Result;
+use crate::store::{Row, Session, instances, sql};
+
+/// A running process of a consumer.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct InstanceStatus {
+    /// As in its log.
+    pub id: String,
+    /// When it started.
+    pub started_at: DateTime<Utc>,
+}
+
+/// How far a consumer has come in one partition of a topic that it handles.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PartitionStatus {
+    /// The topic.
+    pub topic: String,
+    /// The partition.
+    pub partition: i32,
+    /// Every record before this offset is finished.
+    pub position: i64,
+    /// The records from there on, as of the last look that any process took at Kafka.
+    pub lag: Option<u64>,
+    /// The running instance that reads it.
+    pub instance: Option<String>,
+    /// When the position last moved, or was first stored.
+    pub progressed_at: DateTime<Utc>,
+}
+
+impl PartitionStatus {
+    pub(crate) fn set_end(&mut self, end: Option<i64>) {
+        self.lag = end.map(|end| (end - self.position).try_into().unwrap_or(0));
+    }
+}
+
+pub(super) async fn add_to(db: &mut dyn Session, consumers: &mut [ConsumerStatus]) -> Result<()> {
+    for instance in instances::list(db).await?.into_iter().filter(|instance| instance.gone_for.is_none()) {
+        if let Some(consumer) = consumers.iter_mut().find(|consumer| consumer.name == instance.consumer) {
+            consumer.instances.push(InstanceStatus { id: instance.id, started_at: instance.started_at });
+        }
+    }
+    let select =
+        sql("SELECT p.consumer, p.topic, kafka_partition, next_offset, instance, {millis progressed_at}, end_offset
+         FROM oncebox_position p JOIN oncebox_subscription s ON s.consumer = p.consumer AND s.topic = p.topic
+         WHERE s.topic = s.source ORDER BY p.topic, kafka_partition");
+    let partition = |row: &mut Row| {
+        let (consumer, topic, partition, position) = (row.next::<String>()?, row.next()?, row.next()?, row.next()?);
+        let mut status = PartitionStatus {
+            topic,
+            partition,
+            position,
+            lag: None,
+            instance: row.next()?,
+            progressed_at: row.next()?,
+        };
+        status.set_end(row.next()?);
+        Ok((consumer, status))
+    };
+    for (name, mut status) in db.rows(select, partition).await? {
+        if let Some(consumer) = consumers.iter_mut().find(|consumer| consumer.name == name) {
+            status.instance.take_if(|owner| !consumer.instances.iter().any(|instance| instance.id == *owner));
+            consumer.partitions.push(status);
+        }
+    }
+    Ok(())
+}
