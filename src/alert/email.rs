@@ -1,29 +1,47 @@
+use std::collections::HashSet;
 use std::fmt;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use foldhash::quality::FixedState;
+use lettre::address::Envelope;
 use lettre::message::Mailbox;
 use lettre::message::header::ContentType;
+use lettre::transport::smtp::Error as SmtpError;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use url::Url;
 
-use super::{Alert, AlertSink, digest};
+use super::{Alert, AlertKind, AlertSink, digest};
 use crate::error::describe;
 use crate::text::tame;
 use crate::{BoxError, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+/// Receipts stay behind when another process finishes their alerts.
+const MAX_RECEIPTS: usize = 1_000_000;
+
+/// A hash that says that one recipient has one alert.
+type Receipt = u64;
 
 /// Sends alerts by SMTP, as one plain mail with counts.
+///
+/// If the server refuses some recipients, the others still get the mail. One that is refused for
+/// now is tried again, and one that is refused for good is named in the log.
 #[derive(Clone)]
 pub struct EmailSink {
     transport: AsyncSmtpTransport<Tokio1Executor>,
     from: Mailbox,
     to: Vec<Mailbox>,
+    /// For the alerts that will come again because some recipient lacks them.
+    receipts: Arc<Mutex<HashSet<Receipt>>>,
 }
 
 impl EmailSink {
     /// `smtp://user:password@host:587` insists on STARTTLS, and `smtps://` speaks TLS from the start.
     /// Both verify the server. `smtp://host:25?tls=none` does without TLS.
+    ///
+    /// It greets the server with this machine's name, or with the URL's path: `smtp://host:587/app.example.com`.
     pub fn new(url: &str, from: &str, to: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let malformed = || {
             Error::settings(
@@ -44,7 +62,72 @@ impl EmailSink {
         if to.is_empty() {
             return Err(Error::settings("an email sink needs a recipient"));
         }
-        Ok(Self { transport: transport.timeout(Some(TIMEOUT)).build(), from: mailbox(from)?, to })
+        Ok(Self {
+            transport: transport.timeout(Some(TIMEOUT)).build(),
+            from: mailbox(from)?,
+            to,
+            receipts: Arc::default(),
+        })
+    }
+
+    /// The mail names all recipients, and goes to those of the envelope.
+    async fn mail(&self, alerts: &[Alert], envelope: &[Mailbox]) -> Result<Result<(), SmtpError>, BoxError> {
+        let addresses = envelope.iter().map(|to| to.email.clone()).collect();
+        let mail = Message::builder().from(self.from.clone()).subject(digest::title(alerts)).message_id(None);
+        let mail = self.to.iter().cloned().fold(mail, |mail, to| mail.to(to));
+        let mail = mail.envelope(Envelope::new(Some(self.from.email.clone()), addresses)?);
+        let mail = mail.header(ContentType::TEXT_PLAIN).body(digest::text(alerts))?;
+        Ok(self.transport.send(mail).await.map(drop))
+    }
+
+    /// One refused recipient stops a mail to several, so each gets its own, with the alerts that it lacks.
+    async fn mail_each(&self, alerts: &[Alert]) -> Result<(), BoxError> {
+        let (mut refusals, mut may_pass) = (Vec::new(), false);
+        for (index, to) in self.to.iter().enumerate() {
+            let is_news = |alert: &&Alert| !self.receipts().contains(&receipt(index, alert));
+            let news: Vec<_> = alerts.iter().filter(is_news).cloned().collect();
+            if news.is_empty() {
+                continue;
+            }
+            match self.mail(&news, std::slice::from_ref(to)).await? {
+                Ok(()) => self.receipts().extend(news.iter().map(|alert| receipt(index, alert))),
+                Err(error) => {
+                    may_pass |= !is_final(&error);
+                    refusals.push(format!("cannot send mail to {}: {}", to.email, describe(&error)));
+                }
+            }
+        }
+        let complaint = format!("{}; check `alerts.email-to` and the mail server", refusals.join("; "));
+        // An alert that reached nobody is kept, since the server may be what needs mending.
+        let comes_again = may_pass || refusals.len() == self.to.len();
+        let is_test = alerts.iter().any(|alert| alert.kind == AlertKind::Test);
+        if is_test || !comes_again {
+            let mut receipts = self.receipts();
+            self.all_receipts(alerts).for_each(|receipt| _ = receipts.remove(&receipt));
+        }
+        if !refusals.is_empty() {
+            if is_test || comes_again {
+                return Err(complaint.into());
+            }
+            tracing::error!("{} alerts reached only some recipients: {}", alerts.len(), tame(&complaint));
+        }
+        Ok(())
+    }
+
+    fn receipts(&self) -> MutexGuard<'_, HashSet<Receipt>> {
+        self.receipts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn all_receipts(&self, alerts: &[Alert]) -> impl Iterator<Item = Receipt> {
+        (0..self.to.len()).flat_map(move |index| alerts.iter().map(move |alert| receipt(index, alert)))
+    }
+
+    fn has_reached_some(&self, alerts: &[Alert]) -> bool {
+        let mut receipts = self.receipts();
+        if receipts.len() > MAX_RECEIPTS {
+            receipts.clear();
+        }
+        self.all_receipts(alerts).any(|receipt| receipts.contains(&receipt))
     }
 }
 
@@ -55,13 +138,25 @@ fn mailbox(address: &str) -> Result<Mailbox> {
         .map_err(|error| Error::settings(format!("`{}` is not an email address: {error}", tame(address))))
 }
 
+/// An alert that is not stored has no id of its own, so its content counts too.
+fn receipt(recipient: usize, alert: &Alert) -> Receipt {
+    FixedState::default().hash_one((recipient, alert.id, alert.kind, &alert.consumer, &alert.topic, &alert.detail))
+}
+
+/// A 5xx reply, or an address that the server's extensions do not allow.
+fn is_final(error: &SmtpError) -> bool {
+    error.is_permanent() || error.is_client()
+}
+
 impl AlertSink for EmailSink {
     async fn send(&self, alerts: &[Alert]) -> Result<(), BoxError> {
-        let mail = Message::builder().from(self.from.clone()).subject(digest::title(alerts)).message_id(None);
-        let mail = self.to.iter().cloned().fold(mail, |mail, to| mail.to(to));
-        let mail = mail.header(ContentType::TEXT_PLAIN).body(digest::text(alerts))?;
-        self.transport.send(mail).await.map_err(|error| format!("cannot send mail: {}", describe(&error)))?;
-        Ok(())
+        if !self.has_reached_some(alerts) {
+            match self.mail(alerts, &self.to).await? {
+                Err(error) if self.to.len() > 1 && (error.is_transient() || is_final(&error)) => {}
+                sent => return Ok(sent.map_err(|error| format!("cannot send mail: {}", describe(&error)))?),
+            }
+        }
+        self.mail_each(alerts).await
     }
 }
 

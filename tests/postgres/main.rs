@@ -8,6 +8,7 @@ mod kafka_security;
 mod own_schema;
 mod page_guard;
 mod pgbouncer;
+mod recipients;
 mod registry_credentials;
 mod sinks;
 mod snapshots;
