@@ -4,7 +4,7 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
-use diesel::result::Error as DieselError;
+use diesel::result::{Error as DieselError, SqlState};
 
 use crate::BoxError;
 use crate::error::describe;
@@ -55,22 +55,50 @@ impl HandlerError for BoxError {
     }
 }
 
-/// A full disk, or a server with no connection to spare, is an outage that leaves the connection working.
+/// An outage anywhere among the causes makes the message wait.
+///
+/// The consumer follows no verdict from a handler whose own connection is gone, so one that kills it stays bounded.
 fn usual_verdict(error: &(dyn StdError + 'static)) -> Verdict {
-    let is_outage = |error: &(dyn StdError + 'static)| match error.downcast_ref() {
-        Some(DieselError::DatabaseError(_, details)) => {
-            details.sqlstate().is_some_and(|state| ["53100", "53300", "08004"].contains(&state.as_str()))
+    let causes = || std::iter::successors(Some(error), |&error| cause_of(error));
+    if causes().any(is_outage) && !causes().any(is_statements_fault) { Verdict::Unavailable } else { Verdict::Retry }
+}
+
+/// Like `source`, which in diesel's and the standard library's wrappers skips the wrapped error.
+fn cause_of<'e>(error: &'e (dyn StdError + 'static)) -> Option<&'e (dyn StdError + 'static)> {
+    use DieselError::{DeserializationError, QueryBuilderError, SerializationError};
+    match (error.downcast_ref(), error.downcast_ref().and_then(std::io::Error::get_ref)) {
+        (Some(QueryBuilderError(inner) | DeserializationError(inner) | SerializationError(inner)), _) => Some(&**inner),
+        (_, Some(inner)) => Some(inner),
+        _ => error.source(),
+    }
+}
+
+fn is_outage(error: &(dyn StdError + 'static)) -> bool {
+    match sql_error(error) {
+        // A full disk, no connection to spare, or a read-only database. Each leaves the connection working.
+        Some((state, _)) if ["53100", "53300", "08004", "25006"].contains(&state.as_str()) => true,
+        // diesel keeps no MySQL error number, so 1290 and 1836 are known by their text. Other options cause 1290 too.
+        Some((state, text)) => {
+            state.as_str() == "HY000" && (text.contains("-read-only") || text.contains("read-only mode"))
         }
-        _ => false,
-    };
-    let mut causes = std::iter::successors(Some(error), |&error| error.source());
-    if causes.any(is_outage) { Verdict::Unavailable } else { Verdict::Retry }
+        None => error.downcast_ref().is_some_and(crate::Error::is_temporary),
+    }
+}
+
+/// Out of memory, over a configured limit, or a protocol violation. These may pass, but a message can cause them each time.
+fn is_statements_fault(error: &(dyn StdError + 'static)) -> bool {
+    sql_error(error).is_some_and(|(state, _)| ["53200", "53400", "08P01"].contains(&state.as_str()))
+}
+
+fn sql_error<'e>(error: &'e (dyn StdError + 'static)) -> Option<(SqlState, &'e str)> {
+    let Some(DieselError::DatabaseError(_, details)) = error.downcast_ref() else { return None };
+    Some((details.sqlstate()?, details.message()))
 }
 
 impl HandlerError for std::convert::Infallible {}
 
 /// Any error with a [`Verdict`], for a handler with no error type of its own. `?` makes one that
-/// is retried, unless it is diesel's report of a full disk, which is an outage.
+/// is retried, unless it reports an outage: a temporary oncebox error, a full disk or a read-only database.
 pub struct Failure {
     verdict: Verdict,
     error: BoxError,

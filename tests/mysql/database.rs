@@ -21,6 +21,21 @@ pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";
 pub const LANE: &str = "lane";
 pub const SLEEP: &str = "DO sleep(1000)";
 pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const REPEATABLE_READ: &str = "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ";
+/// Each way in which the server refuses a write because it is read-only. Other tests share the
+/// server, so the errors of its global settings are signalled, with the server's own texts.
+#[allow(dead_code, reason = "the suite uses it")]
+pub const READ_ONLY_ERRORS: &[&str] = &[
+    "START TRANSACTION READ ONLY; DELETE FROM effect",
+    "SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1290, MESSAGE_TEXT =
+     'The MySQL server is running with the --super-read-only option so it cannot execute this statement'",
+    "SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1836, MESSAGE_TEXT = 'Running in read-only mode'",
+];
+/// Errors that resemble an outage, and that a statement can cause each time that it runs.
+#[allow(dead_code, reason = "the suite uses it")]
+pub const OWN_FAULTS: &[&str] = &["SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 1290, MESSAGE_TEXT =
+     'The MySQL server is running with the --secure-file-priv option so it cannot execute this statement'"];
 
 pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox AUTO_INCREMENT = {id}")
@@ -56,6 +71,12 @@ impl Sandbox {
         client.query_drop(format!("CREATE DATABASE {name}; USE {name}")).await.unwrap();
         url.set_path(name);
         Self { url, idle: Some(client).into() }
+    }
+
+    /// Gives an empty sandbox this character set.
+    #[allow(dead_code, reason = "the suite uses it")]
+    pub async fn use_encoding(&mut self, name: &str, encoding: &str) {
+        self.rows(&format!("ALTER DATABASE {name} CHARACTER SET {encoding}")).await;
     }
 
     pub async fn remove(name: &str) {

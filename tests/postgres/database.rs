@@ -17,6 +17,14 @@ pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";
 pub const LANE: &str = "oncebox_lane_of(message_key, id)";
 pub const SLEEP: &str = "SELECT pg_sleep(1000)";
 pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const REPEATABLE_READ: &str = "SET default_transaction_isolation = 'repeatable read'";
+/// Each way in which the server refuses a write because it is read-only.
+#[allow(dead_code, reason = "the suite uses it")]
+pub const READ_ONLY_ERRORS: &[&str] = &["START TRANSACTION READ ONLY; DELETE FROM effect"];
+/// Errors that resemble an outage, and that a statement can cause each time that it runs.
+#[allow(dead_code, reason = "the suite uses it")]
+pub const OWN_FAULTS: &[&str] = &["DO $$ BEGIN RAISE configuration_limit_exceeded; END $$"];
 
 pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox ALTER id RESTART WITH {id}")
@@ -53,8 +61,18 @@ impl Sandbox {
         Self { url, client }
     }
 
+    /// Moves an empty sandbox to a database of its own, with this encoding.
+    #[allow(dead_code, reason = "the suite uses it")]
+    pub async fn use_encoding(&mut self, name: &str, encoding: &str) {
+        self.rows(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}' LOCALE 'C'")).await;
+        self.url.set_path(name);
+        self.client = connect(self.url.as_str()).await;
+        self.rows(&format!("CREATE SCHEMA {name}")).await;
+    }
+
     pub async fn remove(name: &str) {
         let client = connect(&variable("DATABASE_URL")).await;
+        client.batch_execute(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")).await.ok();
         let evict = format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{name}'");
         client.batch_execute(&format!("{evict}; DROP SCHEMA {name} CASCADE")).await.ok();
     }

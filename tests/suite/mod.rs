@@ -18,6 +18,7 @@ mod migrations;
 mod monitoring;
 mod outages;
 mod outbox;
+mod passed_on;
 mod rebalances;
 mod refusals;
 mod relay;
