@@ -4,8 +4,9 @@ use std::time::SystemTime;
 
 use crate::names::{MAX_ID_BYTES, is_storable_id, stored_id};
 use crate::store::blocking::{Blocking, finish};
+use crate::store::horizon::{self, Sight};
 use crate::store::inbox::{self, Identity};
-use crate::store::{Session, horizon, transaction};
+use crate::store::{Session, transaction};
 use crate::{BlockingConnection, Connection, Error, ErrorKind, Result};
 
 /// Makes a handler's database effect happen once for each message id, with any broker.
@@ -115,22 +116,33 @@ impl Inbox {
         let depth = self.check(db, message_id)?;
         let message_id = stored_id(message_id);
         let identity = Identity { consumer: &self.consumer, topic: &self.topic, message_id: &message_id };
-        let is_new = async {
-            match depth {
-                0 => transaction::begin_plainly(db).await?,
-                _ => db.begin_transaction().await?,
-            }
-            let is_new = inbox::record_done(db, identity).await?;
-            if is_new && horizon::hides(db, identity, self.enqueued_at).await? {
-                return Err(Error::new(ErrorKind::TooOld, horizon::EXPLANATION));
-            }
-            Ok(is_new)
-        };
-        let is_new = is_new.await;
-        if !matches!(is_new, Ok(true)) {
+        let mut sight = self.record(db, depth, identity).await;
+        if depth == 0 && matches!(sight, Ok(Some(Sight::MayBeStale))) {
+            // Any cleanup that let the id in has committed by now, so a new snapshot shows its horizon.
+            transaction::roll_back(db).await?;
+            sight = self.record(db, depth, identity).await;
+        }
+        if matches!(sight, Ok(Some(Sight::Clear | Sight::MayBeStale))) {
+            return Ok(Some(depth));
+        }
+        // If nothing was begun, a rollback would end the caller's transaction.
+        if db.transaction_depth() != Some(depth) {
             roll_back(db, depth).await;
         }
-        Ok(is_new?.then_some(depth))
+        sight?.map_or(Ok(None), |_| Err(Error::new(ErrorKind::TooOld, horizon::EXPLANATION)))
+    }
+
+    /// Begins, inserts the id and looks at the horizon. Returns `None` for a duplicate.
+    async fn record(&self, db: &mut dyn Session, depth: u32, identity: Identity<'_>) -> Result<Option<Sight>> {
+        if depth > 0 {
+            db.begin_transaction().await?;
+        } else if !transaction::begin_plainly(db).await? {
+            return Err(already_in_transaction());
+        }
+        if !inbox::record_done(db, identity).await? {
+            return Ok(None);
+        }
+        horizon::look(db, identity, self.enqueued_at).await.map(Some)
     }
 
     /// Returns the transaction depth, which is not zero inside diesel's test transaction.
@@ -145,14 +157,16 @@ impl Inbox {
                 "the message id is empty, so the inbox cannot tell this message from others",
             ));
         }
-        db.transaction_depth().filter(|_| !db.has_unfinished_transaction()).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Database,
-                "`Inbox::handle` opens its own transaction, but the connection is already in one or is broken; \
-                 after a cancelled call, use a new connection",
-            )
-        })
+        db.transaction_depth().filter(|_| !db.has_unfinished_transaction()).ok_or_else(already_in_transaction)
     }
+}
+
+fn already_in_transaction() -> Error {
+    Error::new(
+        ErrorKind::Database,
+        "`Inbox::handle` opens its own transaction, but the connection is already in one or is broken; \
+         after a cancelled call, use a new connection",
+    )
 }
 
 pub(crate) async fn close<T, E: From<Error>>(

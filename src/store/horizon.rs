@@ -12,14 +12,40 @@ const SURELY_REMEMBERED: Duration = Duration::from_secs(12 * 3600);
 pub(crate) const EXPLANATION: &str =
     "the message is older than the ids that cleanup has removed, so it may have taken effect already";
 
+/// What the horizon says of a message whose id is not in the inbox.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Sight {
+    Clear,
+    Hidden,
+    /// Clear in a snapshot from before the inbox row's INSERT, which may have waited for a cleanup.
+    MayBeStale,
+}
+
 /// Ask after the message's inbox row is inserted: a cleanup that let it in has committed by then.
-pub(crate) async fn hides(db: &mut dyn Session, identity: Identity<'_>, enqueued: Option<SystemTime>) -> Result<bool> {
+pub(crate) async fn look(db: &mut dyn Session, identity: Identity<'_>, enqueued: Option<SystemTime>) -> Result<Sight> {
     let Some(enqueued) = enqueued.filter(|time| time.elapsed().is_ok_and(|age| age > SURELY_REMEMBERED)) else {
-        return Ok(false);
+        return Ok(Sight::Clear);
     };
-    let select = sql("SELECT epoch_ms FROM oncebox_horizon WHERE consumer = ? AND topic = ?");
-    let horizon: Option<Duration> = db.value(select.bind(identity.consumer).bind(identity.topic)).await?;
-    Ok(horizon.is_some_and(|horizon| enqueued.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default() <= horizon))
+    // MySQL takes a transaction's snapshot at its first read, which is this one.
+    let select = sql(db.dialect().pick(
+        "SELECT max(epoch_ms), current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+         FROM oncebox_horizon WHERE consumer = ? AND topic = ?",
+        "SELECT max(epoch_ms), false FROM oncebox_horizon WHERE consumer = ? AND topic = ?",
+    ));
+    let select = select.bind(identity.consumer).bind(identity.topic);
+    let found: Option<(Option<Duration>, bool)> = db.first(select, |row| Ok((row.next()?, row.next()?))).await?;
+    let enqueued = enqueued.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    Ok(match found.unwrap_or_default() {
+        (Some(horizon), _) if enqueued <= horizon => Sight::Hidden,
+        (_, true) => Sight::MayBeStale,
+        (_, false) => Sight::Clear,
+    })
+}
+
+/// [`look`] in a transaction that is READ COMMITTED.
+#[cfg(feature = "kafka")]
+pub(crate) async fn hides(db: &mut dyn Session, identity: Identity<'_>, enqueued: Option<SystemTime>) -> Result<bool> {
+    Ok(look(db, identity, enqueued).await? == Sight::Hidden)
 }
 
 /// `handled_ms` is when the newest removed message was handled.

@@ -1,5 +1,6 @@
 //! All SQL. Functions here take a [`Session`], so the rest of the crate names no database or driver.
 
+mod atomic;
 mod driver;
 pub(crate) mod horizon;
 pub(crate) mod inbox;

@@ -1,5 +1,6 @@
 //! The producer's side of the outbox.
 
+use super::atomic::Atomic;
 use super::{Row, Session, Statement, sql};
 use crate::{Header, Record, Result, header};
 
@@ -31,9 +32,9 @@ pub(crate) async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<
     if first_chunk(rows).len() == rows.len() {
         return insert_in_chunks(db, rows).await;
     }
-    db.begin_transaction().await?;
+    let atomic = Atomic::begin(db).await?;
     let inserted = insert_in_chunks(db, rows).await;
-    db.end_transaction(inserted).await
+    atomic.end(db, inserted).await
 }
 
 /// Inserts a retry or DLT record, which a replay leaves out.

@@ -9,7 +9,7 @@ use std::num::NonZeroU32;
 use diesel::connection::{InstrumentationEvent, TransactionDepthChange};
 use diesel::result::Error as DieselError;
 
-use super::{Dialect, Session};
+use super::{Dialect, Session, sql};
 use crate::{Error, ErrorKind, Result};
 
 // MySQL has no SET LOCAL. With autocommit on, a handler that swallows a deadlock would go on to
@@ -25,6 +25,19 @@ macro_rules! mysql_restore {
     () => {
         "SET autocommit = @oncebox_autocommit, wait_timeout = @oncebox_wait, max_execution_time = @oncebox_execution"
     };
+}
+
+/// Changes nothing, and fails with SQLSTATE 25001 inside a transaction, which goes on.
+pub(super) const MYSQL_FAIL_IN_TRANSACTION: &str = "SET @@transaction_read_only = @@session.transaction_read_only";
+
+/// The two times are equal only in a transaction's first request. In any other the division fails,
+/// and the savepoint saves the transaction.
+const POSTGRES_BEGIN_OR_FAIL: &str = "BEGIN; SAVEPOINT oncebox;
+    SELECT 1 / (transaction_timestamp() = statement_timestamp())::integer; RELEASE SAVEPOINT oncebox";
+
+pub(super) fn has_state(error: &DieselError, states: &[&str]) -> bool {
+    let DieselError::DatabaseError(_, details) = error else { return false };
+    details.sqlstate().is_some_and(|state| states.contains(&state.as_str()))
 }
 
 pub(super) async fn open(db: &mut dyn Session, script: &str) -> Result<()> {
@@ -55,9 +68,39 @@ pub(super) async fn close(db: &mut dyn Session, script: &str) -> Result<(), Dies
 }
 
 /// Begins with the connection's own isolation level and timeouts, for [`commit_after_handler`].
-pub(crate) async fn begin_plainly(db: &mut dyn Session) -> Result<()> {
-    let script = db.dialect().pick("BEGIN", concat!(mysql_begin!(), "; SAVEPOINT oncebox"));
-    open(db, script).await
+///
+/// Returns `false` if the caller has begun a transaction with SQL of its own, which stays as it was.
+pub(crate) async fn begin_plainly(db: &mut dyn Session) -> Result<bool> {
+    if db.dialect() == Dialect::Mysql {
+        return open_alone_on_mysql(db, concat!(mysql_begin!(), "; SAVEPOINT oncebox")).await;
+    }
+    count_as_open(db)?;
+    match db.run_script(POSTGRES_BEGIN_OR_FAIL).await {
+        Err(error) if has_state(&error, &["22012"]) => {
+            db.run_script("ROLLBACK TO SAVEPOINT oncebox; RELEASE SAVEPOINT oncebox").await?;
+        }
+        // The caller's transaction had failed before.
+        Err(error) if has_state(&error, &["25P02"]) => {}
+        begun => return Ok(begun.map(|()| true)?),
+    }
+    *db.transaction_status() = Default::default();
+    Ok(false)
+}
+
+/// Like [`open`], but returns `false` inside the caller's transaction, which BEGIN or a change of a table would commit.
+///
+/// With autocommit off a mere read begins a transaction, so there an open one is no reason to refuse.
+pub(super) async fn open_alone_on_mysql(db: &mut dyn Session, script: &str) -> Result<bool> {
+    count_as_open(db)?;
+    match db.run_script(&format!("{MYSQL_FAIL_IN_TRANSACTION}; {script}")).await {
+        Err(error) if has_state(&error, &["25001"]) => {}
+        opened => return Ok(opened.map(|()| true)?),
+    }
+    if db.value(sql("SELECT @@autocommit = 0")).await? == Some(true) {
+        return Ok(db.run_script(script).await.map(|()| true)?);
+    }
+    *db.transaction_status() = Default::default();
+    Ok(false)
 }
 
 /// Commits only if the transaction that wrote the inbox row is still open and whole.

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::support::operator::numbers;
 use crate::support::world::{World, by_key, steps};
-use crate::support::{assert_mentions, kafka};
+use crate::support::{assert_mentions, kafka, until};
 
 /// Adds this many SENT events and DONE ids from long ago, with archive ids below the outbox's.
 async fn add_expired_rows(world: &World, digits: u32) {
@@ -131,4 +131,28 @@ async fn inbox_handle_refuses_a_message_from_before_the_horizon_if_it_is_given_t
     assert_eq!(refused.unwrap_err().kind(), ErrorKind::TooOld);
     let handled = at(1_600_000_000).handle(&mut conn, "é0", async |_| Ok::<_, oncebox::Error>(())).await;
     assert_eq!(handled.unwrap(), Outcome::Processed(()));
+}
+
+#[tokio::test]
+async fn under_repeatable_read_inbox_handle_sees_the_horizon_of_a_cleanup_that_it_waited_for() {
+    let world = World::new().await;
+    add_expired_rows(&world, 1).await;
+    let (mut cleanup, mut conn) = (world.connect().await, world.connect().await);
+    conn.batch_execute(crate::database::REPEATABLE_READ).await.unwrap();
+    let removal = "BEGIN; INSERT INTO oncebox_horizon VALUES ('billing0', 'orders', 1577840400000);
+                   DELETE FROM oncebox_inbox WHERE consumer = 'billing0'";
+    cleanup.batch_execute(removal).await.unwrap();
+    let inbox = Inbox::new("billing0", "orders");
+    let at = |seconds| inbox.enqueued_at(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds));
+    let (removed, new) = (at(1_570_000_000), at(1_600_000_000));
+    let commit = async {
+        until(async || world.database.lock_waiters().await, |&waiters| waiters == 1).await;
+        cleanup.batch_execute("COMMIT").await.unwrap();
+    };
+    let handle = async { removed.handle(&mut conn, "é0", async |_| Ok::<_, oncebox::Error>(())).await };
+    let (handled, ()) = tokio::join!(handle, commit);
+    assert_eq!(handled.map_err(|error| error.kind()), Err(ErrorKind::TooOld));
+    for outcome in [Outcome::Processed(()), Outcome::Duplicate] {
+        assert_eq!(new.handle(&mut conn, "new", async |_| Ok::<_, oncebox::Error>(())).await.unwrap(), outcome);
+    }
 }

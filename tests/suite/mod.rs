@@ -19,6 +19,7 @@ mod monitoring;
 mod outages;
 mod outbox;
 mod passed_on;
+mod raw_transactions;
 mod rebalances;
 mod refusals;
 mod relay;

@@ -2,6 +2,7 @@
 
 pub(crate) mod for_diesel;
 
+use super::atomic::Atomic;
 use super::blocking::{Blocking, BlockingConnection, finish};
 use super::{Connection, Dialect, Session, sql, transaction};
 use crate::text::tame;
@@ -62,9 +63,9 @@ pub fn migrate_blocking(conn: &mut impl BlockingConnection) -> Result<usize> {
 pub(crate) async fn migrate_into(db: &mut dyn Session, schema: Option<&str>) -> Result<usize> {
     match (db.dialect(), schema) {
         (Dialect::Postgres, _) => {
-            db.begin_transaction().await?;
-            let applied = migrate_postgres(db, schema).await;
-            db.end_transaction(applied).await
+            let atomic = Atomic::begin(db).await?;
+            let applied = migrate_postgres(db, atomic, schema).await;
+            atomic.end(db, applied).await
         }
         (Dialect::Mysql, None) => migrate_mysql(db).await,
         (Dialect::Mysql, Some(_)) => {
@@ -73,8 +74,8 @@ pub(crate) async fn migrate_into(db: &mut dyn Session, schema: Option<&str>) -> 
     }
 }
 
-async fn migrate_postgres(db: &mut dyn Session, wanted: Option<&str>) -> Result<usize> {
-    if db.transaction_depth() == Some(1) {
+async fn migrate_postgres(db: &mut dyn Session, atomic: Atomic, wanted: Option<&str>) -> Result<usize> {
+    if atomic == Atomic::Alone {
         // With an older snapshot, a rival's migrations would be unseen after the wait.
         db.run_script("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
     }
@@ -132,7 +133,10 @@ async fn home_schema(db: &mut dyn Session) -> Result<Option<String>> {
 
 async fn migrate_mysql(db: &mut dyn Session) -> Result<usize> {
     // The lock belongs to the session, so the connection must not go back to a pool with it.
-    transaction::open(db, &format!("DO get_lock({MYSQL_LOCK_NAME}, -1)")).await?;
+    if !transaction::open_alone_on_mysql(db, &format!("DO get_lock({MYSQL_LOCK_NAME}, -1)")).await? {
+        let message = "`migrate` cannot run inside a transaction, which MySQL would commit: end it first";
+        return Err(Error::new(ErrorKind::Database, message));
+    }
     let applied = apply_missing(db).await;
     let released = transaction::close(db, &format!("COMMIT; DO release_lock({MYSQL_LOCK_NAME})")).await;
     applied.and_then(|count| Ok(released.map(|()| count)?))
