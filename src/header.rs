@@ -4,6 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
 
+use crate::escape::unescape;
+
 /// Carries the message id.
 pub(crate) const ID: &str = "id";
 /// Carries the `event_type` column.
@@ -52,9 +54,12 @@ pub(crate) fn last<'h>(headers: &'h [Header], name: &str) -> Option<&'h [u8]> {
 /// If the packed ones are corrupt they stay as they are, for the handler and the operator to see.
 pub(crate) fn unpack(headers: &mut Vec<Header>) {
     let Some(packed) = headers.iter().find(|header| header.name == PACKED) else { return };
-    let Ok(mut own) = packed.value().map_or(Ok(Vec::new()), |json| from_json(&String::from_utf8_lossy(json))) else {
-        return;
-    };
+    // The connector sends text as the database stores it.
+    let read = |json| from_json(&String::from_utf8_lossy(&unescape(json)));
+    let Ok(mut own) = packed.value().map_or(Ok(Vec::new()), read) else { return };
+    for column in headers.iter_mut().filter(|header| [ID, EVENT_TYPE].contains(&&*header.name)) {
+        column.value = column.value().map(|text| unescape(text).into_owned());
+    }
     own.retain(|header| header.name != ID);
     // A retry record brings the time of its original.
     let has_time = last(&own, ENQUEUED_AT).is_some();

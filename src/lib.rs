@@ -5,6 +5,7 @@
 
 mod avro;
 mod error;
+mod escape;
 mod handler;
 mod header;
 mod inbox;

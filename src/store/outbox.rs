@@ -38,13 +38,16 @@ pub(crate) async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<
 }
 
 /// Inserts a retry or DLT record, which a replay leaves out.
+///
+/// Escapes can make a message id too long for the outbox. The record is only a timer, so it is then
+/// not sent, and the consumer's sweeper wakes the key.
 #[cfg(feature = "kafka")]
 pub(crate) async fn insert_copy(db: &mut dyn Session, row: &NewRow<'_>) -> Result<()> {
     let insert = sql(
         "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type, headers, first_enqueued_at)
-         VALUES (?, ?, ?, ?, ?, ?, {now})",
+         SELECT ?, ?, ?, ?, ?, ?, {now} WHERE octet_length(?) <= ?",
     );
-    db.execute(bind_row(insert, row)).await.map(drop)
+    db.execute(bind_row(insert, row).bind(&row.message_id).bind(crate::names::MAX_ID_BYTES as i64)).await.map(drop)
 }
 
 /// Every unsent row, oldest first, with the headers that a relay would add for its id and type.

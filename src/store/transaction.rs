@@ -144,6 +144,7 @@ mod bounded {
     use std::time::Duration;
 
     use super::*;
+    use crate::store::driver::encoding;
     use crate::store::pool::Pooled;
     use crate::store::{Row, Statement};
 
@@ -197,6 +198,12 @@ mod bounded {
         first: Statement<'_>,
     ) -> Result<Vec<Row>> {
         let script = handler_begin(Dialect::Postgres, timeout) + "; SET LOCAL oncebox.begun = on";
+        if encoding::must_ask(&first) {
+            let db: &mut dyn Session = db;
+            open(db, &script).await?;
+            return Ok(db.load_rows(first).await?);
+        }
+        let first = encoding::fit(db, first).await?;
         count_as_open(db)?;
         Ok(db.load_after_script(&script, first).await?)
     }

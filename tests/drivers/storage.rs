@@ -257,6 +257,28 @@ fn a_connection_that_is_in_a_transaction_or_an_empty_id_is_refused() {
 }
 
 #[test]
+fn a_transaction_from_a_raw_begin_is_never_committed_for_its_owner() {
+    let store = Store::new();
+    let (conn, outbox) = (&mut store.connect(), Outbox::json("orders").unwrap());
+    Using::run(conn, "BEGIN").unwrap();
+    write(conn, "pending").unwrap();
+    Using::enqueue_all(conn, &outbox, (0..1200).map(|_| Entry::new(&0)).collect()).unwrap();
+    assert!(refusal(conn, b"1", |_| Ok(())).contains("opens its own transaction"));
+    Using::run(conn, "ROLLBACK").unwrap();
+    assert_eq!((store.rows("SELECT count(*) FROM oncebox_outbox"), store.effects().len()), (vec!["0".into()], 0));
+}
+
+#[test]
+fn a_latin1_database_takes_any_id() {
+    let mut store = Store::empty();
+    wait(store.sandbox.use_encoding(&store.name, "LATIN1"));
+    let conn = &mut store.connect();
+    Using::migrate(conn).unwrap();
+    let outcomes = ["注", "文", "注"].map(|id| Using::handle(conn, &billing(), id.as_bytes(), |_| Ok(())).unwrap());
+    assert_eq!(outcomes, [Outcome::Processed(()), Outcome::Processed(()), Outcome::Duplicate]);
+}
+
+#[test]
 fn a_users_test_transaction_sees_duplicates_and_keeps_nothing() {
     let store = Store::new();
     let conn = &mut store.connect();

@@ -1,6 +1,7 @@
 //! The suite on PostgreSQL, and the examples, which are written for it.
 
 mod database;
+mod encodings;
 mod evolution;
 mod examples;
 mod floor;

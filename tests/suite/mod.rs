@@ -13,6 +13,7 @@ mod held_key;
 mod helpers;
 mod inbox;
 mod incident;
+mod latin1;
 mod mending;
 mod migrations;
 mod monitoring;

@@ -38,11 +38,11 @@ impl<C: BlockingConnection> Session for Blocking<'_, C> {
         C::Backend::DIALECT
     }
 
-    fn run_statement<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>> {
+    fn run_as_is<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>> {
         lazy(|_| C::Backend::run_blocking(self.0, for_driver::<C>(statement))).boxed()
     }
 
-    fn load_rows<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
+    fn load_as_is<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
         lazy(|_| C::Backend::load_blocking(self.0, for_driver::<C>(statement))).boxed()
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod blocking;
 #[cfg(feature = "kafka")]
 pub(crate) mod by_url;
 pub(super) mod dialect;
+pub(super) mod encoding;
 mod errors;
 #[cfg(feature = "mysql")]
 pub mod mysql;

@@ -50,7 +50,7 @@ pub trait Pooled: Session {
     ) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
         Box::pin(async move {
             self.run_script(script).await?;
-            self.load_rows(statement).await
+            self.load_as_is(statement).await
         })
     }
 }

@@ -13,15 +13,18 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::future::ready;
 use postgres_native_tls::MakeTlsConnector;
+use tokio_postgres::tls::TlsStream;
 use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Connection, Socket};
 
 use super::bb8::{self, Dialer};
 use super::dialect::Dialect;
 use super::postgres_tls::secure;
 use super::session::backend;
 use super::statement::{Bind, Cell, Row, Statement};
-use super::tls;
+use super::{encoding, tls};
 use crate::error::describe;
+use crate::escape::unescape;
 use crate::settings::ServerUrl;
 use crate::{Error, Result, Settings};
 
@@ -67,17 +70,20 @@ fn parse(url: &ServerUrl, text: &str) -> Result<tokio_postgres::Config> {
 }
 
 async fn connect(config: tokio_postgres::Config, tls: Option<MakeTlsConnector>) -> Result<AsyncPgConnection, String> {
-    let wrapped = match tls {
-        Some(tls) => {
-            let (client, connection) = config.connect(tls).await.map_err(|error| describe(&error))?;
-            AsyncPgConnection::try_from_client_and_connection(client, connection).await
-        }
-        None => {
-            let (client, connection) = config.connect(tokio_postgres::NoTls).await.map_err(|error| describe(&error))?;
-            AsyncPgConnection::try_from_client_and_connection(client, connection).await
-        }
-    };
-    wrapped.map_err(|error| describe(&error))
+    match tls {
+        Some(tls) => wrap(config.connect(tls).await).await,
+        None => wrap(config.connect(tokio_postgres::NoTls).await).await,
+    }
+}
+
+async fn wrap<S: TlsStream + Unpin + Send + 'static>(
+    connected: Result<(Client, Connection<Socket, S>), tokio_postgres::Error>,
+) -> Result<AsyncPgConnection, String> {
+    let (client, connection) = connected.map_err(|error| describe(&error))?;
+    if let Some(name) = connection.parameter("server_encoding") {
+        encoding::note(name);
+    }
+    AsyncPgConnection::try_from_client_and_connection(client, connection).await.map_err(|error| describe(&error))
 }
 
 #[cfg(feature = "kafka")]
@@ -109,7 +115,7 @@ impl super::pool::Pooled for AsyncPgConnection {
         async move {
             // Each sends its request when it is first polled.
             let (ran, rows) = tokio::join!(biased; shared.batch_execute(script), rows);
-            ran.and(rows)
+            ran.and(rows).inspect_err(encoding::note_refusal)
         }
         .boxed()
     }
@@ -157,7 +163,8 @@ fn cell(value: PgValue<'_>) -> deserialize::Result<Cell> {
         Some(Type::INT4) => Cell::Int(<i32 as FromSql<Integer, Pg>>::from_sql(value)?.into()),
         Some(Type::INT8) => Cell::Int(<i64 as FromSql<BigInt, Pg>>::from_sql(value)?),
         // A version byte, then the text.
-        Some(Type::JSONB) => Cell::Bytes(value.as_bytes().get(1..).unwrap_or_default().to_vec()),
+        Some(Type::JSONB) => Cell::Bytes(unescape(value.as_bytes().get(1..).unwrap_or_default()).into_owned()),
+        Some(Type::TEXT | Type::VARCHAR | Type::JSON) => Cell::Bytes(unescape(value.as_bytes()).into_owned()),
         _ => Cell::Bytes(value.as_bytes().to_vec()),
     })
 }

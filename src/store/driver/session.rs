@@ -7,6 +7,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::dialect::Dialect;
+use super::encoding;
 use super::statement::{FromCell, Row, Statement};
 use crate::Result;
 
@@ -21,12 +22,13 @@ pub trait Connection: Session {}
 
 impl<C: Session> Connection for C {}
 
-/// The few things that the store asks of a connection.
+/// The few things that the store asks of a connection. It runs statements through the methods of
+/// `dyn Session`, which make their texts storable first.
 #[doc(hidden)]
 pub trait Session: Send {
     fn dialect(&self) -> Dialect;
-    fn run_statement<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>>;
-    fn load_rows<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>>;
+    fn run_as_is<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>>;
+    fn load_as_is<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>>;
     fn run_script<'a>(&'a mut self, script: &'a str) -> BoxFuture<'a, QueryResult<()>>;
     fn begin_transaction(&mut self) -> BoxFuture<'_, QueryResult<()>>;
     fn commit_transaction(&mut self) -> BoxFuture<'_, QueryResult<()>>;
@@ -100,11 +102,11 @@ impl<C: AsyncConnection<Backend: Backend>> Session for C {
         C::Backend::DIALECT
     }
 
-    fn run_statement<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>> {
+    fn run_as_is<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<usize>> {
         C::Backend::run(self, statement)
     }
 
-    fn load_rows<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
+    fn load_as_is<'a>(&'a mut self, statement: Statement<'a>) -> BoxFuture<'a, QueryResult<Vec<Row>>> {
         C::Backend::load(self, statement)
     }
 
@@ -141,6 +143,17 @@ impl dyn Session + '_ {
     /// Open transactions and savepoints; `None` if diesel has lost count.
     pub(crate) fn transaction_depth(&mut self) -> Option<u32> {
         self.transaction_status().transaction_depth().ok().map(|depth| depth.map_or(0, u32::from))
+    }
+
+    /// Like [`execute`](Self::execute), for a caller that tells diesel's errors apart.
+    pub(in crate::store) async fn run_statement(&mut self, statement: Statement<'_>) -> QueryResult<usize> {
+        let statement = encoding::fit(self, statement).await?;
+        self.run_as_is(statement).await.inspect_err(encoding::note_refusal)
+    }
+
+    pub(in crate::store) async fn load_rows(&mut self, statement: Statement<'_>) -> QueryResult<Vec<Row>> {
+        let statement = encoding::fit(self, statement).await?;
+        self.load_as_is(statement).await.inspect_err(encoding::note_refusal)
     }
 
     /// Returns the number of rows changed.

@@ -29,13 +29,32 @@ impl<'a> Statement<'a> {
     }
 
     pub(in crate::store) fn bind_json(self, text: Option<&'a str>) -> Self {
-        self.bind(Bind::Json(text))
+        self.bind(Bind::Json(text.map(Cow::Borrowed)))
     }
 
     /// Adds SQL at the end, after which the statement is prepared anew for each run.
     pub(in crate::store) fn push(mut self, text: &str) -> Self {
         self.sql.to_mut().push_str(text);
         self
+    }
+
+    /// The bound values that are text or JSON.
+    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.binds.iter().filter_map(|bind| match bind {
+            Bind::Text(text) | Bind::Json(text) => text.as_deref(),
+            _ => None,
+        })
+    }
+
+    /// Replaces each of the [`texts`](Self::texts) for which there is a replacement.
+    pub(super) fn replace_texts(&mut self, replacement: impl Fn(&str) -> Option<String>) {
+        for bind in &mut self.binds {
+            if let Bind::Text(Some(text)) | Bind::Json(Some(text)) = bind
+                && let Some(replacement) = replacement(text)
+            {
+                *text = replacement.into();
+            }
+        }
     }
 
     pub(super) fn write<'b, DB: Backend>(
@@ -76,8 +95,8 @@ pub(in crate::store) enum Bind<'a> {
     Millis(i64),
     /// Written with its parentheses.
     Ints(Vec<i64>),
-    Json(Option<&'a str>),
-    Text(Option<&'a str>),
+    Json(Option<Cow<'a, str>>),
+    Text(Option<Cow<'a, str>>),
     Bytes(Option<&'a [u8]>),
 }
 
@@ -99,9 +118,9 @@ bind_from! {
     Option<i64> => Self::Int,
     Duration => |value: Duration| Self::Millis(value.as_millis().try_into().unwrap_or(i64::MAX)),
     Vec<i64> => Self::Ints,
-    &'a str => |value| Self::Text(Some(value)),
-    &'a String => |value: &'a String| Self::Text(Some(value)),
-    Option<&'a str> => Self::Text,
+    &'a str => |value| Self::Text(Some(Cow::Borrowed(value))),
+    &'a String => |value: &'a String| Self::Text(Some(value.into())),
+    Option<&'a str> => |value: Option<&'a str>| Self::Text(value.map(Cow::Borrowed)),
     &'a [u8] => |value| Self::Bytes(Some(value)),
     Option<&'a [u8]> => Self::Bytes,
 }

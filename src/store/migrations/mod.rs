@@ -4,6 +4,7 @@ pub(crate) mod for_diesel;
 
 use super::atomic::Atomic;
 use super::blocking::{Blocking, BlockingConnection, finish};
+use super::driver::encoding;
 use super::{Connection, Dialect, Session, sql, transaction};
 use crate::text::tame;
 use crate::{Error, ErrorKind, Result};
@@ -165,6 +166,8 @@ pub(crate) async fn check(db: &mut dyn Session) -> Result<()> {
 }
 
 async fn version(db: &mut dyn Session) -> Result<usize> {
+    // This is where a process first meets a database whose pool the caller has built.
+    encoding::ask_and_note(db).await?;
     let version: Option<u32> = db.value(sql("SELECT coalesce(max(version), 0) FROM oncebox_migration")).await?;
     Ok(version.unwrap_or(0) as usize)
 }
