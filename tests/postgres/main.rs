@@ -5,6 +5,7 @@ mod encodings;
 mod evolution;
 mod examples;
 mod floor;
+mod hosts;
 mod kafka_security;
 mod own_schema;
 mod page_guard;

@@ -19,15 +19,21 @@ const SPARE_CONNECTIONS: u32 = 4;
 pub(super) struct Dialer<C> {
     pub server: &'static str,
     pub url: ServerUrl,
+    /// For all of the URL's hosts together.
     pub timeout: Duration,
     pub connect: Box<dyn Fn() -> BoxFuture<'static, Result<C, String>> + Send + Sync>,
 }
 
+pub(super) async fn within<C>(
+    timeout: Duration,
+    connecting: impl Future<Output = Result<C, String>>,
+) -> Result<C, String> {
+    tokio::time::timeout(timeout, connecting).await.unwrap_or_else(|_| Err(format!("no answer within {timeout:?}")))
+}
+
 impl<C> Dialer<C> {
     fn try_dial(&self) -> impl Future<Output = Result<C, String>> + use<C> {
-        let timeout = self.timeout;
-        let connecting = tokio::time::timeout(timeout, (self.connect)());
-        connecting.map(move |answer| answer.unwrap_or_else(|_| Err(format!("no answer within {timeout:?}"))))
+        within(self.timeout, (self.connect)())
     }
 
     pub(super) async fn dial(&self) -> Result<C> {

@@ -11,21 +11,30 @@ use crate::{Error, Result, Settings};
 
 /// It connects only when it is used, so that a database which is away can be reported on.
 pub(crate) fn connector(settings: &Settings) -> SharedConnector {
-    Arc::new(ByUrl(settings.clone()))
+    Arc::new(ByUrl {
+        settings: settings.clone(),
+        #[cfg(feature = "postgres")]
+        last_good_host: Arc::default(),
+    })
 }
 
-struct ByUrl(Settings);
+struct ByUrl {
+    settings: Settings,
+    #[cfg(feature = "postgres")]
+    last_good_host: Arc<std::sync::atomic::AtomicUsize>,
+}
 
 impl Connector for ByUrl {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
         async {
-            match self.0.database_url()?.split_once("://") {
+            match self.settings.database_url()?.split_once("://") {
                 #[cfg(feature = "postgres")]
                 Some(("postgres" | "postgresql", _)) => {
-                    Ok(Box::new(super::postgres::dialer(&self.0)?.dial().await?) as _)
+                    Ok(Box::new(super::postgres::dialer(&self.settings, self.last_good_host.clone())?.dial().await?)
+                        as _)
                 }
                 #[cfg(feature = "mysql")]
-                Some(("mysql", _)) => Ok(Box::new(super::mysql::dialer(&self.0)?.dial().await?) as _),
+                Some(("mysql", _)) => Ok(Box::new(super::mysql::dialer(&self.settings)?.dial().await?) as _),
                 _ => Err(Error::settings(
                     "DATABASE_URL must start with postgres:// or mysql://, and oncebox needs that database's feature",
                 )),

@@ -15,6 +15,8 @@ pub(crate) mod pool;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 #[cfg(feature = "postgres")]
+mod postgres_hosts;
+#[cfg(feature = "postgres")]
 mod postgres_tls;
 pub(super) mod prepared;
 pub(super) mod session;

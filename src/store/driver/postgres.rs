@@ -1,5 +1,8 @@
 //! PostgreSQL, through diesel-async.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
 use diesel::QueryResult;
 use diesel::deserialize::{self, FromSql, QueryableByName};
 use diesel::pg::{Pg, PgValue};
@@ -19,6 +22,7 @@ use tokio_postgres::{Client, Connection, Socket};
 
 use super::bb8::{self, Dialer};
 use super::dialect::Dialect;
+use super::postgres_hosts::Hosts;
 use super::postgres_tls::secure;
 use super::session::backend;
 use super::statement::{Bind, Cell, Row, Statement};
@@ -40,18 +44,29 @@ pub async fn pool(settings: &Settings) -> Result<Pool> {
     manager.recycling_method = RecyclingMethod::CustomFunction(Box::new(|conn: &mut AsyncPgConnection| {
         ready(if conn.is_broken() { Err(diesel::result::Error::BrokenTransactionManager) } else { Ok(()) }).boxed()
     }));
-    bb8::build(settings, manager, dialer(settings)?).await
+    bb8::build(settings, manager, dialer(settings, Arc::default())?).await
 }
 
-pub(super) fn dialer(settings: &Settings) -> Result<Dialer<AsyncPgConnection>> {
+pub(super) fn dialer(settings: &Settings, last_good_host: Arc<AtomicUsize>) -> Result<Dialer<AsyncPgConnection>> {
     let url = settings.database_server()?.clone();
     let (text, [mode, root, certificate, key]) =
         tls::split(url.with_secrets(), ["sslmode", "sslrootcert", "sslcert", "sslkey"]);
-    let mut config = parse(&url, &text)?;
+    let config = parse(&url, &text)?;
     let (mode, tls) = secure(mode.as_deref(), root.as_deref(), certificate.as_deref(), key.as_deref())?;
-    config.ssl_mode(mode);
     let timeout = config.get_connect_timeout().copied().unwrap_or(bb8::CONNECT_TIMEOUT);
-    let connect = Box::new(move || connect(config.clone(), tls.clone()).boxed());
+    let to_host = move |mut config: tokio_postgres::Config| {
+        config.ssl_mode(mode);
+        connect(config, tls.clone())
+    };
+    let Some(hosts) = Hosts::of(&text, &config, timeout, last_good_host).map(Arc::new) else {
+        let connect = Box::new(move || to_host(config.clone()).boxed());
+        return Ok(Dialer { server: "PostgreSQL", url, timeout, connect });
+    };
+    let timeout = hosts.longest_search();
+    let connect = Box::new(move || {
+        let (hosts, to_host) = (hosts.clone(), to_host.clone());
+        async move { hosts.connect(to_host).await }.boxed()
+    });
     Ok(Dialer { server: "PostgreSQL", url, timeout, connect })
 }
 
