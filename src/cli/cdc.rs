@@ -6,14 +6,21 @@ use serde_json::json;
 
 use super::{Shell, Stop};
 
+/// What a topic takes by default.
+const USUAL_MAX_BYTES: u32 = 1_040_000;
+
 #[derive(clap::Subcommand)]
 pub enum Cdc {
     /// Print the connector's definition for Kafka Connect, without the database's password
-    Settings,
+    Settings {
+        /// The --max-bytes that `cdc on` will get, if it is over 32,000,000
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..1 << 30))]
+        max_bytes: Option<u32>,
+    },
     /// Hand the unsent events and all later ones to the running connector
     On {
         /// The most bytes of an event's key, payload and headers. A larger one would stop the connector
-        #[arg(long, value_name = "N", default_value_t = 1_040_000, value_parser = clap::value_parser!(u32).range(1..1 << 30))]
+        #[arg(long, value_name = "N", default_value_t = USUAL_MAX_BYTES, value_parser = clap::value_parser!(u32).range(1..1 << 30))]
         max_bytes: u32,
     },
     /// Hand later events back to the relays, once the connector has published the earlier ones
@@ -30,10 +37,17 @@ pub enum Cdc {
 impl Shell {
     pub(super) async fn cdc(&self, command: Cdc) -> Result<(), Stop> {
         const OFF: &str = "the relays publish. Delete the connector, then drop its slot, or the log grows";
+        const ON: &str = "the connector publishes";
+        const ON_WITH_LARGE_EVENTS: &str = "the connector publishes. A large event stops it unless the topic's \
+            max.message.bytes allows for it, and the connector has the output of `oncebox cdc settings` with this --max-bytes";
         let (changed, state) = match command {
-            Cdc::Settings => return self.out.print(&self.operator.connector_settings().await?, |it| format!("{it:#}")),
+            Cdc::Settings { max_bytes } => {
+                let connector = self.operator.connector_settings_for(max_bytes.unwrap_or(USUAL_MAX_BYTES)).await?;
+                return self.out.print(&connector, |it| format!("{it:#}"));
+            }
             Cdc::On { max_bytes } => {
-                (self.operator.begin_cdc(&self.actor, max_bytes).await?, "the connector publishes")
+                let state = if max_bytes > USUAL_MAX_BYTES { ON_WITH_LARGE_EVENTS } else { ON };
+                (self.operator.begin_cdc(&self.actor, max_bytes).await?, state)
             }
             Cdc::Off { abandon: true, .. } => (self.operator.abandon_cdc(&self.actor).await?, OFF),
             Cdc::Off { wait, .. } => (self.operator.end_cdc(&self.actor, wait).await?, OFF),

@@ -13,14 +13,30 @@ use crate::{Error, ErrorKind, Result, header};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const POSTGRES_PORT: u16 = 5432;
+/// The default `buffer.memory` of Kafka's Java producer.
+const USUAL_BUFFER_BYTES: u32 = 32 << 20;
+/// Room for what `max_bytes` does not count: the id, the time, the headers' names and Kafka's framing.
+const RECORD_OVERHEAD: u32 = 64 << 10;
 const TLS_PARAMETERS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 
 impl Operator {
     /// The connector's definition for Kafka Connect, without the database's password.
     ///
-    /// Such a connector publishes nothing until [`begin_cdc`](Self::begin_cdc).
+    /// Such a connector publishes nothing until [`begin_cdc`](Self::begin_cdc). It can send events of
+    /// up to 32,000,000 bytes. The definition changes when CDC mode ends, so get a new one for each connector.
     pub async fn connector_settings(&self) -> Result<Value> {
-        let Source { database, user, schema, slot } = self.link().transact(|db| Box::pin(cdc::source(db))).await?;
+        self.connector_settings_for(0).await
+    }
+
+    /// Like [`connector_settings`](Self::connector_settings), for a larger `max_bytes` of [`begin_cdc`](Self::begin_cdc).
+    pub async fn connector_settings_for(&self, max_bytes: u32) -> Result<Value> {
+        let mut link = self.link();
+        let Source { database, user, schema, slot } = link.transact(|db| Box::pin(cdc::source(db))).await?;
+        // Connect keeps a deleted connector's offsets under its prefix, and Debezium refuses a slot that
+        // is newer than they are. Within one spell of CDC mode that refusal is wanted: events were lost.
+        let last_ending = link.transact(|db| Box::pin(cdc::last_ending(db))).await?;
+        let prefix = last_ending.map_or(slot.clone(), |id| format!("{slot}_{id}"));
+        let request_bytes = max_bytes.saturating_add(RECORD_OVERHEAD).max(USUAL_BUFFER_BYTES).to_string();
         let server = self.settings.database_server()?;
         let url = server.without_secrets().and_then(|_| url::Url::parse(server.with_secrets()).ok());
         let url = url.ok_or_else(|| Error::settings("the connector needs a DATABASE_URL with one host name"))?;
@@ -43,7 +59,7 @@ impl Operator {
             "table.include.list": format!(r"\Q{schema}.oncebox_cdc\E"),
             "snapshot.mode": "no_data",
             "skipped.operations": "u,d,t",
-            "topic.prefix": slot,
+            "topic.prefix": prefix,
             // Without these, a quiet outbox would never move the slot.
             "heartbeat.interval.ms": "2000",
             "heartbeat.action.query": "SELECT pg_logical_emit_message(true, 'oncebox', '')",
@@ -58,6 +74,9 @@ impl Operator {
             "header.converter": "org.apache.kafka.connect.storage.SimpleHeaderConverter",
             "producer.override.acks": "all",
             "producer.override.enable.idempotence": "true",
+            // The producer refuses a record that is larger than either.
+            "producer.override.max.request.size": request_bytes,
+            "producer.override.buffer.memory": request_bytes,
             "errors.tolerance": "none",
             "transforms": "outbox",
             "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
@@ -67,6 +86,9 @@ impl Operator {
             "transforms.outbox.route.by.field": "topic",
             "transforms.outbox.route.topic.replacement": "${routedByValue}",
         });
+        if link.transact(|db| Box::pin(cdc::has_failover_slots(db))).await? {
+            config["slot.failover"] = json!("true");
+        }
         for (name, value) in url.query_pairs().filter(|(name, _)| TLS_PARAMETERS.contains(&&**name)) {
             config[format!("database.{name}")] = json!(value);
         }

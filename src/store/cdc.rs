@@ -63,6 +63,17 @@ pub(crate) async fn source(db: &mut dyn Session) -> Result<Source> {
     db.first(select, source).await?.map_or_else(|| refuse("the table oncebox_cdc is gone"), Ok)
 }
 
+/// Whether a standby can keep a copy of the slot, which PostgreSQL 17 brought.
+pub(crate) async fn has_failover_slots(db: &mut dyn Session) -> Result<bool> {
+    Ok(db.value(sql("SELECT current_setting('server_version_num')::integer >= 170000")).await? == Some(true))
+}
+
+/// The id of the audit entry with which CDC mode last ended.
+pub(crate) async fn last_ending(db: &mut dyn Session) -> Result<Option<i64>> {
+    let select = sql("SELECT max(id) FROM oncebox_audit WHERE action LIKE 'cdc off%'");
+    Ok(db.value::<Option<i64>>(select).await?.flatten())
+}
+
 /// `None` while the relays publish.
 pub(crate) async fn status(db: &mut dyn Session) -> Result<Option<CdcStatus>> {
     if db.dialect() == Dialect::Mysql {

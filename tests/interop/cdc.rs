@@ -71,6 +71,68 @@ async fn a_key_keeps_its_order_through_retries_a_crash_of_the_connector_and_both
 }
 
 #[tokio::test]
+async fn a_second_connector_after_the_teardown_starts_afresh() {
+    let (world, connect) = (World::with_topic(1, &[]).await, Connect::new(""));
+    for (round, step) in ["a/1", "a/2"].into_iter().enumerate() {
+        let connector = [world.json("cdc settings").await];
+        let worker = connect.run(&connector).await;
+        world.says("cdc on").await;
+        assert_eq!(world.json("cdc settings").await, connector[0], "a running connector must keep its offsets");
+        world.enqueue([step]).await;
+        world.says("cdc off").await;
+        assert_eq!(ids(&kafka::records(&world.topic).await), ["a/1", "a/2"][..=round]);
+        drop(worker);
+        drop_slot(&world, connector[0]["name"].as_str().unwrap()).await;
+    }
+}
+
+#[tokio::test]
+async fn the_connector_sends_what_max_bytes_lets_in_and_its_slot_fails_over() {
+    let world = World::with_topic(1, &[("max.message.bytes", "4000000")]).await;
+    let (connect, connector) = (Connect::new(""), [world.json("cdc settings").await]);
+    let (worker, slot) = (connect.run(&connector).await, connector[0]["name"].as_str().unwrap());
+    let says = world.says("cdc on --max-bytes 3000000").await;
+    let outbox = Outbox::raw(&world.topic).unwrap().max_payload_bytes(3_000_000);
+    outbox.enqueue(&mut world.connect().await, "large", &vec![7; 2_900_000]).await.unwrap();
+    let look = async || (kafka::records(&world.topic).await.len(), worker.output().contains("RecordTooLarge"));
+    let sent = until(look, |&(count, is_refused)| count > 0 || is_refused).await;
+    // Before PostgreSQL 17 a slot has no such column.
+    let fails_over = format!(
+        "SELECT coalesce(to_jsonb(s) ->> 'failover', 'true') FROM pg_replication_slots s WHERE slot_name = '{slot}'"
+    );
+    let fails_over = world.rows(&fails_over).await;
+    drop(worker);
+    drop_slot(&world, slot).await;
+    assert_eq!((sent, fails_over), ((1, false), vec!["true".to_owned()]));
+    assert_mentions(says, &["max.message.bytes"]);
+
+    let larger = world.json("cdc settings --max-bytes 50000000").await;
+    for name in ["producer.override.max.request.size", "producer.override.buffer.memory"] {
+        assert!(larger["config"][name].as_str().unwrap().parse::<u32>().unwrap() > 50_000_000, "{larger}");
+    }
+}
+
+#[tokio::test]
+async fn a_retry_record_from_a_latin1_database_is_known_by_its_id() {
+    let mut world = World::empty().await;
+    world.database.use_encoding(&world.name, "LATIN1").await;
+    world.says("migrate").await;
+    world.rows("CREATE TABLE effect (seq bigserial, what text)").await;
+    kafka::create_topic(&world.topic, 1, &[]).await;
+    let (connect, connector) = (Connect::new(""), [world.json("cdc settings").await]);
+    let worker = connect.run(&connector).await;
+    world.says("cdc on").await;
+    let _consumer = world.consume(world.settings()).await;
+    let step = Step::new("a/1 fails-once");
+    world.outbox().await.enqueue_entry(&mut world.connect().await, Entry::new(&step).id("注文")).await.unwrap();
+    until(async || kafka::committed(&world.name, &world.retry_topic(0)).await, |&records| records == 1).await;
+    world.until_effects(1).await;
+    assert_eq!(world.rows("SELECT message_id FROM oncebox_inbox").await, ["{~U+6CE8}{~U+6587}"]);
+    drop(worker);
+    drop_slot(&world, connector[0]["name"].as_str().unwrap()).await;
+}
+
+#[tokio::test]
 async fn any_role_enqueues_any_record_and_a_lost_connector_can_be_abandoned() {
     let world = World::with_topic(1, &[]).await;
     let (connect, connector, role) = (Connect::new(""), [world.json("cdc settings").await], &world.name);
