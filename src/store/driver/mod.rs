@@ -6,6 +6,7 @@ pub(crate) mod blocking;
 #[cfg(feature = "kafka")]
 pub(crate) mod by_url;
 pub(super) mod dialect;
+pub(super) mod encoding;
 pub(super) mod errors;
 #[cfg(feature = "mysql")]
 pub mod mysql;
@@ -13,6 +14,8 @@ pub mod mysql;
 pub(crate) mod pool;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_hosts;
 #[cfg(feature = "postgres")]
 mod postgres_tls;
 pub(super) mod prepared;
