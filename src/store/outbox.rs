@@ -1,5 +1,6 @@
 //! The producer's side of the outbox.
 
+use super::atomic::Atomic;
 use super::{Row, Session, Statement, sql};
 use crate::{Header, Record, Result, header};
 
@@ -31,19 +32,22 @@ pub(crate) async fn insert(db: &mut dyn Session, rows: &[NewRow<'_>]) -> Result<
     if first_chunk(rows).len() == rows.len() {
         return insert_in_chunks(db, rows).await;
     }
-    db.begin_transaction().await?;
+    let atomic = Atomic::begin(db).await?;
     let inserted = insert_in_chunks(db, rows).await;
-    db.end_transaction(inserted).await
+    atomic.end(db, inserted).await
 }
 
 /// Inserts a retry or DLT record, which a replay leaves out.
+///
+/// Escapes can make a message id too long for the outbox. The record is only a timer, so it is then
+/// not sent, and the consumer's sweeper wakes the key.
 #[cfg(feature = "kafka")]
 pub(crate) async fn insert_copy(db: &mut dyn Session, row: &NewRow<'_>) -> Result<()> {
     let insert = sql(
         "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type, headers, first_enqueued_at)
-         VALUES (?, ?, ?, ?, ?, ?, {now})",
+         SELECT ?, ?, ?, ?, ?, ?, {now} WHERE octet_length(?) <= ?",
     );
-    db.execute(bind_row(insert, row)).await.map(drop)
+    db.execute(bind_row(insert, row).bind(&row.message_id).bind(crate::names::MAX_ID_BYTES as i64)).await.map(drop)
 }
 
 /// Every unsent row, oldest first, with the headers that a relay would add for its id and type.

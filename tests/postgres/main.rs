@@ -1,13 +1,16 @@
 //! The suite on PostgreSQL, and the examples, which are written for it.
 
 mod database;
+mod encodings;
 mod evolution;
 mod examples;
 mod floor;
+mod hosts;
 mod kafka_security;
 mod own_schema;
 mod page_guard;
 mod pgbouncer;
+mod recipients;
 mod registry_credentials;
 mod sinks;
 mod snapshots;

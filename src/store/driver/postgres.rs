@@ -1,5 +1,8 @@
 //! PostgreSQL, through diesel-async.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
 use diesel::QueryResult;
 use diesel::deserialize::{self, FromSql, QueryableByName};
 use diesel::pg::{Pg, PgValue};
@@ -13,15 +16,19 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::future::ready;
 use postgres_native_tls::MakeTlsConnector;
+use tokio_postgres::tls::TlsStream;
 use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Connection, Socket};
 
 use super::bb8::{self, Dialer};
 use super::dialect::Dialect;
+use super::postgres_hosts::Hosts;
 use super::postgres_tls::secure;
 use super::session::backend;
 use super::statement::{Bind, Cell, Row, Statement};
-use super::tls;
+use super::{encoding, tls};
 use crate::error::describe;
+use crate::escape::unescape;
 use crate::settings::ServerUrl;
 use crate::{Error, Result, Settings};
 
@@ -37,18 +44,29 @@ pub async fn pool(settings: &Settings) -> Result<Pool> {
     manager.recycling_method = RecyclingMethod::CustomFunction(Box::new(|conn: &mut AsyncPgConnection| {
         ready(if conn.is_broken() { Err(diesel::result::Error::BrokenTransactionManager) } else { Ok(()) }).boxed()
     }));
-    bb8::build(settings, manager, dialer(settings)?).await
+    bb8::build(settings, manager, dialer(settings, Arc::default())?).await
 }
 
-pub(super) fn dialer(settings: &Settings) -> Result<Dialer<AsyncPgConnection>> {
+pub(super) fn dialer(settings: &Settings, last_good_host: Arc<AtomicUsize>) -> Result<Dialer<AsyncPgConnection>> {
     let url = settings.database_server()?.clone();
     let (text, [mode, root, certificate, key]) =
         tls::split(url.with_secrets(), ["sslmode", "sslrootcert", "sslcert", "sslkey"]);
-    let mut config = parse(&url, &text)?;
+    let config = parse(&url, &text)?;
     let (mode, tls) = secure(mode.as_deref(), root.as_deref(), certificate.as_deref(), key.as_deref())?;
-    config.ssl_mode(mode);
     let timeout = config.get_connect_timeout().copied().unwrap_or(bb8::CONNECT_TIMEOUT);
-    let connect = Box::new(move || connect(config.clone(), tls.clone()).boxed());
+    let to_host = move |mut config: tokio_postgres::Config| {
+        config.ssl_mode(mode);
+        connect(config, tls.clone())
+    };
+    let Some(hosts) = Hosts::of(&text, &config, timeout, last_good_host).map(Arc::new) else {
+        let connect = Box::new(move || to_host(config.clone()).boxed());
+        return Ok(Dialer { server: "PostgreSQL", url, timeout, connect });
+    };
+    let timeout = hosts.longest_search();
+    let connect = Box::new(move || {
+        let (hosts, to_host) = (hosts.clone(), to_host.clone());
+        async move { hosts.connect(to_host).await }.boxed()
+    });
     Ok(Dialer { server: "PostgreSQL", url, timeout, connect })
 }
 
@@ -67,17 +85,20 @@ fn parse(url: &ServerUrl, text: &str) -> Result<tokio_postgres::Config> {
 }
 
 async fn connect(config: tokio_postgres::Config, tls: Option<MakeTlsConnector>) -> Result<AsyncPgConnection, String> {
-    let wrapped = match tls {
-        Some(tls) => {
-            let (client, connection) = config.connect(tls).await.map_err(|error| describe(&error))?;
-            AsyncPgConnection::try_from_client_and_connection(client, connection).await
-        }
-        None => {
-            let (client, connection) = config.connect(tokio_postgres::NoTls).await.map_err(|error| describe(&error))?;
-            AsyncPgConnection::try_from_client_and_connection(client, connection).await
-        }
-    };
-    wrapped.map_err(|error| describe(&error))
+    match tls {
+        Some(tls) => wrap(config.connect(tls).await).await,
+        None => wrap(config.connect(tokio_postgres::NoTls).await).await,
+    }
+}
+
+async fn wrap<S: TlsStream + Unpin + Send + 'static>(
+    connected: Result<(Client, Connection<Socket, S>), tokio_postgres::Error>,
+) -> Result<AsyncPgConnection, String> {
+    let (client, connection) = connected.map_err(|error| describe(&error))?;
+    if let Some(name) = connection.parameter("server_encoding") {
+        encoding::note(name);
+    }
+    AsyncPgConnection::try_from_client_and_connection(client, connection).await.map_err(|error| describe(&error))
 }
 
 #[cfg(feature = "kafka")]
@@ -109,7 +130,7 @@ impl super::pool::Pooled for AsyncPgConnection {
         async move {
             // Each sends its request when it is first polled.
             let (ran, rows) = tokio::join!(biased; shared.batch_execute(script), rows);
-            ran.and(rows)
+            ran.and(rows).inspect_err(encoding::note_refusal)
         }
         .boxed()
     }
@@ -157,7 +178,8 @@ fn cell(value: PgValue<'_>) -> deserialize::Result<Cell> {
         Some(Type::INT4) => Cell::Int(<i32 as FromSql<Integer, Pg>>::from_sql(value)?.into()),
         Some(Type::INT8) => Cell::Int(<i64 as FromSql<BigInt, Pg>>::from_sql(value)?),
         // A version byte, then the text.
-        Some(Type::JSONB) => Cell::Bytes(value.as_bytes().get(1..).unwrap_or_default().to_vec()),
+        Some(Type::JSONB) => Cell::Bytes(unescape(value.as_bytes().get(1..).unwrap_or_default()).into_owned()),
+        Some(Type::TEXT | Type::VARCHAR | Type::JSON) => Cell::Bytes(unescape(value.as_bytes()).into_owned()),
         _ => Cell::Bytes(value.as_bytes().to_vec()),
     })
 }
