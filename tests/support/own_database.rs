@@ -1,6 +1,7 @@
 //! A world's consumer on database servers of its own. Its messages still come from the shared database.
 
-use diesel_async::AsyncConnection;
+use diesel::QueryDsl;
+use diesel_async::{AsyncConnection, RunQueryDsl};
 use oncebox::SettingsBuilder;
 use tokio::process::Command;
 use url::Url;
@@ -8,6 +9,7 @@ use url::Url;
 use super::plain_sql::rows;
 use super::proxy::Proxy;
 use super::replica_set::{Member, ReplicaSet, Standby};
+use super::script::effect;
 use super::until_it_reaches;
 use super::world::World;
 use crate::database::{self, Conn};
@@ -54,8 +56,10 @@ impl OwnDatabase {
 
     /// Waits for as long as new effects keep coming, and returns all of them, oldest first.
     pub async fn until_effects(&self, count: usize) -> Vec<String> {
-        let effects = async || self.rows("SELECT what FROM effect ORDER BY seq").await;
-        until_it_reaches(count, async || effects().await.len().min(count)).await;
-        effects().await
+        // A new connection for each look would cost the server more than the work that is waited for.
+        let mut conn = Conn::establish(self.url.as_str()).await.unwrap();
+        let stored = async || count.min(effect::table.count().get_result::<i64>(&mut conn).await.unwrap() as usize);
+        until_it_reaches(count, stored).await;
+        self.rows("SELECT what FROM effect ORDER BY seq").await
     }
 }
