@@ -126,7 +126,7 @@ async fn effects_that_were_lost_beyond_a_position_that_survives_are_repeated() {
     let (world, database) = tokio::join!(World::with_topic(1, &[]), OwnDatabase::new());
     let (standby, _relay) = (database.servers.add_standby().await, world.relay(world.settings()).await);
     let consumer = world.consume(database.settings(&world)).await;
-    consume_rounds(&world, &database, 0..1).await;
+    consume_rounds(&world, &database, KEPT).await;
     world.enqueue(["pin/1 gated"]).await;
     world.probe.until_runs("pin/1", 1).await;
 
@@ -150,12 +150,13 @@ async fn a_crash_of_the_database_that_loses_nothing_is_not_reported_as_a_loss() 
     let (world, database) = tokio::join!(World::new(), OwnDatabase::new());
     let _relay = world.relay(world.settings()).await;
     let consumer = world.consume(database.settings(&world)).await;
-    consume_rounds(&world, &database, 0..1).await;
+    consume_rounds(&world, &database, KEPT).await;
     database.servers.kill(Member::Primary).await;
     database.servers.restart(Member::Primary).await;
 
-    world.enqueue(messages(1..2)).await;
-    assert_each_took_effect_once_and_in_order(&world, &database, messages(0..2)).await;
+    let later = messages(LOST.end..LOST.end + 1);
+    world.enqueue(&later).await;
+    assert_each_took_effect_once_and_in_order(&world, &database, [messages(KEPT), later].concat()).await;
     assert_checks_end_with(0, &world, &database).await;
     consumer.stop().await;
     assert_eq!(database.rows("SELECT detail FROM oncebox_alert WHERE kind = 'database-rewound'").await, [""; 0]);
