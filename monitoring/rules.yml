@@ -52,19 +52,33 @@ groups:
           summary: Consumer {{ $labels.consumer }} has held a key for over 15 minutes
           runbook: docs/runbook.md#held-key
 
-      # `unless` rather than `== 0`, since a counter that has never counted may be absent.
-      # Dropping duplicates, as after a rewind, is progress too.
+      # For each partition, so that its busy neighbours do not hide it.
       - alert: OnceboxConsumerStuck
         expr: |
-          sum by (job, consumer, topic) (consumer_lag) > 0
-          unless sum by (job, consumer, topic) (rate(consumer_messages_handled[5m])) > 0
-          unless sum by (job, consumer, topic) (rate(consumer_messages_duplicate[5m])) > 0
+          max by (job, consumer, topic, partition) (consumer_lag) > 0
+          unless sum by (job, consumer, topic, partition) (changes(consumer_position[5m])) > 0
         for: 5m
         labels:
           severity: critical
         annotations:
-          summary: Consumer {{ $labels.consumer }} lags on {{ $labels.topic }} and handles nothing
+          summary: Consumer {{ $labels.consumer }} does not move in partition {{ $labels.partition }} of {{ $labels.topic }}
           runbook: docs/runbook.md#consumer-stuck
+
+      - alert: OnceboxStalled
+        expr: max by (job) (outbox_stalls) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Work is due and does not move
+          runbook: docs/runbook.md#stalled
+
+      - alert: OnceboxLoss
+        expr: max by (job, consumer) (consumer_losses) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Consumer {{ $labels.consumer }} may have lost messages
+          runbook: docs/runbook.md#losses
 
       - alert: OnceboxUndeliveredAlerts
         expr: max by (job) (outbox_alerts_undelivered) > 0

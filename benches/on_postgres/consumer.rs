@@ -1,5 +1,7 @@
 //! The registration example beside the same consumer on Spring Kafka.
 
+use std::time::Instant;
+
 use crate::common::registrations::{BACKLOG, Registrations};
 use crate::common::table::Target::{AtLeast, AtMost};
 use crate::common::table::{Samples, Table};
@@ -46,6 +48,10 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         ours.rounds(1, BACKLOG / 3).await;
         let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, BACKLOG).await;
         table.compare(work, "/s", &our_rates, ("Spring", &their_rates), AtLeast(target));
+        if size == "1" {
+            let work = "Verify what that has consumed";
+            table.compare(work, "/s", &verify(&ours, rounds).await, ("consuming it", &our_rates), AtLeast(20.0));
+        }
         table.state("The consumer's peak memory in that", " MiB", &stop_example(ours).await, AtMost(64.0));
     }
     let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__CONCURRENCY", "64")]).await;
@@ -56,6 +62,23 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     let work = "Consume with a 20 ms handler, concurrency 64";
     table.compare(work, "/s", &our_rates, ("Spring", &their_rates), AtLeast(4.0));
     stop_example(ours).await;
+}
+
+/// The clock runs for the whole command, with its start.
+async fn verify(Registrations { world, .. }: &Registrations, rounds: usize) -> Samples {
+    let (consumer, count) = (
+        &world.rows("SELECT consumer FROM oncebox_subscription").await[0],
+        world.rows("SELECT count(*) FROM app_user").await,
+    );
+    let count: u64 = count[0].parse().unwrap();
+    world.until_rows("SELECT sum(next_offset) FROM oncebox_position", &[&count.to_string()]).await;
+    let round = async || {
+        let began = Instant::now();
+        let verified = world.json(&format!("verify --consumer {consumer} --topic {}", world.topic)).await;
+        assert_eq!(verified["summary"]["done"], count);
+        count as f64 / began.elapsed().as_secs_f64()
+    };
+    Samples::of(rounds, round).await
 }
 
 /// A shared machine's speed drifts, and this way it drifts for both.

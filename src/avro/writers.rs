@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use super::framing::{SchemaId, unframe};
-use super::registry::Miss;
+use super::registry::{Miss, Shown};
 use super::{Registry, Schema};
 use crate::{Error, Header, Result};
 
@@ -43,6 +43,8 @@ pub(crate) struct WriterSchemas {
     registry: Registry,
     known: RwLock<HashMap<SchemaId, Arc<Schema>>>,
     unknown: Mutex<HashMap<SchemaId, Unknown>>,
+    /// What the last search for a schema that the registry shows has found, and when.
+    shown: tokio::sync::Mutex<Option<(Shown, Instant)>>,
 }
 
 #[derive(Clone)]
@@ -55,7 +57,7 @@ struct Unknown {
 
 impl WriterSchemas {
     pub(crate) fn new(registry: Registry) -> Self {
-        Self { registry, known: RwLock::default(), unknown: Mutex::default() }
+        Self { registry, known: RwLock::default(), unknown: Mutex::default(), shown: Default::default() }
     }
 
     /// `None` if the registry must be asked.
@@ -65,7 +67,7 @@ impl WriterSchemas {
 
     /// For a caller that cannot put the record aside, and so takes an unknown id as it is.
     pub(crate) async fn writer_of<'p>(&self, headers: &[Header], payload: &'p [u8]) -> Result<Written<'p>> {
-        match self.look_up(headers, payload).await? {
+        match self.look_up_within(Duration::ZERO, headers, payload).await? {
             Lookup::Answered(written) => Ok(written),
             Lookup::NotYet { why, .. } => Ok(Err(why)),
             Lookup::Withheld { error, .. } => Err(error),
@@ -73,6 +75,11 @@ impl WriterSchemas {
     }
 
     pub(crate) async fn look_up<'p>(&self, headers: &[Header], payload: &'p [u8]) -> Result<Lookup<'p>> {
+        self.look_up_within(ASK_INTERVAL, headers, payload).await
+    }
+
+    /// An answer that an id is unknown is used again while it is younger than `age`.
+    async fn look_up_within<'p>(&self, age: Duration, headers: &[Header], payload: &'p [u8]) -> Result<Lookup<'p>> {
         let (id, datum) = match unframe(headers, payload) {
             Ok(framed) => framed,
             Err(error) => return Ok(Lookup::Answered(Err(error))),
@@ -82,7 +89,7 @@ impl WriterSchemas {
         }
         let before = self.unknown.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
         let unknown = match before.filter(|unknown| unknown.asked.elapsed() < FORGET_AFTER) {
-            Some(recent) if recent.asked.elapsed() < ASK_INTERVAL => recent,
+            Some(recent) if recent.asked.elapsed() < age => recent,
             before => match self.registry.schema_by_id(id).await? {
                 Ok(schema) => return Ok(Lookup::Answered(Ok((self.remember(id, schema), datum)))),
                 Err(Miss::Unusable(why)) => return Ok(Lookup::Answered(Err(why))),
@@ -113,9 +120,20 @@ impl WriterSchemas {
         known.entry(id).or_insert(Arc::new(schema)).clone()
     }
 
+    async fn withholds_every_id(&self) -> Result<bool> {
+        let mut last = self.shown.lock().await;
+        let shown_before = match *last {
+            Some((shown, at)) if at.elapsed() < ASK_INTERVAL => return Ok(shown == Shown::Nothing),
+            Some((Shown::Id(id), _)) => Some(id),
+            _ => self.known.read().unwrap_or_else(PoisonError::into_inner).keys().next().copied(),
+        };
+        let shown = self.registry.find_shown_id(shown_before).await?;
+        *last = Some((shown, Instant::now()));
+        Ok(shown == Shown::Nothing)
+    }
+
     async fn note_unknown(&self, id: SchemaId, why: String, before: Option<Unknown>) -> Result<Unknown> {
-        let shown_before = self.known.read().unwrap_or_else(PoisonError::into_inner).keys().next().copied();
-        let (is_withheld, now) = (!self.registry.shows_schemas(shown_before).await?, Instant::now());
+        let (is_withheld, now) = (self.withholds_every_id().await?, Instant::now());
         // The time in which every id was withheld does not count against this one.
         let since = before.filter(|before| !before.is_withheld).map_or(now, |before| before.since);
         let unknown = Unknown { why: why.into(), since, asked: now, is_withheld };

@@ -92,9 +92,10 @@ impl ConsumerContext for Listener {
         let partitions = |list: &TopicPartitionList| list.elements().iter().map(partition).collect();
         let callback = match rebalance {
             Rebalance::Assign(list) => {
-                // The database has a say in where to start. Until then, there is nothing to fetch at the end.
+                // The database has a say in where to start, so a seek follows. The offset must be a number:
+                // the client would look up any other, and the late answer would undo that seek.
                 for mut element in list.elements() {
-                    element.set_offset(Offset::End).ok();
+                    element.set_offset(Offset::Offset(0)).ok();
                 }
                 Callback::Assigned(partitions(list))
             }
@@ -105,5 +106,11 @@ impl ConsumerContext for Listener {
             }
         };
         self.callbacks.send(callback).ok();
+    }
+
+    fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
+        if let Rebalance::Assign(list) = rebalance {
+            consumer.pause(list).ok();
+        }
     }
 }

@@ -199,10 +199,9 @@ impl Subscription {
                     }
                     continue;
                 }
-                // The seek comes last, since it discards whatever was fetched before it.
-                set_fetching(&self.member, &partition, true);
                 if self.member.seek(topic, number, Offset::Offset(cursor.next), SEEK_TIMEOUT).is_ok() {
                     cursor.source = Source::Member;
+                    set_fetching(&self.member, &partition, true);
                 }
             }
         }
@@ -250,10 +249,7 @@ impl Subscription {
 
     fn note_callback(&mut self, callback: Callback) -> Option<Event> {
         match callback {
-            Callback::Assigned(partitions) => {
-                partitions.iter().for_each(|partition| self.stop(partition));
-                Some(Event::Assigned(partitions))
-            }
+            Callback::Assigned(partitions) => Some(Event::Assigned(partitions)),
             Callback::Revoked(partitions) => {
                 partitions.iter().for_each(|partition| self.stop(partition));
                 Some(Event::Revoked(partitions))

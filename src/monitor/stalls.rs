@@ -43,6 +43,8 @@ pub(super) struct StallReporter {
     settings: AlertSettings,
     waits: AllWaits,
     sinks: Arc<Sinks>,
+    /// The stalls of the last round.
+    logged: HashSet<Subject>,
     /// The stalls that went to a sink directly, by that sink's index.
     sent: HashSet<(usize, Subject)>,
     next_send: Instant,
@@ -54,7 +56,16 @@ type Subject = [String; 3];
 impl StallReporter {
     pub(super) fn new(link: Link, settings: &AlertSettings, waits: AllWaits, sinks: Arc<Sinks>) -> Self {
         let (settings, now) = (settings.clone(), Instant::now());
-        Self { link, settings, waits, sinks, sent: HashSet::new(), next_send: now, next_reminder: now + REMIND_AFTER }
+        Self {
+            link,
+            settings,
+            waits,
+            sinks,
+            logged: HashSet::new(),
+            sent: HashSet::new(),
+            next_send: now,
+            next_reminder: now + REMIND_AFTER,
+        }
     }
 
     pub(super) async fn run(mut self) {
@@ -73,7 +84,9 @@ impl StallReporter {
             [(own, AlertKind::Stalled), (unattended, AlertKind::Stalled), (absent, AlertKind::ConsumerNotRunning)];
         let stalls: Vec<_> = kinds.into_iter().flat_map(of).collect();
         meters::show_stalls(stalls.len());
-        self.sent.retain(|(_, sent)| stalls.iter().any(|stall| subject(stall) == *sent));
+        let logged = std::mem::replace(&mut self.logged, stalls.iter().map(subject).collect());
+        stalls.iter().filter(|stall| !logged.contains(&subject(stall))).for_each(|stall| tracing::error!("{stall}"));
+        self.sent.retain(|(_, sent)| self.logged.contains(sent));
         if stalls.is_empty() {
             return;
         }

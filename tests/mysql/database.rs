@@ -41,6 +41,15 @@ pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox AUTO_INCREMENT = {id}")
 }
 
+/// Makes a role that may do all that a consumer needs, but for an INSERT on the outbox. Returns the statement that grants it.
+pub async fn create_role_without_outbox(sandbox: &Sandbox, name: &str) -> String {
+    let tables = "SELECT table_name FROM information_schema.tables WHERE table_schema = database() AND table_name <> 'oncebox_outbox'";
+    let grant = |table| format!("GRANT INSERT ON {table} TO {name};");
+    let grants: String = sandbox.rows(tables).await.into_iter().map(grant).collect();
+    sandbox.rows(&format!("CREATE USER {name}; {grants} GRANT SELECT, UPDATE, DELETE ON {name}.* TO {name}")).await;
+    grant("oncebox_outbox".to_owned())
+}
+
 pub fn dump(name: &str) -> tokio::process::Command {
     let (url, mut command) = (variable("MYSQL_URL").parse::<Url>().unwrap(), tokio::process::Command::new("mysqldump"));
     command.args(["-h", url.host_str().unwrap(), "-P", &url.port().unwrap().to_string(), "-u", url.username()]);
@@ -87,7 +96,10 @@ impl Sandbox {
             client.query_drop(format!("KILL {id}")).await.ok();
         }
         // By default, a session that was missed would keep this waiting for a year.
-        client.query_drop(format!("SET lock_wait_timeout = 30; DROP DATABASE {name}")).await.ok();
+        client
+            .query_drop(format!("SET lock_wait_timeout = 30; DROP DATABASE {name}; DROP USER IF EXISTS {name}"))
+            .await
+            .ok();
     }
 
     /// Each row as text, with `|` between its columns.

@@ -30,6 +30,16 @@ pub fn next_outbox_id(id: usize) -> String {
     format!("ALTER TABLE oncebox_outbox ALTER id RESTART WITH {id}")
 }
 
+/// Makes a role that may do all that a consumer needs, but for an INSERT on the outbox. Returns the statement that grants it.
+pub async fn create_role_without_outbox(sandbox: &Sandbox, name: &str) -> String {
+    let create = format!(
+        "CREATE ROLE {name} LOGIN; GRANT USAGE ON SCHEMA {name} TO {name}; GRANT ALL ON ALL TABLES IN SCHEMA {name} TO {name};
+         GRANT ALL ON ALL SEQUENCES IN SCHEMA {name} TO {name}; REVOKE INSERT ON oncebox_outbox FROM {name}"
+    );
+    sandbox.rows(&create).await;
+    format!("GRANT INSERT ON oncebox_outbox TO {name}")
+}
+
 pub fn dump(name: &str) -> tokio::process::Command {
     let mut command = tokio::process::Command::new("pg_dump");
     command.args(["--inserts", "--no-owner", "--schema", name, &variable("DATABASE_URL")]);
@@ -74,7 +84,7 @@ impl Sandbox {
         let client = connect(&variable("DATABASE_URL")).await;
         client.batch_execute(&format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)")).await.ok();
         let evict = format!("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = '{name}'");
-        client.batch_execute(&format!("{evict}; DROP SCHEMA {name} CASCADE")).await.ok();
+        client.batch_execute(&format!("{evict}; DROP SCHEMA {name} CASCADE; DROP ROLE IF EXISTS {name}")).await.ok();
     }
 
     /// Each row as text, with `|` between its columns.

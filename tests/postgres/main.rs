@@ -7,6 +7,8 @@ mod examples;
 mod floor;
 mod hosts;
 mod kafka_security;
+mod kafka_stalls;
+mod large_records;
 mod own_schema;
 mod page_guard;
 mod pgbouncer;
@@ -20,3 +22,4 @@ mod suite;
 mod support;
 #[cfg(feature = "opentelemetry")]
 mod traces;
+mod unknown_schemas;

@@ -14,7 +14,7 @@ async fn the_tables_work_and_are_upgraded_in_a_schema_of_their_own() {
     let migrate = format!("migrate --schema {ours}");
     assert_mentions(
         world.says(&migrate).await,
-        &["applied 1", &format!(r#"search_path = "$user", public, "{ours}";"#)],
+        &["applied 2", &format!(r#"search_path = "$user", public, "{ours}";"#)],
     );
     assert_mentions(world.ends_with(1, "status").await, &["search_path"]);
 
@@ -46,6 +46,6 @@ async fn a_role_that_misses_their_schema_does_not_hide_them_behind_a_second_set(
     let migrate = async |line| run(world.command(line).env("DATABASE_URL", url.as_str())).await;
     migrate("migrate --schema messaging").await.ended_with(0);
     assert_mentions(migrate("migrate").await.ended_with(1), &["in the schema messaging", "search_path"]);
-    assert_mentions(migrate("migrate --schema public").await.ended_with(0), &["applied 1"]);
+    assert_mentions(migrate("migrate --schema public").await.ended_with(0), &["applied 2"]);
     world.rows(&format!("DROP DATABASE {} WITH (FORCE)", world.name)).await;
 }

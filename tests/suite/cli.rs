@@ -13,7 +13,7 @@ async fn a_relay_asks_for_the_migrations_and_migrate_is_safe_to_repeat() {
     let refusal = world.start(cli().arg("relay")).fails().await;
     assert_mentions(&refusal, &["lacks oncebox's tables", "run `oncebox migrate`"]);
     assert_eq!(refusal.lines().count(), 1, "{refusal}");
-    assert_mentions(world.start(cli().arg("migrate")).succeeds().await, &["applied 1"]);
+    assert_mentions(world.start(cli().arg("migrate")).succeeds().await, &["applied 2"]);
     assert_mentions(world.start(cli().arg("migrate")).succeeds().await, &["up to date"]);
 }
 

@@ -6,16 +6,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use crate::database;
+use crate::support::probes::get;
 use crate::support::process::{child_role, this_test_as};
 use crate::support::proxy::Line;
 use crate::support::script::Probe;
 use crate::support::until;
 use crate::support::world::{World, quick_settings};
-
-async fn get(url: String) -> (u16, String) {
-    let answer = reqwest::Client::builder().no_proxy().build().unwrap().get(url).send().await.unwrap();
-    (answer.status().as_u16(), answer.text().await.unwrap())
-}
 
 /// Waits until the series of each name add up to its value.
 async fn until_metrics(url: &str, expected: &[(&str, u32)]) {
@@ -107,6 +103,9 @@ async fn a_consumer_counts_what_becomes_of_each_message() {
         ("consumer_dead_letters", 1),
         ("consumer_keys_held", 1),
         ("consumer_lag", 2),
+        ("consumer_position", 5),
+        ("consumer_losses", 0),
+        ("outbox_stalls", 0),
         ("consumer_handler_duration_seconds_count", 7),
         ("outbox_events_published", 11),
     ];

@@ -85,6 +85,51 @@ pub async fn delete_topics(prefix: &str) {
     }
 }
 
+/// Deletes the topic, and creates an empty one of the same name.
+pub async fn replace_topic(name: &str, partitions: usize) {
+    admin().delete_topics(&[name], &AdminOptions::new()).await.unwrap().remove(0).unwrap();
+    let topic = NewTopic::new(name, partitions as i32, TopicReplication::Fixed(-1));
+    until(async || admin().create_topics([&topic], &AdminOptions::new()).await.unwrap().remove(0), Result::is_ok)
+        .await
+        .ok();
+    until(async || partition_count(name).await, |&count| count == partitions).await;
+}
+
+/// Deletes the records of partition 0 before this offset, as retention would.
+pub async fn delete_records(topic: &str, before: i64) {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_offset(topic, 0, Offset::Offset(before)).unwrap();
+    admin().delete_records(&list, &AdminOptions::new()).await.unwrap().elements()[0].error().unwrap();
+}
+
+/// Commits an offset in partition 0 as another client would, for a group with no members.
+pub async fn commit(group: &str, topic: &str, offset: i64) {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_offset(topic, 0, Offset::Offset(offset)).unwrap();
+    let commit = async || {
+        let list = list.clone();
+        inspect(group, move |client| client.commit(&list, rdkafka::consumer::CommitMode::Sync)).await
+    };
+    until(commit, Result::is_ok).await.ok();
+}
+
+/// Writes steps such as `a/1` as JSON, in order. With `has_ids`, each has its name in an `id` header.
+pub async fn produce_steps(topic: &str, steps: &[impl AsRef<str>], has_ids: bool) {
+    let producer: FutureProducer =
+        config().set("partitioner", "murmur2_random").set("enable.idempotence", "true").create().unwrap();
+    let mut deliveries = Vec::new();
+    for text in steps {
+        let (name, script) = text.as_ref().split_once(' ').unwrap_or((text.as_ref(), ""));
+        let payload = serde_json::json!({ "name": name, "script": script }).to_string();
+        let id = Header { key: if has_ids { "id" } else { "name" }, value: Some(name) };
+        let record = FutureRecord::to(topic).key(name.split('/').next().unwrap()).payload(&payload);
+        deliveries.push(producer.send_result(record.headers(OwnedHeaders::new().insert(id))).unwrap());
+    }
+    for delivery in deliveries {
+        delivery.await.unwrap().unwrap();
+    }
+}
+
 /// Writes a record with Java's partitioner, and returns its partition.
 pub async fn produce(topic: &str, key: &str, payload: &[u8], headers: &[(&str, &[u8])]) -> i32 {
     let producer: FutureProducer = config().set("partitioner", "murmur2_random").create().unwrap();

@@ -7,6 +7,7 @@ pub mod java;
 pub mod kafka;
 pub mod kafka_tools;
 pub mod operator;
+pub mod probes;
 pub mod process;
 pub mod proxy;
 pub mod registry;

@@ -40,6 +40,22 @@ impl World {
         run(&mut self.command(line)).await.ended_with(code)
     }
 
+    /// Repeats the command until it ends with this code.
+    pub async fn until_it_ends_with(&self, code: i32, line: &str) -> String {
+        let ran = async || {
+            let ran = run(&mut self.command(line)).await;
+            (ran.code, ran.stdout + &ran.stderr)
+        };
+        super::until(ran, |(found, _)| *found == code).await.1
+    }
+
+    /// Runs the command that an alert names and that starts with these words, and says yes to it.
+    pub async fn follows(&self, alert: &oncebox::Alert, words: &str) -> String {
+        let text = alert.to_string();
+        let command = text.split('`').find_map(|part| part.strip_prefix("oncebox ").filter(|it| it.starts_with(words)));
+        self.says(&format!("{} --yes", command.unwrap_or_else(|| panic!("no `{words}` in: {text}")))).await
+    }
+
     pub async fn says(&self, line: &str) -> String {
         self.ends_with(0, line).await
     }

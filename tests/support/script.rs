@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use diesel::prelude::*;
 use diesel_async::{RunQueryDsl, SimpleAsyncConnection};
-use oncebox::{Alert, AlertSink, BoxError, Consumer, DeadLetter, Decoder, Failure, Message};
+use oncebox::{Alert, AlertKind, AlertSink, BoxError, Consumer, DeadLetter, Decoder, Failure, Message};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -86,6 +86,7 @@ impl Probe {
             "slow-at-last" if !is_mended => conn.batch_execute(database::SLEEP).await?,
             "disk-full" if !is_mended => conn.batch_execute(database::DISK_FULL).await?,
             "dawdles" => tokio::time::sleep(Duration::from_millis(300)).await,
+            "blocks" => std::thread::sleep(Duration::from_secs(4)),
             "panics" => panic!("{name} is too much"),
             "hangs" => std::future::pending().await,
             "swallows" => drop(conn.batch_execute(database::LOSE_TRANSACTION).await),
@@ -122,6 +123,18 @@ impl Probe {
 
     pub async fn until_runs(&self, name: &str, count: usize) {
         until(async || self.attempts(name), |attempts| attempts.len() >= count).await;
+    }
+
+    /// The alerts of this kind so far.
+    pub fn alerts_of(&self, kind: AlertKind) -> Vec<Alert> {
+        self.alerts.lock().unwrap().iter().filter(|alert| alert.kind() == kind).cloned().collect()
+    }
+
+    /// Waits for an alert of this kind whose text has `part`.
+    pub async fn until_alert(&self, kind: AlertKind, part: &str) -> Alert {
+        let is_wanted = |alert: &Alert| alert.kind() == kind && alert.to_string().contains(part);
+        let all = until(async || self.alerts.lock().unwrap().clone(), |all| all.iter().any(is_wanted)).await;
+        all.into_iter().find(is_wanted).unwrap()
     }
 
     pub async fn until_alerts(&self, count: usize) -> Vec<Alert> {

@@ -105,6 +105,17 @@ impl World {
         Running::consumer(self.scripted_consumer(settings).await).await
     }
 
+    /// Like [`consume`](Self::consume), for the records of `kafka::produce_steps`.
+    pub async fn consume_json(&self, settings: SettingsBuilder) -> Running {
+        let consumer = self.bare_consumer(&self.name, settings).await;
+        Running::consumer(self.probe.attach_with(consumer, &self.topic, oncebox::Decoder::json())).await
+    }
+
+    /// Settings under which a wait is a stall after 3 s, and a refusal after half a second.
+    pub fn impatient(&self) -> SettingsBuilder {
+        self.settings().set("alerts.stall-age-ms", 3000).set("alerts.check-interval-ms", 200)
+    }
+
     /// Starts a program with this world's database.
     pub fn start(&self, command: &mut Command) -> Process {
         Process::start(command.env("DATABASE_URL", self.database.url.as_str()))

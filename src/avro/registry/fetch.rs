@@ -27,6 +27,15 @@ pub(crate) enum Miss {
     Unknown(String),
 }
 
+/// Whether the registry shows this client any schema at all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shown {
+    Id(SchemaId),
+    Nothing,
+    /// It lists no subjects, as behind a gateway that passes on only the routes that a consumer needs.
+    CannotTell,
+}
+
 type Found = Result<Result<AvroSchema, Miss>>;
 
 impl fmt::Display for Miss {
@@ -73,8 +82,8 @@ impl Registry {
         }
     }
 
-    /// Whether the registry gives any schema by its id: one that it has given before, or else one that it lists.
-    pub(crate) async fn shows_schemas(&self, shown_before: Option<SchemaId>) -> Result<bool> {
+    /// Looks for any schema that the registry gives by its id: one that it has given before, or else one that it lists.
+    pub(crate) async fn find_shown_id(&self, shown_before: Option<SchemaId>) -> Result<Shown> {
         let shows = async |id| match self.by_id(id).await {
             Err(error) if !error.denies_id() => Err(self.failure(&error)),
             answer => Ok(answer.is_ok()),
@@ -82,23 +91,22 @@ impl Registry {
         if let Some(id) = shown_before
             && shows(id).await?
         {
-            return Ok(true);
+            return Ok(Shown::Id(id));
         }
         let subjects = match get_all_subjects(&self.client).await.map_err(Refusal::from) {
             Ok(subjects) => subjects,
-            Err(error) if error.denies_id() || error.is_not_found() => return Ok(false),
-            Err(error) if error.status.is_none_or(|status| status >= 500) => return Err(self.failure(&error)),
-            // A gateway may pass on only the routes that a consumer needs.
-            Err(_) => return Ok(shown_before.is_none()),
+            Err(error) if error.denies_id() || error.is_not_found() => return Ok(Shown::Nothing),
+            Err(error) if self.failure(&error).is_temporary() => return Err(self.failure(&error)),
+            Err(_) => return Ok(if shown_before.is_some() { Shown::Nothing } else { Shown::CannotTell }),
         };
         for subject in subjects.iter().take(MAX_PROBED_SUBJECTS) {
             if let Ok(RawRegisteredSchema { id: Some(id), .. }) = self.call(SrCall::GetLatest(subject)).await
                 && shows(SchemaId::Number(id)).await?
             {
-                return Ok(true);
+                return Ok(Shown::Id(SchemaId::Number(id)));
             }
         }
-        Ok(false)
+        Ok(Shown::Nothing)
     }
 
     /// The error for a registry that shows no schema at all.
@@ -114,7 +122,7 @@ impl Registry {
     pub(crate) async fn ping(&self) -> Result<()> {
         match self.call(SrCall::GetById(UNUSED_SCHEMA_ID)).await {
             Err(error) if error.code == Some(SCHEMA_NOT_FOUND) => Ok(()),
-            Err(error) if !error.denies_id() || !self.shows_schemas(None).await? => Err(self.failure(&error)),
+            Err(error) if !error.denies_id() || self.find_shown_id(None).await? == Shown::Nothing => Err(self.failure(&error)),
             _ => Ok(()),
         }
     }

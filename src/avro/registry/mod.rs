@@ -12,7 +12,7 @@ use schema_registry_converter::async_impl::schema_registry::{SrSettings, perform
 use schema_registry_converter::error::SRCError;
 use schema_registry_converter::schema_registry_common::{RawError, RawRegisteredSchema, SrCall};
 
-pub(super) use self::fetch::Miss;
+pub(super) use self::fetch::{Miss, Shown};
 use super::Schema;
 use crate::error::describe;
 use crate::settings::{RegistrySettings, ServerUrl};
