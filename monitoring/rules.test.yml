@@ -99,18 +99,16 @@ tests:
               runbook: docs/runbook.md#held-key
       - { alertname: OnceboxHeldKey, eval_time: 20m, exp_alerts: [] }
 
-  - name: a consumer stops handling while another goes on
+  - name: one partition stands still while its neighbour goes on
     interval: 1m
     input_series:
       - series: consumer_lag{job="app", consumer="mail", topic="orders", partition="0"}
         values: 50+0x30
+      - series: consumer_position{job="app", consumer="mail", topic="orders", partition="0"}
+        values: 0+10x10 100+0x14 110+10x4
       - series: consumer_lag{job="app", consumer="mail", topic="orders", partition="1"}
         values: 50+0x30
-      - series: consumer_messages_handled{job="app", consumer="mail", topic="orders"}
-        values: 0+10x10 100+0x14 110+10x4
-      - series: consumer_lag{job="app", consumer="billing", topic="orders", partition="0"}
-        values: 50+0x30
-      - series: consumer_messages_handled{job="app", consumer="billing", topic="orders"}
+      - series: consumer_position{job="app", consumer="mail", topic="orders", partition="1"}
         values: 0+10x30
     alert_rule_test:
       - { alertname: OnceboxConsumerStuck, eval_time: 10m, exp_alerts: [] }
@@ -118,42 +116,56 @@ tests:
       - alertname: OnceboxConsumerStuck
         eval_time: 21m
         exp_alerts:
-          - exp_labels: { severity: critical, job: app, consumer: mail, topic: orders }
+          - exp_labels: { severity: critical, job: app, consumer: mail, topic: orders, partition: "0" }
             exp_annotations:
-              summary: Consumer mail lags on orders and handles nothing
+              summary: Consumer mail does not move in partition 0 of orders
               runbook: docs/runbook.md#consumer-stuck
       - { alertname: OnceboxConsumerStuck, eval_time: 27m, exp_alerts: [] }
 
-  - name: a consumer has never handled a message
-    interval: 1m
-    input_series:
-      - series: consumer_lag{job="app", consumer="mail", topic="orders", partition="0"}
-        values: 50+0x10
-    alert_rule_test:
-      - { alertname: OnceboxConsumerStuck, eval_time: 4m, exp_alerts: [] }
-      - alertname: OnceboxConsumerStuck
-        eval_time: 5m
-        exp_alerts:
-          - exp_labels: { severity: critical, job: app, consumer: mail, topic: orders }
-            exp_annotations:
-              summary: Consumer mail lags on orders and handles nothing
-              runbook: docs/runbook.md#consumer-stuck
-
-  - name: a consumer is idle, and another drops duplicates
+  - name: a consumer is idle, and another reads a partition that it has taken over
     interval: 1m
     input_series:
       - series: consumer_lag{job="app", consumer="mail", topic="orders", partition="0"}
         values: 0+0x20
-      - series: consumer_messages_handled{job="app", consumer="mail", topic="orders"}
+      - series: consumer_position{job="app", consumer="mail", topic="orders", partition="0"}
         values: 7+0x20
-      - series: consumer_lag{job="app", consumer="billing", topic="orders", partition="0"}
+      - series: consumer_lag{job="app", instance="a", consumer="billing", topic="orders", partition="0"}
+        values: 0+0x20
+      - series: consumer_position{job="app", instance="a", consumer="billing", topic="orders", partition="0"}
+        values: 7+0x20
+      - series: consumer_lag{job="app", instance="b", consumer="billing", topic="orders", partition="0"}
         values: 50+0x20
-      - series: consumer_messages_handled{job="app", consumer="billing", topic="orders"}
-        values: 7+0x20
-      - series: consumer_messages_duplicate{job="app", consumer="billing", topic="orders"}
-        values: 0+10x20
+      - series: consumer_position{job="app", instance="b", consumer="billing", topic="orders", partition="0"}
+        values: 7+10x20
     alert_rule_test:
       - { alertname: OnceboxConsumerStuck, eval_time: 20m, exp_alerts: [] }
+
+  - name: work stops for a while, and a loss waits for an operator
+    interval: 1m
+    input_series:
+      - series: outbox_stalls{job="app", instance="a"}
+        values: 0 0 1 1 0
+      - series: consumer_losses{job="app", consumer="mail"}
+        values: 0 0 2 2 0
+    alert_rule_test:
+      - { alertname: OnceboxStalled, eval_time: 1m, exp_alerts: [] }
+      - { alertname: OnceboxLoss, eval_time: 1m, exp_alerts: [] }
+      - alertname: OnceboxStalled
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: app }
+            exp_annotations:
+              summary: Work is due and does not move
+              runbook: docs/runbook.md#stalled
+      - alertname: OnceboxLoss
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: app, consumer: mail }
+            exp_annotations:
+              summary: Consumer mail may have lost messages
+              runbook: docs/runbook.md#losses
+      - { alertname: OnceboxStalled, eval_time: 4m, exp_alerts: [] }
+      - { alertname: OnceboxLoss, eval_time: 4m, exp_alerts: [] }
 
   - name: an alert stays undelivered, after one that got through
     interval: 1m

@@ -42,7 +42,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// The relay opens four connections of its own with the pool's settings.
+    /// The relay opens up to six connections of its own with the pool's settings.
     pub fn new(pool: impl Pool, settings: &Settings) -> Self {
         Self { connector: Arc::new(pool), settings: settings.clone(), wishes: Wishes::default() }
     }

@@ -50,7 +50,10 @@ async fn be_the_consumer(name: &str) {
 fn start_capped(world: &World, cap: usize) -> Process {
     let test = this_test_as(&world.name);
     let (test, mut capped) = (test.as_std(), Command::new("prlimit"));
-    capped.args([&format!("--data={cap}"), "--stack=8388608", "--core=0"]).arg(test.get_program()).args(test.get_args());
+    capped
+        .args([&format!("--data={cap}"), "--stack=8388608", "--core=0"])
+        .arg(test.get_program())
+        .args(test.get_args());
     world.start(capped.envs(test.get_envs().filter_map(|(name, value)| Some((name, value?)))))
 }
 

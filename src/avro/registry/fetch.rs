@@ -122,7 +122,9 @@ impl Registry {
     pub(crate) async fn ping(&self) -> Result<()> {
         match self.call(SrCall::GetById(UNUSED_SCHEMA_ID)).await {
             Err(error) if error.code == Some(SCHEMA_NOT_FOUND) => Ok(()),
-            Err(error) if !error.denies_id() || self.find_shown_id(None).await? == Shown::Nothing => Err(self.failure(&error)),
+            Err(error) if !error.denies_id() || self.find_shown_id(None).await? == Shown::Nothing => {
+                Err(self.failure(&error))
+            }
             _ => Ok(()),
         }
     }
