@@ -172,6 +172,7 @@ impl Alert {
             AlertKind::DeadOutboxRow => format!("{message} is DEAD in the outbox"),
             AlertKind::Backlog => format!("{message} is the oldest of a backlog in the outbox"),
             AlertKind::HeldKey => format!("{message} holds up its key"),
+            AlertKind::PartitionsChanged if topic.is_empty() => "keys have moved to other partitions".to_owned(),
             AlertKind::PartitionsChanged => format!("the partition count of topic {topic} has changed"),
             AlertKind::ConnectorAway => "the CDC connector is not publishing".to_owned(),
             AlertKind::Test => "this is a test".to_owned(),

@@ -9,7 +9,7 @@ use super::window::Refusal;
 use crate::settings::OutboxSettings;
 use crate::store::alerts;
 use crate::store::link::Link;
-use crate::store::pending::{self, Charge, IDS_PER_STATEMENT};
+use crate::store::pending::{self, Charge, IDS_PER_STATEMENT, Identity};
 use crate::{AlertKind, Result};
 
 /// Refusals that are kept until they are committed. Writing one twice is harmless.
@@ -19,12 +19,12 @@ pub(super) struct Charges(Vec<Charge>);
 impl Charges {
     pub(super) fn add(&mut self, refusals: Vec<Refusal>) {
         let mut alike = HashMap::<_, Vec<_>>::new();
-        for Refusal { id, attempts, error } in refusals {
-            alike.entry((attempts, error)).or_default().push(id);
+        for Refusal { row, attempts, error } in refusals {
+            alike.entry((attempts, error)).or_default().push(row);
         }
-        for ((attempts, error), ids) in alike {
-            let charge = |ids: &[i64]| Charge { ids: ids.to_vec(), attempts, error: error.clone() };
-            self.0.extend(ids.chunks(IDS_PER_STATEMENT).map(charge));
+        for ((attempts, error), rows) in alike {
+            let charge = |rows: &[Identity]| Charge { rows: rows.to_vec(), attempts, error: error.clone() };
+            self.0.extend(rows.chunks(IDS_PER_STATEMENT).map(charge));
         }
     }
 

@@ -4,9 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::Result;
+use super::partitioning::{self, Admission};
+use crate::store::Session;
 use crate::store::lanes::{self, LANE_COUNT, Lane, Peer};
 use crate::store::link::Link;
+use crate::store::partitioner::Partitioner;
+use crate::waits::Wait;
+use crate::{Error, ErrorKind, Result};
 
 const RENEWALS_PER_LEASE: u32 = 5;
 /// While lanes are changing hands, leases are looked at more often.
@@ -18,6 +22,19 @@ pub(super) struct Leases {
     /// The lanes to read from. Any others that we hold are given up once their rows are settled.
     pub lanes: Vec<Lane>,
     pub due: Instant,
+    partitioner: Partitioner,
+    is_listed: bool,
+    wait: Wait,
+}
+
+/// What came of a renewal.
+#[derive(Default)]
+struct Renewal {
+    lanes: Vec<Lane>,
+    is_listed: bool,
+    are_lanes_moving: bool,
+    /// Why this relay cannot have its share.
+    trouble: Option<Error>,
 }
 
 /// What the relay is doing, as far as its leases depend on it.
@@ -30,34 +47,61 @@ pub(super) struct Load {
 }
 
 impl Leases {
-    pub(super) fn new(lease: Duration) -> Self {
-        Self { id: uuid::Uuid::now_v7().to_string(), lease, lanes: Vec::new(), due: Instant::now() }
+    pub(super) fn new(lease: Duration, partitioner: Partitioner, wait: Wait) -> Self {
+        let id = uuid::Uuid::now_v7().to_string();
+        Self { id, lease, lanes: Vec::new(), due: Instant::now(), partitioner, is_listed: false, wait }
     }
 
     pub(super) async fn renew(&mut self, link: &mut Link, load: Load) -> Result<()> {
         let (me, lease) = (Peer { id: self.id.clone(), stalled: load.stalled }, self.lease);
-        let (lanes, settled) = link
-            .transact(|db| {
-                Box::pin(async {
-                    let share = share(&me.id, &lanes::heartbeat(db, &me, load.in_flight, load.published, lease).await?);
-                    let mut held = lanes::renew(db, &me.id, lease).await?;
-                    if held.len() < share {
-                        held.extend(lanes::claim(db, &me.id, (share - held.len()) as u32, lease).await?);
-                    }
-                    let settled = held.len() == share;
-                    let surplus = trim(&mut held, share, &load);
-                    if !surplus.is_empty() {
-                        lanes::release(db, &me.id, &surplus).await?;
-                    }
-                    Ok((held, settled))
-                })
+        let (partitioner, is_listed) = (self.partitioner, self.is_listed);
+        let renewal = link.transact(|db| {
+            Box::pin(async {
+                let trouble = match partitioning::admit(db, &me.id, partitioner, is_listed).await? {
+                    Admission::Granted => return take_share(db, &me, &load, lease).await,
+                    Admission::NotNeeded => None,
+                    Admission::Denied(error) => Some(error),
+                };
+                // The others would leave a share to any relay on the list.
+                lanes::leave(db, &me.id).await?;
+                Ok(Renewal { trouble, ..Renewal::default() })
             })
-            .await?;
+        });
+        let Renewal { lanes, is_listed, are_lanes_moving, trouble } = renewal.await?;
+        match trouble {
+            Some(error) if error.needs_operator() => self.wait.report(&error),
+            // Another relay may be claiming those lanes at this moment.
+            Some(error) => self.wait.note(&error, Instant::now().into_std()),
+            None => self.wait.end(),
+        }
         let interval = lease / RENEWALS_PER_LEASE;
-        self.due = Instant::now() + if settled { interval } else { interval.min(HANDOVER_INTERVAL) };
-        self.lanes = lanes;
+        self.due = Instant::now() + if are_lanes_moving { interval.min(HANDOVER_INTERVAL) } else { interval };
+        (self.lanes, self.is_listed) = (lanes, is_listed);
         Ok(())
     }
+}
+
+async fn take_share(db: &mut dyn Session, me: &Peer, load: &Load, lease: Duration) -> Result<Renewal> {
+    let share = share(&me.id, &lanes::heartbeat(db, me, load.in_flight, load.published, lease).await?);
+    let mut held = lanes::renew(db, &me.id, lease).await?;
+    if held.len() < share {
+        held.extend(lanes::claim(db, &me.id, (share - held.len()) as u32, lease).await?);
+    }
+    let unclaimable = if held.len() < share { lanes::count_unheld(db).await? } else { 0 };
+    let trouble = (unclaimable > 0).then(|| {
+        let message = format!(
+            "no relay can claim {unclaimable} of the outbox's lanes: end the transaction that locks rows of \
+             oncebox_lane, or if some were deleted, insert the lanes 0 to {} again",
+            LANE_COUNT - 1
+        );
+        Error::new(ErrorKind::Unavailable, message)
+    });
+    let are_lanes_moving = held.len() != share;
+    let surplus = trim(&mut held, share, load);
+    if !surplus.is_empty() {
+        lanes::release(db, &me.id, &surplus).await?;
+    }
+    Ok(Renewal { lanes: held, is_listed: true, are_lanes_moving, trouble })
 }
 
 /// How many lanes `me` should hold. Over all peers the shares add up to every lane.
@@ -87,7 +131,7 @@ mod tests {
 
     use super::*;
 
-    /// The lane table and the list of relays, with the steps of [`Leases::renew`].
+    /// The lane table and the list of relays, with the steps of [`take_share`].
     struct Tables {
         owners: [Option<u8>; LANE_COUNT],
         listed: BTreeMap<u8, bool>,

@@ -3,10 +3,13 @@
 mod charges;
 mod floor;
 mod leases;
+mod left_out;
 mod pace;
+mod partitioning;
 mod pump;
 mod sender;
 mod settle;
+mod topic_waits;
 mod window;
 
 use std::fmt;

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::charges::Charges;
 use super::floor::Floor;
 use super::leases::{Leases, Load};
+use super::left_out::{LeftOut, Missing};
 use super::pace;
 use super::sender::Sender;
 use super::window::{Refusal, Round};
@@ -17,6 +18,7 @@ use crate::kafka::Statistics;
 use crate::outbox::wake;
 use crate::settings::OutboxSettings;
 use crate::store::link::Link;
+use crate::store::pending::Identity;
 use crate::store::pool::SharedConnector;
 use crate::store::{lanes, pending};
 use crate::waits::Waits;
@@ -28,6 +30,8 @@ const CHARGE_INTERVAL: Duration = Duration::from_millis(100);
 const PROOF_INTERVAL: Duration = Duration::from_millis(50);
 /// A read from the head finds the rows that no proof foresees, such as restored ones.
 const RESCAN_INTERVAL: Duration = Duration::from_secs(60);
+/// How often the rows that wait for Kafka are looked up. Another relay may have sent them, or an operator deleted them.
+const LOOK_UP_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pump {
     settings: OutboxSettings,
@@ -43,6 +47,7 @@ pub(crate) struct Pump {
     last_activity: Instant,
     next_proof: Instant,
     next_rescan: Instant,
+    next_look_up: Instant,
     backlog: bool,
 }
 
@@ -53,13 +58,13 @@ impl Pump {
         statistics: Statistics,
         waits: Waits,
     ) -> Result<Self> {
-        let now = Instant::now();
+        let (now, sender) = (Instant::now(), Sender::new(settings, statistics, &waits)?);
         Ok(Self {
             settings: settings.0.outbox.clone(),
             connector: connector.clone(),
             link: Link::new(connector),
-            leases: Leases::new(settings.0.outbox.lease),
-            sender: Sender::new(settings, statistics, &waits)?,
+            leases: Leases::new(settings.0.outbox.lease, sender.partitioner(), waits.begin()),
+            sender,
             waits,
             charges: Charges::default(),
             floor: Floor::default(),
@@ -68,6 +73,7 @@ impl Pump {
             last_activity: now,
             next_proof: now,
             next_rescan: now + RESCAN_INTERVAL,
+            next_look_up: now,
             backlog: false,
         })
     }
@@ -97,11 +103,13 @@ impl Pump {
     async fn pump(&mut self, stop: &CancellationToken) {
         let mut wait = self.waits.begin();
         while stop.run_until_cancelled(self.until_round_is_due()).await.is_some() {
+            let began = Instant::now();
             match self.round().await {
                 Ok(()) => wait.end(),
                 Err(error) => {
                     // A database that crashed may have forgotten its last commits.
                     self.floor = Floor::default();
+                    wait.note(&error, began.into_std());
                     stop.run_until_cancelled(self.sender.beside(wait.pause_after(&error))).await;
                 }
             }
@@ -118,7 +126,9 @@ impl Pump {
             .can_read()
             .then(|| if self.backlog { Duration::ZERO } else { pace::poll_wait(quiet_for, &self.settings) });
         let charge = self.sender.window.has_refusals().then_some(CHARGE_INTERVAL);
-        read.into_iter().chain(charge).map(|wait| self.last_round + wait).fold(self.leases.due, Instant::min)
+        let look_up = self.sender.is_waiting().then_some(self.next_look_up);
+        let after_last_round = read.into_iter().chain(charge).map(|wait| self.last_round + wait);
+        after_last_round.chain(look_up).fold(self.leases.due, Instant::min)
     }
 
     async fn until_round_is_due(&mut self) {
@@ -147,12 +157,17 @@ impl Pump {
         }
         self.write_charges(refusals).await?;
         if can_read {
-            loaded.extend(self.sender.unsettled.each(|receipt| receipt.id));
+            loaded.extend(self.sender.unsettled.each(|receipt| (receipt.row.clone(), receipt.size)));
             self.read(loaded, left_out_topics).await?;
         }
         self.last_round = Instant::now();
         if self.floor.wants_proof() && self.next_proof <= self.last_round {
             self.prove_floor().await;
+        }
+        if self.sender.is_waiting() && self.next_look_up <= self.last_round {
+            let rows = self.sender.window.slots().map(|slot| slot.row.identity.clone()).collect();
+            self.forget_missing(rows).await?;
+            self.next_look_up = Instant::now() + LOOK_UP_INTERVAL;
         }
         if self.leases.due <= Instant::now() { self.renew_leases().await } else { Ok(()) }
     }
@@ -163,30 +178,53 @@ impl Pump {
         self.sender.beside(self.charges.write(&mut self.link, &self.leases.id, &self.settings, &dead)).await
     }
 
-    async fn read(&mut self, mut loaded: Vec<i64>, left_out_topics: Vec<String>) -> Result<()> {
-        let (floor, OutboxSettings { batch_size, batch_bytes, hold_key_behind_dead, .. }) =
-            (self.floor.id(), &self.settings);
-        loaded.retain(|&id| id > floor);
+    async fn read(&mut self, loaded: Vec<(Identity, i64)>, left_out_topics: Vec<String>) -> Result<()> {
+        let floor = self.floor.id();
+        let left_out = LeftOut::new(loaded.into_iter().filter(|(row, _)| row.id > floor));
+        let (more_rows, more_bytes) = left_out.allowance();
+        let (max_rows, max_bytes) = (self.settings.batch_size + more_rows, self.settings.batch_bytes + more_bytes);
         let read = pending::Read {
             floor,
             lanes: &self.leases.lanes,
-            loaded,
+            loaded: left_out.ids(),
             left_out_topics,
-            max_rows: *batch_size,
-            max_bytes: *batch_bytes,
-            hold_key_behind_dead: *hold_key_behind_dead,
+            max_rows,
+            max_bytes,
+            hold_key_behind_dead: self.settings.hold_key_behind_dead,
         };
-        let (rows, survey) = self.sender.beside(self.link.look(|db| Box::pin(pending::read(db, read)))).await?;
+        let (mut rows, survey) = self.sender.beside(self.link.look(|db| Box::pin(pending::read(db, read)))).await?;
         let bytes: i64 = rows.iter().map(|row| row.size).sum();
-        self.backlog = rows.len() == *batch_size as usize || bytes >= (*batch_bytes).into();
-        let (first, cut_at) = (rows.first().map(|row| row.id), rows.last().map(|row| row.id).filter(|_| self.backlog));
-        if survey.is_some_and(|survey| !self.floor.note_read(survey, first, cut_at)) {
+        self.backlog = rows.len() == max_rows as usize || bytes >= max_bytes.into();
+        let cut_at = rows.last().map(|row| row.identity.id).filter(|_| self.backlog);
+        let unconfirmed = left_out.into_unconfirmed(&mut rows);
+        let first = rows.first().map(|row| row.identity.id);
+        let mut is_whole = survey.is_none_or(|survey| self.floor.note_read(survey, first, cut_at));
+        // An event that the read has missed must be neither overtaken nor left below the floor.
+        if is_whole && (!rows.is_empty() || self.floor.id() > floor) {
+            is_whole = !self.forget_missing(unconfirmed).await?;
+        }
+        if !is_whole {
             self.backlog = true;
         } else if !rows.is_empty() {
             self.last_activity = Instant::now();
             self.sender.load(rows);
         }
         Ok(())
+    }
+
+    /// Forgets those of the rows that the outbox no longer has. Returns whether another event has the id of one.
+    async fn forget_missing(&mut self, rows: Vec<Identity>) -> Result<bool> {
+        if rows.is_empty() {
+            return Ok(false);
+        }
+        let found = self.sender.beside(self.link.transact(|db| Box::pin(pending::look_up(db, &rows)))).await?;
+        let missing = Missing::new(rows, found);
+        self.sender.forget(&missing.rows);
+        if missing.is_any_id_reused {
+            tracing::warn!("new outbox rows have the ids of earlier ones, as after a failover or a restore");
+            self.floor = Floor::default();
+        }
+        Ok(missing.is_any_id_reused)
     }
 
     /// A relay works without a proof too, only more slowly.
@@ -210,7 +248,7 @@ impl Pump {
             in_flight: window.in_flight() as u32,
             published: *published,
             busy_lanes: window.busy_lanes().chain(unsettled.each(|receipt| receipt.lane)).collect(),
-            stalled: self.sender.stalled_for().max(unsettled.stalled_for()) > self.settings.lease,
+            stalled: self.sender.is_stalled() || unsettled.stalled_for() > self.settings.lease,
         };
         self.sender.beside(self.leases.renew(&mut self.link, load)).await?;
         if self.leases.lanes != before {

@@ -1,21 +1,29 @@
 //! The Kafka side of a relay: sends what the window allows, and tells it what came of each row.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
-use tokio::time::{Instant, sleep_until};
+use foldhash::{HashMap, HashSet};
+use tokio::time::{Interval, MissedTickBehavior, interval, sleep_until};
 use tracing::Span;
 
 use super::settle::Unsettled;
-use super::window::Window;
+use super::topic_waits::TopicWaits;
+use super::window::{Slot, Window};
 use crate::header::{self, Header};
-use crate::kafka::{Delivery, Outgoing, Producer, SendError, Statistics};
+use crate::kafka::{Delivery, Outgoing, Producer, SendError, Statistics, Tag};
 use crate::monitor::meters::RelayMeters;
 use crate::names::check_topic_name;
-use crate::store::pending::{PendingRow, Receipt};
+use crate::outage::Backoff;
+use crate::settings::OutboxSettings;
+use crate::store::partitioner::Partitioner;
+use crate::store::pending::{Identity, PendingRow};
+use crate::store::receipts::Receipt;
 use crate::text::tame;
-use crate::waits::{Wait, Waits};
-use crate::{Error, ErrorKind, Result, Settings, spans};
+use crate::waits::Waits;
+use crate::{Result, Settings, spans};
+
+/// How often the rows are looked at that Kafka has not acknowledged.
+const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(super) struct Sender {
     pub window: Window,
@@ -23,57 +31,91 @@ pub(super) struct Sender {
     pub meters: RelayMeters,
     pub published: i64,
     producer: Producer,
-    statistics: Statistics,
     /// Of the traced rows that are in flight.
-    spans: HashMap<i64, Span>,
-    settings: Settings,
+    spans: HashMap<Tag, Span>,
+    settings: OutboxSettings,
     deliveries: Vec<Delivery>,
-    /// When Kafka last gave a verdict, or the window was last empty.
+    /// When Kafka last gave a verdict, or last owed none.
     last_progress: Instant,
+    /// When this relay lost the last of the rows that it was stalled on. That does not show that Kafka is back.
+    emptied_while_stalled: Option<Instant>,
+    backoff: Backoff,
     resume_at: Option<Instant>,
-    wait: Wait,
+    reviews: Interval,
+    waits: TopicWaits,
 }
 
 impl Sender {
     pub(super) fn new(settings: &Settings, statistics: Statistics, waits: &Waits) -> Result<Self> {
+        let mut reviews = interval(REVIEW_INTERVAL);
+        reviews.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             window: Window::default(),
             unsettled: Unsettled::new(&settings.0.outbox),
             meters: RelayMeters::new(),
             published: 0,
-            producer: Producer::new(settings, &statistics)?,
-            statistics,
+            producer: Producer::new(settings, statistics)?,
             spans: HashMap::default(),
-            settings: settings.clone(),
+            settings: settings.0.outbox.clone(),
             deliveries: Vec::new(),
             last_progress: Instant::now(),
+            emptied_while_stalled: None,
+            backoff: Backoff::default(),
             resume_at: None,
-            wait: waits.begin(),
+            reviews,
+            waits: TopicWaits::new(waits),
         })
     }
 
-    pub(super) fn stalled_for(&self) -> Duration {
-        if self.window.len() == 0 { Duration::ZERO } else { self.last_progress.elapsed() }
+    pub(super) fn partitioner(&self) -> Partitioner {
+        Partitioner::from_property(self.producer.partitioner())
+    }
+
+    /// Whether Kafka has owed an answer for a whole lease. A pause that it has announced does not count.
+    pub(super) fn is_stalled(&self) -> bool {
+        let since = self.producer.throttled_until().map_or(self.last_progress, |until| until.max(self.last_progress));
+        self.awaits_answer() && since.elapsed() > self.settings.lease
+    }
+
+    fn awaits_answer(&self) -> bool {
+        self.window.awaits_answer() || self.emptied_while_stalled > self.producer.last_heard()
+    }
+
+    /// Whether some rows have failed, or are taking longer than usual.
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.waits.is_empty()
     }
 
     pub(super) fn has_room(&self) -> bool {
-        let settings = &self.settings.0.outbox;
-        self.window.len() <= settings.batch_size as usize && self.window.bytes() <= settings.batch_bytes.into()
+        let (rows, bytes) = self.window.fill();
+        rows <= self.settings.batch_size as usize && bytes <= self.settings.batch_bytes.into()
     }
 
     pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
-        if self.window.len() == 0 {
+        if !self.awaits_answer() {
             self.last_progress = Instant::now();
         }
         self.window.load(rows);
         self.send_ready();
     }
 
-    /// Waits for news from Kafka, and acts on it. Safe to cancel.
+    /// For rows that the outbox no longer has.
+    pub(super) fn forget(&mut self, rows: &HashSet<Identity>) {
+        let was_stalled = self.is_stalled();
+        self.window.forget(rows);
+        self.unsettled.forget(rows);
+        if was_stalled && !self.awaits_answer() {
+            self.emptied_while_stalled = Some(Instant::now());
+        }
+    }
+
+    /// Waits for news from Kafka or for a timer, and acts on it. Safe to cancel.
     pub(super) async fn advance(&mut self) {
+        let resume_at = self.resume_at.unwrap_or_else(Instant::now);
         tokio::select! {
             () = self.producer.deliveries(&mut self.deliveries) => self.note_deliveries(),
-            () = sleep_until(self.resume_at.unwrap_or_else(Instant::now)), if self.resume_at.is_some() => self.resume(),
+            () = sleep_until(resume_at.into()), if self.resume_at.is_some() => self.resume(),
+            _ = self.reviews.tick() => self.review(),
         }
         self.send_ready();
     }
@@ -94,86 +136,84 @@ impl Sender {
         let (now, is_full) = (Instant::now(), !self.has_room());
         let now_ms = chrono::Utc::now().timestamp_millis();
         let mut receipts = Vec::with_capacity(self.deliveries.len());
-        for Delivery { tag: id, result } in self.deliveries.drain(..) {
-            let span = self.spans.remove(&id);
-            if let Err(SendError::Refused(error) | SendError::Unavailable(error)) = &result {
+        for Delivery { tag, result } in self.deliveries.drain(..) {
+            let span = self.spans.remove(&tag);
+            let fail = |error: &dyn std::fmt::Display| {
                 self.meters.failed.increment(1);
-                span.inspect(|span| spans::fail(span, error));
-            }
+                span.inspect(|span| spans::fail(span, &error.to_string()));
+            };
             match result {
                 Ok((partition, offset)) => {
-                    let Some(row) = self.window.acknowledged(id) else { continue };
-                    if !row.is_copy {
-                        self.meters.latency.record((now_ms - row.enqueued_at_ms).max(0) as f64 / 1000.0);
+                    let Some(Slot { row, obstacle, .. }) = self.window.acknowledged(tag) else { continue };
+                    if obstacle.is_some() {
+                        self.backoff = Backoff::default();
                     }
-                    receipts.push(Receipt { id, lane: row.lane, size: row.size, partition, offset });
+                    if !row.is_copy {
+                        self.meters.latency.record((now_ms - row.identity.enqueued_at_ms).max(0) as f64 / 1000.0);
+                    }
+                    receipts.push(Receipt { row: row.identity, lane: row.lane, size: row.size, partition, offset });
                 }
-                Err(SendError::Refused(error)) => self.window.refused(id, error),
-                Err(SendError::BatchRefused) => self.window.resend_alone(id),
-                Err(SendError::Unavailable(error)) => {
-                    self.window.defer(id, is_full);
-                    self.resume_at.get_or_insert_with(|| {
-                        self.wait.report(&Error::new(
-                            ErrorKind::Unavailable,
-                            format!("Kafka has not taken some events: {error}"),
-                        ));
-                        now + self.wait.next_pause()
-                    });
-                    continue;
+                Err(SendError::Refused(error)) => {
+                    fail(&error);
+                    self.window.refused(tag, error);
+                }
+                Err(SendError::BatchRefused) => self.window.resend_alone(tag),
+                Err(SendError::Unavailable(obstacle)) => {
+                    fail(&obstacle);
+                    let is_verdict = obstacle.refuses_topic();
+                    self.window.defer(tag, obstacle, is_full);
+                    self.resume_at.get_or_insert_with(|| now + self.backoff.next_wait());
+                    if !is_verdict {
+                        continue;
+                    }
                 }
             }
-            self.last_progress = now;
+            (self.last_progress, self.emptied_while_stalled) = (now, None);
         }
         self.meters.published.increment(receipts.len() as u64);
         self.published += receipts.len() as i64;
-        self.unsettled.add(&receipts);
-        if self.last_progress == now && !self.window.has_deferred() {
-            self.wait.end();
-        }
+        self.unsettled.add(receipts);
+    }
+
+    fn review(&mut self) {
+        self.producer.expire_overdue(&mut self.deliveries);
+        self.note_deliveries();
+        self.waits.update(&self.window, &self.producer);
     }
 
     fn resume(&mut self) {
+        self.producer.recover(&mut self.deliveries);
+        self.note_deliveries();
         self.resume_at = None;
-        if let Some(reason) = self.producer.fatal_error() {
-            tracing::warn!("replacing the Kafka producer after a fatal error: {}", tame(&reason));
-            match Producer::new(&self.settings, &self.statistics) {
-                Ok(producer) => {
-                    self.producer = producer;
-                    self.window.defer_all_in_flight();
-                }
-                // The old one fails the rows again, which leads back here.
-                Err(error) => self.wait.report(&error),
-            }
-        }
         self.window.resume();
     }
 
     fn send_ready(&mut self) {
-        while let Some(slot) = self.window.next_to_send() {
-            let row = &slot.row;
-            match own_headers(row, self.settings.0.outbox.batch_bytes) {
+        let now = Instant::now();
+        while let Some((tag, slot)) = self.window.next_to_send(now) {
+            let (row, Identity { message_id, enqueued_at_ms, .. }) = (&slot.row, &slot.row.identity);
+            match own_headers(row, self.settings.batch_bytes) {
                 Ok(headers) => {
-                    self.spans.extend(spans::send(&row.topic, &row.message_id, &headers).map(|span| (row.id, span)));
+                    self.spans.extend(spans::send(&row.topic, message_id, &headers).map(|span| (tag, span)));
                     // A retry record brings the time of its original.
                     let lacks_time = !headers.iter().any(|header| header.name == header::ENQUEUED_AT);
                     self.producer.send(&Outgoing {
-                        tag: row.id,
+                        tag,
                         topic: &row.topic,
                         key: row.key.as_deref(),
                         payload: row.payload.as_deref(),
                         headers: &headers,
                         more_headers: [
-                            (header::ID, Some(&row.message_id)),
+                            (header::ID, Some(message_id)),
                             (header::EVENT_TYPE, row.event_type.as_deref()),
-                            (header::ENQUEUED_AT, lacks_time.then_some(itoa::Buffer::new().format(row.enqueued_at_ms))),
+                            (header::ENQUEUED_AT, lacks_time.then_some(itoa::Buffer::new().format(*enqueued_at_ms))),
                         ],
                         alone: slot.suspect,
                     });
                 }
                 Err(error) => {
                     self.meters.failed.increment(1);
-                    let id = row.id;
-                    self.window.refused(id, tame(&error));
+                    self.window.refused(tag, tame(&error));
                 }
             }
         }

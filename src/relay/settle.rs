@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -9,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 use crate::Result;
 use crate::settings::OutboxSettings;
 use crate::store::link::Link;
-use crate::store::pending::{self, Receipt};
+use crate::store::pending::Identity;
+use crate::store::receipts::{self, Receipt};
 use crate::waits::Wait;
 
 /// How long receipts gather, unless a whole batch is there.
@@ -19,8 +21,8 @@ const MOST_BATCHES: i64 = 2;
 
 #[derive(Default)]
 struct Pile {
-    /// Oldest first.
-    receipts: Vec<Receipt>,
+    /// Oldest first. One that is forgotten leaves a gap, since a write may be counting on their places.
+    receipts: Vec<Option<Receipt>>,
     bytes: i64,
     /// When it was last empty or written.
     moved: Option<Instant>,
@@ -38,19 +40,27 @@ impl Unsettled {
         Self { pile: watch::Sender::default(), settings: settings.clone() }
     }
 
-    pub(super) fn add(&self, receipts: &[Receipt]) {
+    pub(super) fn add(&self, receipts: Vec<Receipt>) {
         self.pile.send_if_modified(|pile| {
             let level = |pile: &Pile| (pile.receipts.is_empty(), self.batches(pile));
             let before = level(pile);
             pile.moved = pile.moved.or(receipts.first().map(|_| Instant::now()));
             pile.bytes += receipts.iter().map(|receipt| receipt.size).sum::<i64>();
-            pile.receipts.extend(receipts);
+            pile.receipts.extend(receipts.into_iter().map(Some));
             level(pile) != before
         });
     }
 
     pub(super) fn each<T>(&self, field: fn(&Receipt) -> T) -> Vec<T> {
-        self.pile.borrow().receipts.iter().map(field).collect()
+        self.pile.borrow().receipts.iter().flatten().map(field).collect()
+    }
+
+    /// For rows that the outbox no longer has.
+    pub(super) fn forget(&self, rows: &HashSet<Identity>) {
+        self.pile.send_modify(|pile| {
+            let forgotten = pile.receipts.iter_mut().filter_map(|place| place.take_if(|it| rows.contains(&it.row)));
+            pile.bytes -= forgotten.map(|receipt| receipt.size).sum::<i64>();
+        });
     }
 
     pub(super) fn stalled_for(&self) -> Duration {
@@ -73,25 +83,29 @@ impl Unsettled {
             timeout(GATHER_TIME, self.until(|pile| self.batches(pile) > 0)).await.ok();
         };
         while last.run_until_cancelled(gather()).await.is_some() {
+            let began = Instant::now();
             let written = self.write(&mut link, has_failed).await;
             has_failed = written.is_err();
             match written {
                 Ok(()) => wait.end(),
-                Err(error) => drop(last.run_until_cancelled(wait.pause_after(&error)).await),
+                Err(error) => {
+                    wait.note(&error, began.into_std());
+                    last.run_until_cancelled(wait.pause_after(&error)).await;
+                }
             }
         }
         self.write(&mut link, true).await
     }
 
     async fn write(&self, link: &mut Link, may_conflict: bool) -> Result<()> {
-        let receipts = self.each(|receipt| *receipt);
+        let (places, receipts) = (self.pile.borrow().receipts.len(), self.each(Receipt::clone));
         match (&receipts[..], self.settings.cleanup_retention_days) {
-            ([], _) => return Ok(()),
-            (receipts, 0) => link.transact(|db| Box::pin(pending::delete(db, receipts))).await?,
-            (receipts, _) => link.transact(|db| Box::pin(pending::archive(db, receipts, may_conflict))).await?,
+            ([], _) => {}
+            (receipts, 0) => link.transact(|db| Box::pin(receipts::delete(db, receipts))).await?,
+            (receipts, _) => link.transact(|db| Box::pin(receipts::archive(db, receipts, may_conflict))).await?,
         }
         self.pile.send_modify(|pile| {
-            pile.bytes -= pile.receipts.drain(..receipts.len()).map(|receipt| receipt.size).sum::<i64>();
+            pile.bytes -= pile.receipts.drain(..places).flatten().map(|receipt| receipt.size).sum::<i64>();
             pile.moved = (!pile.receipts.is_empty()).then(Instant::now);
         });
         Ok(())

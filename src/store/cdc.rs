@@ -83,6 +83,7 @@ pub(crate) async fn status(db: &mut dyn Session) -> Result<Option<CdcStatus>> {
 /// Gives the connector every unsent row, in order, and all later ones. Returns `false` if it has them already.
 pub(crate) async fn begin(db: &mut dyn Session, max_bytes: u32) -> Result<bool> {
     let Source { schema, slot, .. } = source(db).await?;
+    super::partitioner::hand_to_connector(db).await?;
     let is_read = sql("SELECT EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = ? AND active AND confirmed_flush_lsn IS NOT NULL)
            AND EXISTS (SELECT FROM pg_publication_tables WHERE pubname = ? AND schemaname = ? AND tablename = 'oncebox_cdc')");
     if db.value(is_read.bind(&slot).bind(&slot).bind(&schema)).await? != Some(true) {

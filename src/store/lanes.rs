@@ -40,6 +40,17 @@ pub(crate) async fn heartbeat<'a>(
     db.rows(live, |row| Ok(Peer { id: row.next()?, stalled: row.next()? })).await
 }
 
+pub(crate) async fn has_peers(db: &mut dyn Session, relay: &str) -> Result<bool> {
+    let peer = sql("SELECT id FROM oncebox_relay WHERE id <> ? AND expires_at > {now} LIMIT 1");
+    Ok(db.value::<String>(peer.bind(relay)).await?.is_some())
+}
+
+/// How many lanes no live relay holds.
+pub(crate) async fn count_unheld(db: &mut dyn Session) -> Result<usize> {
+    let held = sql("SELECT count(*) FROM oncebox_lane WHERE relay_id IS NOT NULL AND expires_at > {now}");
+    Ok(LANE_COUNT.saturating_sub(db.value::<u32>(held).await?.unwrap_or_default() as usize))
+}
+
 /// Extends the leases that nobody has taken over, and returns those lanes.
 pub(crate) async fn renew(db: &mut dyn Session, relay: &str, lease: Duration) -> Result<Vec<Lane>> {
     db.execute(sql("UPDATE oncebox_lane SET expires_at = {now} + ? WHERE relay_id = ?").bind(lease).bind(relay))

@@ -27,9 +27,13 @@ pub(crate) mod link;
 #[cfg(feature = "kafka")]
 pub(crate) mod owners;
 #[cfg(feature = "kafka")]
+pub(crate) mod partitioner;
+#[cfg(feature = "kafka")]
 pub(crate) mod pending;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
+#[cfg(feature = "kafka")]
+pub(crate) mod receipts;
 #[cfg(feature = "kafka")]
 pub(crate) mod reminders;
 #[cfg(feature = "kafka")]

@@ -1,8 +1,9 @@
-//! The relay's side of the outbox: reading pending rows and settling them.
+//! The relay's side of the outbox: reading pending rows and counting their refusals.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::by_id::by_id;
 use super::lanes::{Lane, lane_list};
 use super::{Dialect, Row, Session, Statement, sql};
 use crate::Result;
@@ -10,18 +11,24 @@ use crate::Result;
 /// With a longer list MySQL's range optimiser runs out of its memory, and scans.
 pub(crate) const IDS_PER_STATEMENT: usize = 5000;
 
+/// Tells a row from every other. Its id alone does not: a database that has lost commits gives their ids out again.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    pub id: i64,
+    /// For a copy, that of its original.
+    pub enqueued_at_ms: i64,
+    pub message_id: Arc<str>,
+}
+
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PendingRow {
-    pub id: i64,
+    pub identity: Identity,
     pub lane: Lane,
     pub attempts: u32,
     /// Bytes of key, payload and headers. Over the read's byte limit, they are left unread.
     pub size: i64,
-    /// For a copy, that of its original.
-    pub enqueued_at_ms: i64,
     pub is_copy: bool,
     pub topic: String,
-    pub message_id: String,
     pub event_type: Option<String>,
     pub key: Option<Vec<u8>>,
     pub payload: Option<Vec<u8>>,
@@ -48,16 +55,6 @@ pub(crate) struct Survey {
     pub top: Option<i64>,
     /// Changes whenever a row that was not sendable may have become so.
     pub landmark: i64,
-}
-
-/// Where Kafka put a row.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Receipt {
-    pub id: i64,
-    pub lane: Lane,
-    pub size: i64,
-    pub partition: i32,
-    pub offset: i64,
 }
 
 // The blobs are joined last, or MySQL would copy them into a temporary table.
@@ -109,7 +106,7 @@ pub(crate) async fn read(db: &mut dyn Session, read: Read<'_>) -> Result<(Vec<Pe
         }
     };
     let mut rows = found.map(pending_row).collect::<Result<Vec<_>>>()?;
-    rows.sort_unstable_by_key(|row| row.id);
+    rows.sort_unstable_by_key(|row| row.identity.id);
     Ok((rows, survey))
 }
 
@@ -129,15 +126,15 @@ pub(crate) async fn writers(db: &mut dyn Session) -> Result<Vec<Option<String>>>
 }
 
 fn pending_row(mut row: Row) -> Result<PendingRow> {
+    let (id, lane, attempts, size) = (row.next()?, row.next()?, row.next()?, row.next()?);
+    let (enqueued_at_ms, is_copy, topic) = (row.next()?, row.next()?, row.next()?);
     Ok(PendingRow {
-        id: row.next()?,
-        lane: row.next()?,
-        attempts: row.next()?,
-        size: row.next()?,
-        enqueued_at_ms: row.next()?,
-        is_copy: row.next()?,
-        topic: row.next()?,
-        message_id: row.next()?,
+        identity: Identity { id, enqueued_at_ms, message_id: row.next::<String>()?.into() },
+        lane,
+        attempts,
+        size,
+        is_copy,
+        topic,
         event_type: row.next()?,
         key: row.next()?,
         payload: row.next()?,
@@ -145,66 +142,33 @@ fn pending_row(mut row: Row) -> Result<PendingRow> {
     })
 }
 
-fn column(receipts: &[Receipt], field: fn(&Receipt) -> i64) -> Vec<i64> {
-    receipts.iter().map(field).collect()
+macro_rules! select_identities {
+    () => {
+        "SELECT id, {millis coalesce(first_enqueued_at, enqueued_at)}, message_id
+         FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ?"
+    };
 }
 
-/// Removes acknowledged rows. It needs no lease: they are in Kafka, whoever sent them.
-pub(crate) async fn delete(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
-    db.delete_ids(by_id!("oncebox_outbox"), column(receipts, |receipt| receipt.id)).await.map(drop)
+fn identity_row(row: &mut Row) -> Result<Identity> {
+    Ok(Identity { id: row.next()?, enqueued_at_ms: row.next()?, message_id: row.next::<String>()?.into() })
 }
 
-/// Like [`delete`], but keeps the rows as SENT.
-///
-/// After a restore or a TRUNCATE the archive may have their ids already. Allowing for that is slower
-/// on PostgreSQL, so there it takes `may_conflict`.
-pub(crate) async fn archive(db: &mut dyn Session, receipts: &[Receipt], may_conflict: bool) -> Result<()> {
-    let mut receipts = receipts.to_vec();
-    receipts.sort_unstable_by_key(|receipt| receipt.id);
-    match db.dialect() {
-        Dialect::Postgres => archive_postgres(db, &receipts, may_conflict).await,
-        Dialect::Mysql => archive_mysql(db, &receipts).await,
+fn ids(rows: &[Identity]) -> Vec<i64> {
+    rows.iter().map(|row| row.id).collect()
+}
+
+/// The rows that now have the ids of these.
+pub(crate) async fn look_up(db: &mut dyn Session, rows: &[Identity]) -> Result<Vec<Identity>> {
+    let mut found = Vec::with_capacity(rows.len());
+    for rows in rows.chunks(IDS_PER_STATEMENT) {
+        found.extend(db.rows(sql(select_identities!()).bind(ids(rows)), identity_row).await?);
     }
-}
-
-async fn archive_mysql(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
-    let places: Vec<_> = receipts.iter().map(|receipt| (receipt.id, receipt.partition, receipt.offset)).collect();
-    let places = serde_json::json!(places).to_string();
-    // A relay that lost its lease may be archiving the same rows.
-    let copy = sql("INSERT INTO oncebox_outbox_archive
-             (id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-              kafka_partition, kafka_offset, is_copy)
-         SELECT o.id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-                place.kafka_partition, place.kafka_offset, first_enqueued_at IS NOT NULL
-         FROM json_table(?, '$[*]' COLUMNS (
-             id bigint PATH '$[0]', kafka_partition integer PATH '$[1]', kafka_offset bigint PATH '$[2]')) place
-         STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = place.id
-         ON DUPLICATE KEY UPDATE sent_at = sent_at");
-    db.execute(copy.bind_json(Some(&places))).await?;
-    delete(db, receipts).await
-}
-
-async fn archive_postgres(db: &mut dyn Session, receipts: &[Receipt], may_conflict: bool) -> Result<()> {
-    let ids = column(receipts, |receipt| receipt.id);
-    // width_bucket is a binary search in the sorted ids. Unlike a join, it has no bad plan.
-    let archive = sql("WITH sent AS (DELETE FROM oncebox_outbox WHERE id {in} ? RETURNING *, width_bucket(id, ?) AS n)
-         INSERT INTO oncebox_outbox_archive
-             (id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-              kafka_partition, kafka_offset, is_copy)
-         SELECT id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
-                ?[n], ?[n], first_enqueued_at IS NOT NULL
-         FROM sent");
-    let archive = archive
-        .bind(ids.clone())
-        .bind(ids)
-        .bind(column(receipts, |receipt| receipt.partition.into()))
-        .bind(column(receipts, |receipt| receipt.offset));
-    db.execute(if may_conflict { archive.push(" ON CONFLICT DO NOTHING") } else { archive }).await.map(drop)
+    Ok(found)
 }
 
 /// Rows that were refused with one error, after the same number of attempts.
 pub(crate) struct Charge {
-    pub ids: Vec<i64>,
+    pub rows: Vec<Identity>,
     pub attempts: u32,
     pub error: String,
 }
@@ -218,10 +182,15 @@ pub(crate) async fn charge(
     charge: &Charge,
     retry_in: Option<Duration>,
 ) -> Result<Vec<i64>> {
-    let ours = sql("SELECT id FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ? AND attempts = ?
-           AND EXISTS (SELECT 1 FROM oncebox_lane l WHERE l.lane = {lane} AND relay_id = ? AND expires_at > {now})
-         FOR UPDATE SKIP LOCKED");
-    let ids = db.rows(ours.bind(charge.ids.clone()).bind(charge.attempts).bind(relay), Row::next).await?;
+    let ours = sql(concat!(
+        select_identities!(),
+        " AND attempts = ?
+          AND EXISTS (SELECT 1 FROM oncebox_lane l WHERE l.lane = {lane} AND relay_id = ? AND expires_at > {now})
+         FOR UPDATE SKIP LOCKED"
+    ));
+    let locked = db.rows(ours.bind(ids(&charge.rows)).bind(charge.attempts).bind(relay), identity_row).await?;
+    let refused: HashSet<_> = charge.rows.iter().collect();
+    let ids: Vec<_> = locked.iter().filter(|row| refused.contains(row)).map(|row| row.id).collect();
     let update = sql("UPDATE oncebox_outbox {by PRIMARY}
          SET attempts = attempts + 1, last_error = ?, state = ?, retry_at = {now} + ? WHERE id {in} ?");
     let state = if retry_in.is_some() { "PENDING" } else { "DEAD" };

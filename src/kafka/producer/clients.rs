@@ -1,0 +1,164 @@
+//! The librdkafka clients that a producer uses at one time, and replaces together.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::client::OAuthToken;
+use rdkafka::error::KafkaError;
+use rdkafka::message::{DeliveryResult, Message, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext};
+use tokio::sync::mpsc;
+
+use super::brokers::{Brokers, Report};
+use super::errors::{Obstacle, SendError, classify};
+use super::properties::Properties;
+use super::watchdog::Watchdog;
+use super::{Delivery, Outgoing, Tag};
+use crate::Result;
+use crate::kafka::client::{self, Context, Detached, common_callbacks};
+
+/// Counts the replacements, so that a late report from an old client can be told apart.
+pub(super) type Generation = u64;
+
+/// What every generation has in common.
+pub(super) struct Shared {
+    pub properties: Properties,
+    pub context: Context,
+    pub deliveries: mpsc::UnboundedSender<(Generation, Delivery)>,
+    pub brokers: Mutex<Brokers>,
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Dropping them discards the records that they have not sent.
+pub(super) struct Clients {
+    pub generation: Generation,
+    pub watchdog: Watchdog,
+    bulk: Detached<ThreadedProducer<Reporter>>,
+    single: Option<Detached<ThreadedProducer<Reporter>>>,
+    observer: Observer,
+}
+
+impl Clients {
+    pub(super) fn new(shared: &Arc<Shared>, generation: Generation) -> Result<Self> {
+        let observer = Observer {
+            shared: shared.clone(),
+            alone: false,
+            throttled_until: Arc::default(),
+            is_retired: Arc::default(),
+        };
+        let bulk = create(&shared.properties.config, generation, observer.clone())?;
+        Ok(Self { generation, watchdog: Watchdog::default(), bulk, single: None, observer })
+    }
+
+    pub(super) fn send(&mut self, outgoing: &Outgoing<'_>) -> Result<(), SendError> {
+        self.watchdog.sent(outgoing.tag, Instant::now());
+        let producer = if outgoing.alone { self.single()? } else { &*self.bulk };
+        let own = outgoing.headers.iter().map(|header| (header.name(), header.value()));
+        let more = outgoing.more_headers.iter().filter_map(|&(name, text)| Some((name, Some(text?.as_bytes()))));
+        let empty = OwnedHeaders::new_with_capacity(outgoing.headers.len() + outgoing.more_headers.len());
+        let headers =
+            own.chain(more).fold(empty, |all, (key, value)| all.insert(rdkafka::message::Header { key, value }));
+        let mut record = BaseRecord::with_opaque_to(outgoing.topic, Box::new(outgoing.tag)).headers(headers);
+        (record.key, record.payload) = (outgoing.key, outgoing.payload);
+        producer.send(record).map_err(|(error, _)| classify(&error, true))
+    }
+
+    fn single(&mut self) -> Result<&ThreadedProducer<Reporter>, SendError> {
+        let single = match self.single.take() {
+            Some(single) => single,
+            None => {
+                let config = self.observer.shared.properties.for_single_records();
+                create(&config, self.generation, Observer { alone: true, ..self.observer.clone() })
+                    .map_err(|error| SendError::Unavailable(Obstacle::Other(error.to_string())))?
+            }
+        };
+        Ok(self.single.insert(single))
+    }
+
+    /// After a fatal error nothing more is sent, and new clients are needed.
+    pub(super) fn fatal_error(&self) -> Option<Obstacle> {
+        self.bulk.client().fatal_error().map(Obstacle::from_fatal_error)
+    }
+
+    pub(super) fn throttled_until(&self) -> Option<Instant> {
+        *lock(&self.observer.throttled_until)
+    }
+
+    pub(super) fn retire(&mut self, now: Instant) {
+        self.watchdog.retire(now);
+        self.observer.is_retired.store(true, Ordering::Relaxed);
+    }
+}
+
+fn create(
+    config: &ClientConfig,
+    generation: Generation,
+    context: Observer,
+) -> Result<Detached<ThreadedProducer<Reporter>>> {
+    config.create_with_context(Reporter { generation, context }).map(Detached::new).map_err(client::creation_error)
+}
+
+/// Stands in for the common [`Context`], to read more of the statistics than it does.
+#[derive(Clone)]
+struct Observer {
+    shared: Arc<Shared>,
+    alone: bool,
+    throttled_until: Arc<Mutex<Option<Instant>>>,
+    is_retired: Arc<AtomicBool>,
+}
+
+impl Observer {
+    fn note_statistics(&self, json: &[u8]) {
+        // The probes and the alerts follow one client.
+        if !self.alone && !self.is_retired.load(Ordering::Relaxed) {
+            self.shared.context.note_statistics(json);
+        }
+        match serde_json::from_slice::<Report>(json) {
+            Ok(report) => {
+                lock(&self.shared.brokers).update(&report, Instant::now());
+                report.throttle().into_iter().for_each(|pause| self.note_throttle(pause));
+            }
+            Err(error) => tracing::debug!("cannot read librdkafka's statistics: {error}"),
+        }
+    }
+
+    /// A throttle belongs to a connection, and ends when librdkafka gives that up.
+    fn note_throttle(&self, pause: Duration) {
+        let mut until = lock(&self.throttled_until);
+        *until = until.max(Some(Instant::now() + pause.min(self.shared.properties.socket_timeout)));
+    }
+
+    fn token(&self) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        self.shared.context.token()
+    }
+}
+
+struct Reporter {
+    generation: Generation,
+    context: Observer,
+}
+
+impl ClientContext for Reporter {
+    common_callbacks!();
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.context.shared.context.error(&error, reason);
+    }
+}
+
+impl ProducerContext for Reporter {
+    type DeliveryOpaque = Box<Tag>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, tag: Box<Tag>) {
+        let result = match result {
+            Ok(message) => Ok((message.partition(), message.offset())),
+            Err((error, _)) => Err(classify(error, self.context.alone)),
+        };
+        self.context.shared.deliveries.send((self.generation, Delivery { tag: *tag, result })).ok();
+    }
+}

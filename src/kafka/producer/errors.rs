@@ -1,0 +1,91 @@
+//! Why a record was not acknowledged, and whether that is the record's fault.
+
+use std::fmt;
+
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+
+use crate::text::tame;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum SendError {
+    /// Kafka will not take this record.
+    Refused(String),
+    /// Kafka refused a batch, and every record in it got the error.
+    BatchRefused,
+    /// Nothing is known against the record, and it may even have been stored.
+    Unavailable(Obstacle),
+}
+
+/// What keeps a good record out of Kafka. Later variants tell an operator more than earlier ones.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Obstacle {
+    NoAnswer,
+    Other(String),
+    /// Event Hubs throttles with this answer.
+    PolicyViolation,
+    /// The principal may write to no topic, so it gets no producer id.
+    NoProducerAcl,
+    NoTopicAcl,
+}
+
+impl Obstacle {
+    /// Whether Kafka has answered, and would give every record of the topic the same answer.
+    pub(crate) fn refuses_topic(&self) -> bool {
+        matches!(self, Self::PolicyViolation | Self::NoTopicAcl)
+    }
+
+    pub(super) fn needs_operator(&self) -> bool {
+        matches!(self, Self::NoProducerAcl | Self::NoTopicAcl)
+    }
+
+    pub(super) fn from_fatal_error((code, reason): (RDKafkaErrorCode, String)) -> Self {
+        match code {
+            RDKafkaErrorCode::ClusterAuthorizationFailed => Self::NoProducerAcl,
+            _ => Self::Other(tame(&reason)),
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoAnswer => f.write_str(
+                "Kafka has not answered; check the network, the brokers' logs, and that the topic has as many \
+                 replicas in sync as its min.insync.replicas",
+            ),
+            Self::Other(error) => write!(f, "{error}; check the topic's settings and the brokers' logs"),
+            Self::PolicyViolation => f.write_str(
+                "Kafka answers \"Policy violation\"; on Event Hubs that is throttling, so add throughput units, \
+                 and elsewhere check the provider's limits",
+            ),
+            Self::NoProducerAcl => f.write_str(
+                "Kafka does not let the relay's principal produce; add an ACL that allows it Write on the topic, \
+                 and before Kafka 2.8 also IdempotentWrite on the cluster",
+            ),
+            Self::NoTopicAcl => {
+                f.write_str("Kafka denies the relay's principal access; add an ACL that allows it Write on the topic")
+            }
+        }
+    }
+}
+
+/// Only errors that are known to be about the record, or about the name of its topic, count against it.
+pub(super) fn classify(error: &KafkaError, alone: bool) -> SendError {
+    use RDKafkaErrorCode::*;
+    match error.rdkafka_error_code() {
+        Some(UnknownTopic | UnknownTopicOrPartition) => SendError::Refused("the topic does not exist".to_owned()),
+        Some(code @ InvalidTopic) => SendError::Refused(code.to_string()),
+        Some(code @ (MessageSizeTooLarge | MessageBatchTooLarge | InvalidMessageSize | InvalidRecord)) => {
+            if alone {
+                SendError::Refused(code.to_string())
+            } else {
+                SendError::BatchRefused
+            }
+        }
+        Some(TopicAuthorizationFailed) => SendError::Unavailable(Obstacle::NoTopicAcl),
+        Some(ClusterAuthorizationFailed) => SendError::Unavailable(Obstacle::NoProducerAcl),
+        Some(PolicyViolation) => SendError::Unavailable(Obstacle::PolicyViolation),
+        Some(MessageTimedOut) => SendError::Unavailable(Obstacle::NoAnswer),
+        _ => SendError::Unavailable(Obstacle::Other(error.to_string())),
+    }
+}

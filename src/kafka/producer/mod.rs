@@ -1,0 +1,216 @@
+//! The relay's producer. It replaces its librdkafka clients when they break or stop answering.
+
+mod brokers;
+mod clients;
+mod errors;
+mod properties;
+mod watchdog;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
+
+use self::clients::{Clients, Generation, Shared, lock};
+pub(crate) use self::errors::{Obstacle, SendError};
+use self::properties::Properties;
+use super::client::Context;
+use super::statistics::Statistics;
+use crate::{Error, ErrorKind, Header, Result, Settings};
+
+/// An acknowledgement that takes this long has waited in a queue.
+const SLOW_ACKNOWLEDGEMENT: Duration = Duration::from_secs(1);
+/// For this long after its end, a throttle is still the likeliest reason for a wait.
+const THROTTLE_AFTERMATH: Duration = Duration::from_secs(3);
+
+/// Names a record in its [`Delivery`].
+pub(crate) type Tag = u64;
+
+pub(crate) struct Outgoing<'a> {
+    pub tag: Tag,
+    pub topic: &'a str,
+    pub key: Option<&'a [u8]>,
+    pub payload: Option<&'a [u8]>,
+    pub headers: &'a [Header],
+    /// Follow `headers`. One with no text is left out.
+    pub more_headers: [(&'a str, Option<&'a str>); 3],
+    /// Send it in a batch of its own, so that a refusal can only be about this record.
+    pub alone: bool,
+}
+
+pub(crate) struct Delivery {
+    pub tag: Tag,
+    /// The partition and the offset.
+    pub result: Result<(i32, i64), SendError>,
+}
+
+/// Sends records and reports on each once.
+pub(crate) struct Producer {
+    shared: Arc<Shared>,
+    statistics: Statistics,
+    /// The number of `current`.
+    generation: Generation,
+    /// Missing only after new clients could not be made.
+    current: Option<Clients>,
+    /// They get no more records, and may still answer for those that they have.
+    retired: Option<Clients>,
+    reports: mpsc::UnboundedReceiver<(Generation, Delivery)>,
+    received: Vec<(Generation, Delivery)>,
+    created_at: Instant,
+    last_slow_acknowledgement: Option<Instant>,
+}
+
+impl Producer {
+    pub(crate) fn new(settings: &Settings, statistics: Statistics) -> Result<Self> {
+        let (deliveries, reports) = mpsc::unbounded_channel();
+        let (properties, context) = (Properties::new(settings)?, Context::new(settings, &statistics)?);
+        let shared = Arc::new(Shared { properties, context, deliveries, brokers: Default::default() });
+        Ok(Self {
+            created_at: Instant::now(),
+            current: Some(Clients::new(&shared, 0)?),
+            shared,
+            statistics,
+            generation: 0,
+            retired: None,
+            reports,
+            received: Vec::new(),
+            last_slow_acknowledgement: None,
+        })
+    }
+
+    /// librdkafka's name for it.
+    pub(crate) fn partitioner(&self) -> &str {
+        &self.shared.properties.partitioner
+    }
+
+    /// The outcome comes through [`deliveries`](Self::deliveries), even if it is known at once.
+    pub(crate) fn send(&mut self, outgoing: &Outgoing<'_>) {
+        let unavailable = |error: Error| SendError::Unavailable(Obstacle::Other(error.to_string()));
+        if let Err(error) = self.current().map_err(unavailable).and_then(|clients| clients.send(outgoing)) {
+            self.shared.deliveries.send((self.generation, Delivery { tag: outgoing.tag, result: Err(error) })).ok();
+        }
+    }
+
+    fn current(&mut self) -> Result<&mut Clients> {
+        match &mut self.current {
+            Some(clients) => Ok(clients),
+            missing => Ok(missing.insert(Clients::new(&self.shared, self.generation)?)),
+        }
+    }
+
+    /// Waits until a client reports, which may add nothing to `into`. Safe to cancel.
+    pub(crate) async fn deliveries(&mut self, into: &mut Vec<Delivery>) {
+        self.reports.recv_many(&mut self.received, usize::MAX).await;
+        self.pass_on(into);
+    }
+
+    fn pass_on(&mut self, into: &mut Vec<Delivery>) {
+        let now = Instant::now();
+        for (generation, mut delivery) in self.received.drain(..) {
+            match self.current.iter_mut().chain(&mut self.retired).find(|clients| clients.generation == generation) {
+                Some(clients) => {
+                    let waited = clients.watchdog.reported(delivery.tag, delivery.result.is_ok(), now);
+                    match &mut delivery.result {
+                        Ok(_) if waited >= SLOW_ACKNOWLEDGEMENT => self.last_slow_acknowledgement = Some(now),
+                        // After a fatal error, a record's own error says only that it was purged.
+                        Err(SendError::Unavailable(obstacle @ Obstacle::Other(_))) => {
+                            clients.fatal_error().into_iter().for_each(|fatal| *obstacle = fatal);
+                        }
+                        _ => {}
+                    }
+                }
+                // The record was reported as unanswered when its clients were given up.
+                None if generation < self.generation => continue,
+                None => {}
+            }
+            into.push(delivery);
+        }
+    }
+
+    /// Gives up on the records that Kafka has left unanswered for too long. Call it several times a second.
+    pub(crate) fn expire_overdue(&mut self, into: &mut Vec<Delivery>) {
+        let (Some(timeouts), now) = (self.shared.properties.timeouts, Instant::now()) else { return };
+        self.take_reports(into);
+        let is_finished = |old: &mut Clients| old.watchdog.is_finished(timeouts, old.throttled_until(), now);
+        if let Some(old) = self.retired.take_if(is_finished) {
+            give_up(old, &Obstacle::NoAnswer, into);
+        }
+        let is_overdue = |old: &mut Clients| old.watchdog.is_overdue(timeouts, old.throttled_until(), now);
+        if self.retired.is_none()
+            && let Some(mut old) = self.current.take_if(is_overdue)
+        {
+            tracing::debug!("replacing the Kafka producer, which has left a record unanswered");
+            old.retire(now);
+            self.retired = Some(old);
+            self.start_next_generation();
+        }
+    }
+
+    /// Replaces the clients if they have had a fatal error.
+    pub(crate) fn recover(&mut self, into: &mut Vec<Delivery>) {
+        let Some(obstacle) = self.current.as_ref().and_then(Clients::fatal_error) else { return };
+        tracing::debug!("replacing the Kafka producer after a fatal error: {obstacle}");
+        self.take_reports(into);
+        self.current.take().into_iter().for_each(|broken| give_up(broken, &obstacle, into));
+        self.start_next_generation();
+    }
+
+    fn take_reports(&mut self, into: &mut Vec<Delivery>) {
+        self.received.extend(std::iter::from_fn(|| self.reports.try_recv().ok()));
+        self.pass_on(into);
+    }
+
+    fn start_next_generation(&mut self) {
+        self.generation += 1;
+        // After an error, the next record tries again and reports it.
+        self.current().ok();
+    }
+
+    /// The end of the latest pause that a broker's quota has imposed.
+    pub(crate) fn throttled_until(&self) -> Option<Instant> {
+        self.current.iter().chain(&self.retired).filter_map(Clients::throttled_until).max()
+    }
+
+    /// When a broker last sent anything, such as the metadata that an idle client asks for.
+    pub(crate) fn last_heard(&self) -> Option<Instant> {
+        lock(&self.shared.brokers).last_heard
+    }
+
+    /// When the queue last moved in which this topic's records may be waiting their turn.
+    pub(crate) fn queue_moved_at(&self, topic: &str) -> Option<Instant> {
+        self.last_slow_acknowledgement.filter(|_| self.leaderless_partition(topic).is_none())
+    }
+
+    fn leaderless_partition(&self, topic: &str) -> Option<i32> {
+        lock(&self.shared.brokers).leaderless_partition(topic)
+    }
+
+    /// The cause and the remedy, for an operator.
+    pub(crate) fn explain(&self, topic: &str, obstacle: &Obstacle) -> Error {
+        let known = (*obstacle == Obstacle::NoAnswer).then(|| self.explain_silence(topic)).flatten();
+        let message = format!("cannot publish to `{topic}`: {}", known.unwrap_or_else(|| obstacle.to_string()));
+        Error::new(ErrorKind::Unavailable, message).needing_operator(obstacle.needs_operator())
+    }
+
+    fn explain_silence(&self, topic: &str) -> Option<String> {
+        if let Some(error) = self.statistics.error_since(self.last_heard().unwrap_or(self.created_at)) {
+            return Some(error);
+        }
+        if let Some(partition) = self.leaderless_partition(topic) {
+            return Some(format!(
+                "partition {partition} has no leader that can be reached; start the brokers that hold its replicas, \
+                 and check the network to them"
+            ));
+        }
+        self.throttled_until().filter(|until| until.elapsed() < THROTTLE_AFTERMATH).map(|_| {
+            "Kafka throttles the relay; raise the quota (producer_byte_rate or request_percentage) of its user or \
+             client id"
+                .to_owned()
+        })
+    }
+}
+
+fn give_up(clients: Clients, obstacle: &Obstacle, into: &mut Vec<Delivery>) {
+    let fail = |tag| Delivery { tag, result: Err(SendError::Unavailable(obstacle.clone())) };
+    into.extend(clients.watchdog.into_unanswered().into_iter().map(fail));
+}

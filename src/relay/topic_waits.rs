@@ -1,0 +1,63 @@
+//! Reports a wait for each topic whose rows Kafka does not take.
+//!
+//! The waits are derived from the window again and again, so each ends with its rows, however they leave.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use super::window::Window;
+use crate::kafka::{Obstacle, Producer};
+use crate::waits::{Wait, Waits};
+
+/// A row that is in flight for less than this is simply on its way.
+const USUAL_FLIGHT: Duration = Duration::from_millis(250);
+
+pub(super) struct TopicWaits {
+    waits: Waits,
+    /// Each with the time from which it counts.
+    open: HashMap<String, (Wait, Instant)>,
+}
+
+impl TopicWaits {
+    pub(super) fn new(waits: &Waits) -> Self {
+        Self { waits: waits.clone(), open: HashMap::default() }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub(super) fn update(&mut self, window: &Window, producer: &Producer) {
+        let waiting = waiting_topics(window, producer);
+        self.open.retain(|topic, _| waiting.contains_key(&**topic));
+        for (topic, (since, obstacle)) in waiting {
+            let (wait, before) =
+                self.open.entry(topic.to_owned()).or_insert_with(|| (self.waits.begin_on(topic), since));
+            if std::mem::replace(before, since) < since {
+                wait.end();
+            }
+            match obstacle {
+                Some(obstacle) => wait.report_since(&producer.explain(topic, obstacle), since),
+                None => wait.note(&producer.explain(topic, &Obstacle::NoAnswer), since),
+            }
+        }
+    }
+}
+
+/// For each topic, since when a row of it has stood still, and the most telling failure of any.
+fn waiting_topics<'w>(window: &'w Window, producer: &Producer) -> HashMap<&'w str, (Instant, Option<&'w Obstacle>)> {
+    let (mut topics, now) = (HashMap::default(), Instant::now());
+    for slot in window.slots() {
+        let (topic, obstacle) = (&*slot.row.topic, slot.obstacle.as_ref());
+        let Some(sent) = slot.first_sent.filter(|&sent| obstacle.is_some() || now - sent >= USUAL_FLIGHT) else {
+            continue;
+        };
+        // A row that has not failed may be waiting its turn in a backlog that drains.
+        let moved_at = if obstacle.is_none() { producer.queue_moved_at(topic) } else { None };
+        let since = moved_at.map_or(sent, |moved_at| moved_at.max(sent));
+        let (earliest, most_telling) = topics.entry(topic).or_insert((since, obstacle));
+        (*earliest, *most_telling) = (since.min(*earliest), obstacle.max(*most_telling));
+    }
+    topics
+}

@@ -1,0 +1,104 @@
+//! Records how the outbox's keys were last mapped to partitions, in a row of `oncebox_reminder`.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::{Dialect, Session, reminders, sql};
+use crate::{Error, ErrorKind, Result};
+
+const SUBJECT: &str = "partitioner";
+
+/// The hash that maps a key to a partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Partitioner {
+    Murmur2,
+    Consistent,
+    Fnv1a,
+}
+
+impl Partitioner {
+    /// From one of the names that the settings allow. With `_random` it differs only for records with no key.
+    pub(crate) fn from_property(name: &str) -> Self {
+        match name.to_ascii_lowercase().trim_end_matches("_random") {
+            "consistent" => Self::Consistent,
+            "fnv1a" => Self::Fnv1a,
+            _ => Self::Murmur2,
+        }
+    }
+}
+
+impl fmt::Display for Partitioner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Murmur2 => "murmur2",
+            Self::Consistent => "consistent",
+            Self::Fnv1a => "fnv1a",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Publisher {
+    Relays(Partitioner),
+    /// The CDC connector, which uses murmur2.
+    Connector,
+}
+
+/// The row's `streak`. It is 0 while nothing is recorded.
+const CODES: [(u32, Publisher); 4] = [
+    (1, Publisher::Relays(Partitioner::Murmur2)),
+    (2, Publisher::Relays(Partitioner::Consistent)),
+    (3, Publisher::Relays(Partitioner::Fnv1a)),
+    (4, Publisher::Connector),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CdcMode {
+    Off,
+    On,
+    /// New events wait for the relays.
+    Ending,
+}
+
+/// Keeps others from changing the record until the transaction ends.
+pub(crate) async fn lock(db: &mut dyn Session) -> Result<()> {
+    reminders::lock_if_due(db, SUBJECT).await.map(drop)
+}
+
+/// Release 0.1.0 records nothing.
+pub(crate) async fn last_publisher(db: &mut dyn Session) -> Result<Option<Publisher>> {
+    let stored = db.value(sql("SELECT streak FROM oncebox_reminder WHERE subject = ?").bind(SUBJECT)).await?;
+    Ok(CODES.iter().find(|(code, _)| Some(*code) == stored).map(|&(_, publisher)| publisher))
+}
+
+pub(crate) async fn record(db: &mut dyn Session, publisher: Publisher) -> Result<()> {
+    let code = CODES.iter().find(|(_, known)| *known == publisher).map_or(0, |&(code, _)| code);
+    reminders::postpone(db, SUBJECT, Duration::ZERO, code).await
+}
+
+pub(crate) async fn cdc_mode(db: &mut dyn Session) -> Result<CdcMode> {
+    if db.dialect() == Dialect::Mysql {
+        return Ok(CdcMode::Off);
+    }
+    Ok(match db.value(sql("SELECT ended_at IS NOT NULL FROM oncebox_cdc_mode")).await? {
+        None => CdcMode::Off,
+        Some(false) => CdcMode::On,
+        Some(true) => CdcMode::Ending,
+    })
+}
+
+/// Records the connector as the publisher, unless it would put keys in other partitions than the relays did.
+pub(super) async fn hand_to_connector(db: &mut dyn Session) -> Result<()> {
+    lock(db).await?;
+    match last_publisher(db).await? {
+        Some(Publisher::Relays(theirs)) if theirs != Partitioner::Murmur2 => Err(Error::new(
+            ErrorKind::Refused,
+            format!(
+                "the relays partition keys with {theirs} and the connector with murmur2, so a key's new events could \
+                 overtake its older ones: stop the relays, let the consumers catch up, start a relay without the \
+                 Kafka property `partitioner`, and then run this again"
+            ),
+        )),
+        _ => record(db, Publisher::Connector).await,
+    }
+}
