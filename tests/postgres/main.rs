@@ -1,5 +1,6 @@
 //! The suite on PostgreSQL, and the examples, which are written for it.
 
+mod cdc_partitioner;
 mod database;
 mod evolution;
 mod examples;
@@ -9,11 +10,14 @@ mod own_schema;
 mod page_guard;
 mod pgbouncer;
 mod registry_credentials;
+mod relay_stalls;
 mod sinks;
 mod snapshots;
 #[path = "../suite/mod.rs"]
 mod suite;
 #[path = "../support/mod.rs"]
 mod support;
+mod throttling;
+mod topic_refusals;
 #[cfg(feature = "opentelemetry")]
 mod traces;

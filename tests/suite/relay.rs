@@ -9,8 +9,8 @@ use rdkafka::Message;
 use crate::support::kafka::{self, ids};
 use crate::support::process::cli;
 use crate::support::proxy::Line;
-use crate::support::until;
 use crate::support::world::{World, by_key, steps};
+use crate::support::{assert_mentions, until};
 
 const SHARES: &str = "SELECT count(*) FROM oncebox_lane WHERE relay_id IS NOT NULL GROUP BY relay_id ORDER BY 1";
 
@@ -146,6 +146,29 @@ fn murmur2(key: &[u8]) -> u32 {
     }
     hash = scramble(hash ^ hash >> 13);
     hash ^ hash >> 15
+}
+
+#[tokio::test]
+async fn a_receipt_finds_its_row_whatever_the_message_id_holds() {
+    let world = World::new().await;
+    let names = ["null", "7", "\"q\"", "back\\slash", "tab\t", "Ünï🙂", &"é".repeat(127)];
+    world.enqueue(names).await;
+    world.rows("UPDATE oncebox_outbox SET message_id = concat(message_id, ' ') WHERE id > 5").await;
+    let _relay = world.relay(world.settings()).await;
+    world.until_count("oncebox_outbox_archive", names.len()).await;
+    world.until_outbox_is_empty().await;
+    assert_eq!(kafka::records(&world.topic).await.len(), names.len());
+}
+
+#[tokio::test]
+async fn lanes_that_no_relay_can_claim_are_a_stall() {
+    let world = World::new().await;
+    let mut obstacle = world.connect().await;
+    obstacle.batch_execute("BEGIN; SELECT lane FROM oncebox_lane WHERE lane = 63 FOR UPDATE").await.unwrap();
+    world.rows("DELETE FROM oncebox_lane WHERE lane = 0").await;
+    let settings = world.settings().set("alerts.stall-age-ms", 500).set("alerts.check-interval-ms", 100);
+    let _relay = world.relay(settings).await;
+    assert_mentions(&world.probe.until_alerts(1).await[0], &["2 of the outbox's lanes", "oncebox_lane"]);
 }
 
 #[tokio::test]
