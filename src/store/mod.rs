@@ -37,6 +37,8 @@ pub(crate) mod receipts;
 #[cfg(feature = "kafka")]
 pub(crate) mod reminders;
 #[cfg(feature = "kafka")]
+pub(crate) mod stalls;
+#[cfg(feature = "kafka")]
 pub(crate) mod subscriptions;
 
 pub(crate) use driver::blocking;
