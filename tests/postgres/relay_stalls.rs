@@ -66,7 +66,7 @@ async fn a_silent_relay_stops_waiting_once_another_has_sent_its_events_and_takes
     broker.set(Line::Stalled);
     world.enqueue(["a/1"]).await;
     let _silent = world.relay(impatient(&world).set("kafka.brokers", &broker.address)).await;
-    assert_mentions(until_stalled(&world).await, &["has not answered", "network"]);
+    assert_mentions(until_stalled(&world).await, &["cannot reach Kafka"]);
 
     let _well = world.relay(impatient(&world)).await;
     world.until_outbox_is_empty().await;

@@ -60,6 +60,7 @@ impl Report {
 #[derive(Default)]
 pub(super) struct Brokers {
     pub last_heard: Option<Instant>,
+    last_connected: Option<Instant>,
     /// For each topic, a partition whose records wait for a leader, and when that was last seen.
     leaderless: HashMap<String, (i32, Instant)>,
 }
@@ -68,6 +69,7 @@ impl Brokers {
     pub(super) fn update(&mut self, report: &Report, now: Instant) {
         let idle = report.connected().filter_map(|broker| u64::try_from(broker.rxidle).ok()).min();
         self.last_heard = self.last_heard.max(idle.and_then(|micros| now.checked_sub(Duration::from_micros(micros))));
+        self.last_connected = report.connected().next().map(|_| now).or(self.last_connected);
         let lacks_leader = |at: &&Partition| {
             let has_records = at.partition >= 0 && at.msgq_cnt + at.xmit_msgq_cnt > 0;
             has_records && (at.leader < 0 || !report.connected().any(|broker| broker.nodeid == at.leader))
@@ -78,6 +80,10 @@ impl Brokers {
                 self.leaderless.insert(name.clone(), (partition, now));
             }
         }
+    }
+
+    pub(super) fn is_any_connected(&self) -> bool {
+        self.last_connected.is_some_and(|seen| seen.elapsed() < FINDINGS_LAST)
     }
 
     pub(super) fn leaderless_partition(&self, topic: &str) -> Option<i32> {

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use self::clients::{Clients, Generation, Shared, lock};
 pub(crate) use self::errors::{Obstacle, SendError};
 use self::properties::Properties;
-use super::client::Context;
+use super::client::{self, Context};
 use super::statistics::Statistics;
 use crate::{Error, ErrorKind, Header, Result, Settings};
 
@@ -195,6 +195,11 @@ impl Producer {
     fn explain_silence(&self, topic: &str) -> Option<String> {
         if let Some(error) = self.statistics.error_since(self.last_heard().unwrap_or(self.created_at)) {
             return Some(error);
+        }
+        // librdkafka reports no error for a connection that is accepted, and then closed or ignored.
+        if !lock(&self.shared.brokers).is_any_connected() {
+            let brokers = self.shared.properties.config.get("bootstrap.servers").unwrap_or_default();
+            return Some(client::unreachable(brokers, &"no broker answers"));
         }
         if let Some(partition) = self.leaderless_partition(topic) {
             return Some(format!(
