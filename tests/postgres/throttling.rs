@@ -30,12 +30,10 @@ async fn a_throttled_relay_keeps_its_lanes_repeats_nothing_and_names_the_quota()
     let _throttled = world.relay(impatient).await;
     world.until_count("oncebox_outbox_archive", 20).await;
     let _unlimited = world.relay(settings).await;
-    world.until_outbox_is_empty().await;
+    // Rows that the other relay took over would reach the topic twice, when the pause ends.
+    world.until_count("oncebox_relay WHERE published = 40", 1).await;
 
-    // A request that was given up would reach the topic when the pause ends.
-    world.enqueue(&steps(20, 3)[40..]).await;
-    world.until_outbox_is_empty().await;
-    assert_eq!(by_key(ids(&kafka::records(&world.topic).await)), by_key(steps(20, 3)));
+    assert_eq!(by_key(ids(&kafka::records(&world.topic).await)), by_key(all));
     let alert = &world.probe.until_alerts(1).await[0];
     assert_eq!((alert.kind(), alert.topic()), (AlertKind::Stalled, &*world.topic));
     assert_mentions(alert, &["throttles", "producer_byte_rate"]);
