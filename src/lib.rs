@@ -5,6 +5,7 @@
 
 mod avro;
 mod error;
+mod escape;
 mod handler;
 mod header;
 mod inbox;
@@ -26,6 +27,8 @@ mod consumer;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "kafka")]
+mod message_id;
+#[cfg(feature = "kafka")]
 mod monitor;
 #[cfg(feature = "kafka")]
 pub mod operator;
@@ -33,6 +36,8 @@ pub mod operator;
 mod outage;
 #[cfg(feature = "kafka")]
 mod payload;
+#[cfg(feature = "kafka")]
+mod position;
 #[cfg(feature = "kafka")]
 mod relay;
 #[cfg(feature = "kafka")]

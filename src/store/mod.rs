@@ -1,5 +1,6 @@
 //! All SQL. Functions here take a [`Session`], so the rest of the crate names no database or driver.
 
+mod atomic;
 mod driver;
 pub(crate) mod horizon;
 pub(crate) mod inbox;
@@ -21,15 +22,21 @@ pub(crate) mod cleanup;
 #[cfg(feature = "kafka")]
 pub(crate) mod inspect;
 #[cfg(feature = "kafka")]
+pub(crate) mod instances;
+#[cfg(feature = "kafka")]
 pub(crate) mod lanes;
 #[cfg(feature = "kafka")]
 pub(crate) mod link;
+#[cfg(feature = "kafka")]
+pub(crate) mod losses;
 #[cfg(feature = "kafka")]
 pub(crate) mod owners;
 #[cfg(feature = "kafka")]
 pub(crate) mod partitioner;
 #[cfg(feature = "kafka")]
 pub(crate) mod pending;
+#[cfg(feature = "kafka")]
+pub(crate) mod positions;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
 #[cfg(feature = "kafka")]
@@ -52,4 +59,4 @@ pub use driver::session::Connection;
 pub(crate) use driver::session::Session;
 use driver::statement::{Row, Statement, sql};
 #[cfg(feature = "kafka")]
-pub(crate) use driver::{by_url, pool};
+pub(crate) use driver::{by_url, errors::lacks_privilege, pool};

@@ -2,13 +2,16 @@
 
 mod cdc_partitioner;
 mod database;
+mod encodings;
 mod evolution;
 mod examples;
 mod floor;
+mod hosts;
 mod kafka_security;
 mod own_schema;
 mod page_guard;
 mod pgbouncer;
+mod recipients;
 mod registry_credentials;
 mod relay_stalls;
 mod sinks;

@@ -6,13 +6,16 @@ pub(crate) mod blocking;
 #[cfg(feature = "kafka")]
 pub(crate) mod by_url;
 pub(super) mod dialect;
-mod errors;
+pub(super) mod encoding;
+pub(super) mod errors;
 #[cfg(feature = "mysql")]
 pub mod mysql;
 #[cfg(feature = "kafka")]
 pub(crate) mod pool;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "postgres")]
+mod postgres_hosts;
 #[cfg(feature = "postgres")]
 mod postgres_tls;
 pub(super) mod prepared;
