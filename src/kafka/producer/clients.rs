@@ -40,19 +40,19 @@ pub(super) struct Clients {
     pub watchdog: Watchdog,
     bulk: Detached<ThreadedProducer<Reporter>>,
     single: Option<Detached<ThreadedProducer<Reporter>>>,
-    observer: Observer,
+    state: ClientState,
 }
 
 impl Clients {
     pub(super) fn new(shared: &Arc<Shared>, generation: Generation) -> Result<Self> {
-        let observer = Observer {
+        let state = ClientState {
             shared: shared.clone(),
             alone: false,
             throttled_until: Arc::default(),
             is_retired: Arc::default(),
         };
-        let bulk = create(&shared.properties.config, generation, observer.clone())?;
-        Ok(Self { generation, watchdog: Watchdog::default(), bulk, single: None, observer })
+        let bulk = create(&shared.properties.config, generation, state.clone())?;
+        Ok(Self { generation, watchdog: Watchdog::default(), bulk, single: None, state })
     }
 
     pub(super) fn send(&mut self, outgoing: &Outgoing<'_>) -> Result<(), SendError> {
@@ -72,8 +72,8 @@ impl Clients {
         let single = match self.single.take() {
             Some(single) => single,
             None => {
-                let config = self.observer.shared.properties.for_single_records();
-                create(&config, self.generation, Observer { alone: true, ..self.observer.clone() })
+                let config = self.state.shared.properties.for_single_records();
+                create(&config, self.generation, ClientState { alone: true, ..self.state.clone() })
                     .map_err(|error| SendError::Unavailable(Obstacle::Other(error.to_string())))?
             }
         };
@@ -86,33 +86,33 @@ impl Clients {
     }
 
     pub(super) fn throttled_until(&self) -> Option<Instant> {
-        *lock(&self.observer.throttled_until)
+        *lock(&self.state.throttled_until)
     }
 
     pub(super) fn retire(&mut self, now: Instant) {
         self.watchdog.retire(now);
-        self.observer.is_retired.store(true, Ordering::Relaxed);
+        self.state.is_retired.store(true, Ordering::Relaxed);
     }
 }
 
 fn create(
     config: &ClientConfig,
     generation: Generation,
-    context: Observer,
+    context: ClientState,
 ) -> Result<Detached<ThreadedProducer<Reporter>>> {
     config.create_with_context(Reporter { generation, context }).map(Detached::new).map_err(client::creation_error)
 }
 
 /// Stands in for the common [`Context`], to read more of the statistics than it does.
 #[derive(Clone)]
-struct Observer {
+struct ClientState {
     shared: Arc<Shared>,
     alone: bool,
     throttled_until: Arc<Mutex<Option<Instant>>>,
     is_retired: Arc<AtomicBool>,
 }
 
-impl Observer {
+impl ClientState {
     fn note_statistics(&self, json: &[u8]) {
         // The probes and the alerts follow one client.
         if !self.alone && !self.is_retired.load(Ordering::Relaxed) {
@@ -140,7 +140,7 @@ impl Observer {
 
 struct Reporter {
     generation: Generation,
-    context: Observer,
+    context: ClientState,
 }
 
 impl ClientContext for Reporter {
