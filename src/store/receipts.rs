@@ -1,6 +1,6 @@
 //! Takes the rows that Kafka has acknowledged out of the outbox.
 //!
-//! Invariant: a receipt settles only the row with its whole [`Identity`], so an event that has been
+//! Invariant: a receipt settles only the row with its [`Identity`], so an event that has been
 //! given the same id after a failover stays in the outbox.
 
 use super::lanes::Lane;
@@ -24,7 +24,7 @@ macro_rules! postgres_delete {
     () => {
         "DELETE FROM oncebox_outbox WHERE id {in} ?
            AND {millis coalesce(first_enqueued_at, enqueued_at)} = ?[width_bucket(id, ?)]
-           AND message_id = (SELECT ?) ->> (width_bucket(id, ?) - 1)"
+           AND (SELECT ?) ->> (width_bucket(id, ?) - 1) IN (message_id, '')"
     };
 }
 
@@ -37,7 +37,7 @@ macro_rules! mysql_receipts_and_rows {
               kafka_partition integer PATH '$[3]', kafka_offset bigint PATH '$[4]')) receipt
           STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = receipt.id
           WHERE {millis coalesce(first_enqueued_at, enqueued_at)} = receipt.enqueued_ms
-            AND o.message_id = cast(receipt.message_id AS binary)"
+            AND cast(receipt.message_id AS binary) IN (o.message_id, '')"
     };
 }
 
@@ -71,14 +71,21 @@ fn by_id(receipts: &[Receipt]) -> Vec<&Receipt> {
     sorted
 }
 
+/// Empty, which matches any, if the message id may be stored in [another form](crate::escape) than it was read in.
+/// The enqueue time then decides alone: a receipt that missed its row would have it published again and again.
+fn comparable_message_id(receipt: &Receipt) -> &str {
+    Some(&*receipt.row.message_id).filter(|id| id.is_ascii() && !id.contains('{')).unwrap_or_default()
+}
+
 fn as_json(receipts: &[&Receipt]) -> String {
-    let fields =
-        receipts.iter().map(|it| (it.row.id, it.row.enqueued_at_ms, &*it.row.message_id, it.partition, it.offset));
+    let fields = receipts
+        .iter()
+        .map(|it| (it.row.id, it.row.enqueued_at_ms, comparable_message_id(it), it.partition, it.offset));
     to_json(&fields.collect::<Vec<_>>())
 }
 
 fn message_ids(receipts: &[&Receipt]) -> String {
-    to_json(&receipts.iter().map(|receipt| &*receipt.row.message_id).collect::<Vec<_>>())
+    to_json(&receipts.iter().map(|receipt| comparable_message_id(receipt)).collect::<Vec<_>>())
 }
 
 /// Lists of numbers and strings cannot fail to be written.

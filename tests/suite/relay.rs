@@ -151,9 +151,11 @@ fn murmur2(key: &[u8]) -> u32 {
 #[tokio::test]
 async fn a_receipt_finds_its_row_whatever_the_message_id_holds() {
     let world = World::new().await;
-    let names = ["null", "7", "\"q\"", "back\\slash", "tab\t", "Ünï🙂", &"é".repeat(127)];
+    let names = ["escape", "null", "7", "\"q\"", "back\\slash", "tab\t", "Ünï🙂", &"é".repeat(127)];
     world.enqueue(names).await;
-    world.rows("UPDATE oncebox_outbox SET message_id = concat(message_id, ' ') WHERE id > 5").await;
+    world.rows("UPDATE oncebox_outbox SET message_id = concat(message_id, ' ') WHERE id > 4").await;
+    // Another program may write what oncebox reads as an escaped character.
+    world.rows("UPDATE oncebox_outbox SET message_id = '{~U+20AC}' WHERE message_id = 'escape'").await;
     let _relay = world.relay(world.settings()).await;
     world.until_count("oncebox_outbox_archive", names.len()).await;
     world.until_outbox_is_empty().await;
