@@ -32,11 +32,15 @@ pub(crate) mod losses;
 #[cfg(feature = "kafka")]
 pub(crate) mod owners;
 #[cfg(feature = "kafka")]
+pub(crate) mod partitioner;
+#[cfg(feature = "kafka")]
 pub(crate) mod pending;
 #[cfg(feature = "kafka")]
 pub(crate) mod positions;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
+#[cfg(feature = "kafka")]
+pub(crate) mod receipts;
 #[cfg(feature = "kafka")]
 pub(crate) mod reminders;
 #[cfg(feature = "kafka")]

@@ -1,5 +1,6 @@
 //! The suite on PostgreSQL, and the examples, which are written for it.
 
+mod cdc_partitioner;
 mod database;
 mod encodings;
 mod evolution;
@@ -14,12 +15,15 @@ mod page_guard;
 mod pgbouncer;
 mod recipients;
 mod registry_credentials;
+mod relay_stalls;
 mod sinks;
 mod snapshots;
 #[path = "../suite/mod.rs"]
 mod suite;
 #[path = "../support/mod.rs"]
 mod support;
+mod throttling;
+mod topic_refusals;
 #[cfg(feature = "opentelemetry")]
 mod traces;
 mod unknown_schemas;
