@@ -3,10 +3,13 @@
 mod charges;
 mod floor;
 mod leases;
+mod left_out;
 mod pace;
+mod partitioning;
 mod pump;
 mod sender;
 mod settle;
+mod topic_waits;
 mod window;
 
 use std::fmt;
@@ -42,7 +45,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// The relay opens four connections of its own with the pool's settings.
+    /// The relay opens up to six connections of its own with the pool's settings.
     pub fn new(pool: impl Pool, settings: &Settings) -> Self {
         Self { connector: Arc::new(pool), settings: settings.clone(), wishes: Wishes::default() }
     }
