@@ -6,20 +6,12 @@ use crate::database;
 use crate::support::hook::Hook;
 use crate::support::operator::run;
 use crate::support::own_database::OwnDatabase;
+use crate::support::probes::until_readiness;
 use crate::support::process::Process;
 use crate::support::world::World;
 use crate::support::{assert_mentions, kafka, until};
 
 const STALL_AGE_MS: &str = "3000";
-
-async fn until_readiness_is(status: u16, url: &str) {
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
-    let ask = async || {
-        let answer = client.get(format!("{url}/readyz")).send().await.unwrap();
-        (answer.status().as_u16(), answer.text().await.unwrap())
-    };
-    until(ask, |(answer, _)| *answer == status).await;
-}
 
 /// Gives a relay on the test's own database something to publish, and returns its topic.
 async fn leave_an_event(world: &World, database: &OwnDatabase) -> String {
@@ -44,13 +36,13 @@ async fn assert_work_waits_and_says_why(
     let mut relay = database.command(world, "relay --listen 127.0.0.1:0");
     relay.env("ONCEBOX_ALERTS__STALL_AGE_MS", STALL_AGE_MS).env("ONCEBOX_ALERTS__WEBHOOK_URL", &hook.webhook_url);
     let relay = Process::start(&mut relay);
-    let url = relay.until_url().await;
+    let address = relay.until_url().await.trim_start_matches("http://").parse().unwrap();
 
     let is_the_consumers_stall = |it: &Alert| it.kind().name() == "stalled" && it.consumer() == Some(&world.name);
     let find = async || world.probe.until_alerts(0).await.into_iter().find(is_the_consumers_stall);
     assert_mentions(until(find, Option::is_some).await.unwrap(), &[cause]);
     assert_mentions(hook.until_told("stalled").await, &[cause]);
-    until_readiness_is(503, &url).await;
+    until_readiness(address, 503).await;
     for line in ["doctor", "status --check"] {
         assert_mentions(run(&mut database.command(world, line)).await.ended_with(4), &[cause]);
     }
@@ -58,7 +50,7 @@ async fn assert_work_waits_and_says_why(
     mend.await;
     assert_eq!(database.until_effects(2).await, ["a/1", "a/2"]);
     until(async || kafka::ids(&kafka::records(relays_topic).await), |ids| ids.contains(&"waiting".to_owned())).await;
-    until_readiness_is(200, &url).await;
+    until_readiness(address, 200).await;
     for line in ["doctor", "status --check"] {
         let check = async || {
             let ran = run(&mut database.command(world, line)).await;
