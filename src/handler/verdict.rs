@@ -4,10 +4,11 @@ use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
-use diesel::result::{Error as DieselError, SqlState};
+use diesel::result::Error as DieselError;
 
 use crate::BoxError;
 use crate::error::describe;
+use crate::store::{is_read_only, state_and_text};
 
 /// What should happen to a message whose handler failed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -76,11 +77,7 @@ fn cause_of<'e>(error: &'e (dyn StdError + 'static)) -> Option<&'e (dyn StdError
 fn is_outage(error: &(dyn StdError + 'static)) -> bool {
     match sql_error(error) {
         // A full disk, no connection to spare, or a read-only database. Each leaves the connection working.
-        Some((state, _)) if ["53100", "53300", "08004", "25006"].contains(&state.as_str()) => true,
-        // diesel keeps no MySQL error number, so 1290 and 1836 are known by their text. Other options cause 1290 too.
-        Some((state, text)) => {
-            state.as_str() == "HY000" && (text.contains("-read-only") || text.contains("read-only mode"))
-        }
+        Some((state, text)) => ["53100", "53300", "08004"].contains(&&*state) || is_read_only(&state, text),
         None => error.downcast_ref().is_some_and(crate::Error::is_temporary),
     }
 }
@@ -90,9 +87,8 @@ fn is_statements_fault(error: &(dyn StdError + 'static)) -> bool {
     sql_error(error).is_some_and(|(state, _)| ["53200", "53400", "08P01"].contains(&state.as_str()))
 }
 
-fn sql_error<'e>(error: &'e (dyn StdError + 'static)) -> Option<(SqlState, &'e str)> {
-    let Some(DieselError::DatabaseError(_, details)) = error.downcast_ref() else { return None };
-    Some((details.sqlstate()?, details.message()))
+fn sql_error<'e>(error: &'e (dyn StdError + 'static)) -> Option<(String, &'e str)> {
+    error.downcast_ref().and_then(state_and_text)
 }
 
 impl HandlerError for std::convert::Infallible {}

@@ -50,6 +50,7 @@ pub(crate) mod subscriptions;
 
 pub(crate) use driver::blocking;
 use driver::dialect::Dialect;
+pub(crate) use driver::errors::{is_read_only, state_and_text};
 #[cfg(feature = "mysql")]
 pub use driver::mysql;
 #[cfg(feature = "postgres")]

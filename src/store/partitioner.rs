@@ -1,12 +1,11 @@
-//! Records how the outbox's keys were last mapped to partitions, in a row of `oncebox_reminder`.
+//! Records how the outbox's keys were last mapped to partitions.
 
 use std::fmt;
-use std::time::Duration;
 
-use super::{Dialect, Session, reminders, sql};
+use super::{Dialect, Session, sql};
 use crate::{Error, ErrorKind, Result};
 
-const SUBJECT: &str = "partitioner";
+const CONNECTOR: &str = "connector";
 
 /// The hash that maps a key to a partition.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,14 +43,6 @@ pub(crate) enum Publisher {
     Connector,
 }
 
-/// The row's `streak`. It is 0 while nothing is recorded.
-const CODES: [(u32, Publisher); 4] = [
-    (1, Publisher::Relays(Partitioner::Murmur2)),
-    (2, Publisher::Relays(Partitioner::Consistent)),
-    (3, Publisher::Relays(Partitioner::Fnv1a)),
-    (4, Publisher::Connector),
-];
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CdcMode {
     Off,
@@ -62,18 +53,26 @@ pub(crate) enum CdcMode {
 
 /// Keeps others from changing the record until the transaction ends.
 pub(crate) async fn lock(db: &mut dyn Session) -> Result<()> {
-    reminders::lock_if_due(db, SUBJECT).await.map(drop)
+    let lock = sql("INSERT INTO oncebox_publisher (id) VALUES (1) {or-update id} name = oncebox_publisher.name");
+    db.execute(lock).await.map(drop)
 }
 
 /// Release 0.1.0 records nothing.
 pub(crate) async fn last_publisher(db: &mut dyn Session) -> Result<Option<Publisher>> {
-    let stored = db.value(sql("SELECT streak FROM oncebox_reminder WHERE subject = ?").bind(SUBJECT)).await?;
-    Ok(CODES.iter().find(|(code, _)| Some(*code) == stored).map(|&(_, publisher)| publisher))
+    let name: Option<String> = db.value(sql("SELECT name FROM oncebox_publisher WHERE name IS NOT NULL")).await?;
+    Ok(name.map(|name| match &*name {
+        CONNECTOR => Publisher::Connector,
+        partitioner => Publisher::Relays(Partitioner::from_property(partitioner)),
+    }))
 }
 
+/// The caller holds the [`lock`].
 pub(crate) async fn record(db: &mut dyn Session, publisher: Publisher) -> Result<()> {
-    let code = CODES.iter().find(|(_, known)| *known == publisher).map_or(0, |&(code, _)| code);
-    reminders::postpone(db, SUBJECT, Duration::ZERO, code).await
+    let name = match publisher {
+        Publisher::Relays(partitioner) => partitioner.to_string(),
+        Publisher::Connector => CONNECTOR.to_owned(),
+    };
+    db.execute(sql("UPDATE oncebox_publisher SET name = ? WHERE id = 1").bind(&*name)).await.map(drop)
 }
 
 pub(crate) async fn cdc_mode(db: &mut dyn Session) -> Result<CdcMode> {

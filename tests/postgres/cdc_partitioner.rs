@@ -29,7 +29,7 @@ async fn after_cdc_off_a_relay_with_another_partitioner_waits() {
     // This is how `cdc on` of any release marks the mode.
     world.rows("INSERT INTO oncebox_cdc_mode DEFAULT VALUES").await;
     let _other = world.relay(with_fnv1a(&world)).await;
-    world.until_count("oncebox_reminder WHERE subject = 'partitioner'", 1).await;
+    world.until_count("oncebox_publisher", 1).await;
     world.says("cdc off --abandon").await;
     world.enqueue(["a/1"]).await;
     let alert = &world.probe.until_alerts(1).await[0];

@@ -60,3 +60,9 @@ CREATE TABLE IF NOT EXISTS oncebox_stall (
     expires_at datetime(6) NOT NULL,
     PRIMARY KEY (consumer, topic, kind)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- How keys were last mapped to partitions. A relay that would map them otherwise must not publish.
+CREATE TABLE IF NOT EXISTS oncebox_publisher (
+    id   integer PRIMARY KEY CHECK (id = 1),
+    name varchar(64) -- the relays' partitioner
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;

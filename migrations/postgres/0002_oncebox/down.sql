@@ -1,3 +1,3 @@
 -- Consumers then go on from their offsets in Kafka alone.
-DROP TABLE IF EXISTS oncebox_position, oncebox_instance, oncebox_skip, oncebox_loss, oncebox_stall;
+DROP TABLE IF EXISTS oncebox_position, oncebox_instance, oncebox_skip, oncebox_loss, oncebox_publisher, oncebox_stall;
 DELETE FROM oncebox_migration WHERE version = 2;

@@ -58,3 +58,9 @@ CREATE TABLE oncebox_stall (
     expires_at timestamptz NOT NULL,
     PRIMARY KEY (consumer, topic, kind)
 );
+
+-- How keys were last mapped to partitions. A relay that would map them otherwise must not publish.
+CREATE TABLE oncebox_publisher (
+    id   integer PRIMARY KEY CHECK (id = 1),
+    name text -- the relays' partitioner, or `connector`
+);

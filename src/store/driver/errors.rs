@@ -30,7 +30,7 @@ impl From<DieselError> for Error {
 }
 
 /// The SQLSTATE and the text of an error that a server sent.
-fn state_and_text(error: &DieselError) -> Option<(String, &str)> {
+pub(crate) fn state_and_text(error: &DieselError) -> Option<(String, &str)> {
     let DieselError::DatabaseError(_, details) = error else { return None };
     Some((details.sqlstate()?.as_str().to_owned(), details.message()))
 }
@@ -42,6 +42,11 @@ fn is_contention(error: &DieselError) -> bool {
             || ["55P03", "57014", "25P03", "70100"].contains(&&*state)
             || ["Lock wait timeout", "execution time exceeded"].iter().any(|part| text.contains(part))
     })
+}
+
+/// MySQL's errors 1290 and 1836 are known by their text. Other options cause 1290 too.
+pub(crate) fn is_read_only(state: &str, text: &str) -> bool {
+    state == "25006" || state == "HY000" && (text.contains("-read-only") || text.contains("read-only mode"))
 }
 
 fn is_denial(state: &str, text: &str) -> bool {
@@ -58,7 +63,7 @@ pub(crate) fn lacks_privilege(error: &Error) -> bool {
 /// For the refusals that stop all work, and whose own text does not say what to do.
 fn remedy(error: &DieselError) -> Option<&'static str> {
     let (state, text) = state_and_text(error)?;
-    if state == "25006" || text.contains("read-only option") || text.contains("read-only mode") {
+    if is_read_only(&state, text) {
         Some("the database is read-only, so make it writable, or point DATABASE_URL at the primary")
     } else if text.contains("BINLOG_FORMAT = STATEMENT") {
         Some("set binlog_format to ROW or MIXED")
