@@ -49,6 +49,16 @@ async fn a_broker_that_is_away_is_a_stall_only_while_an_event_waits() {
 }
 
 #[tokio::test]
+async fn the_kafka_clients_errors_are_logged_as_errors() {
+    let world = World::new().await;
+    let broker = world.kafka_proxy().await;
+    broker.set(Line::Cut);
+    let relay = world.start(world.command("relay").env("KAFKA_BROKERS", &broker.address).env("RUST_LOG", "error"));
+    relay.until_it_prints("cannot reach Kafka").await;
+    assert_mentions(relay.output(), &["ERROR", "librdkafka"]);
+}
+
+#[tokio::test]
 async fn a_wrong_password_is_named() {
     let world = World::new().await;
     world.enqueue(["a/1"]).await;

@@ -46,9 +46,9 @@ async fn a_stopped_consumer_is_moved_to_a_time_or_the_end_and_a_later_reset_by_k
         consumer.stop().await;
     };
     run_until(0).await;
-    for step in ["a/1", "a/2", "a/3"] {
-        kafka::produce_steps(&world.topic, &[step], true).await;
-    }
+    // A send lingers for 5 ms, so the third record has a later timestamp.
+    kafka::produce_steps(&world.topic, &["a/1", "a/2"], true).await;
+    kafka::produce_steps(&world.topic, &["a/3"], true).await;
     // As release 0.1.0 would have left it.
     kafka::commit(&world.name, &world.topic, 0).await;
     let millis = kafka::records(&world.topic).await[2].timestamp().to_millis().unwrap();

@@ -6,11 +6,17 @@ use tokio::process::Command;
 use super::operator::run;
 use super::variable;
 
+/// Runs one of Kafka's classes.
+pub fn java(class: &str) -> Command {
+    let mut command = Command::new(variable("TEST_KAFKA_JAVA"));
+    command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", &variable("TEST_KAFKA_CLASSPATH"), class]);
+    command
+}
+
 /// Runs a class of `org.apache.kafka.tools` with the words of `line`.
 pub async fn tool(class: &str, line: &str) {
-    let mut command = Command::new(variable("TEST_KAFKA_JAVA"));
-    command.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", &variable("TEST_KAFKA_CLASSPATH")]);
-    command.arg(format!("org.apache.kafka.tools.{class}")).args(["--bootstrap-server", &variable("KAFKA_BROKERS")]);
+    let mut command = java(&format!("org.apache.kafka.tools.{class}"));
+    command.args(["--bootstrap-server", &variable("KAFKA_BROKERS")]);
     run(command.args(line.split(' '))).await.ended_with(0);
 }
 
