@@ -156,6 +156,25 @@ impl Loss {
         }
     }
 
+    pub(crate) fn describe(&self, partition: i32) -> String {
+        match self {
+            Self::Gap(Range { start, end }) => {
+                format!("offsets {start} to {} of partition {partition} were deleted before they were read", end - 1)
+            }
+            Self::TopicReplaced(unread) => format!(
+                "the topic was deleted and created again, and its old partition {partition} was unread from offset {unread} on"
+            ),
+            Self::TopicTruncated(Range { start, .. }) => format!(
+                "partition {partition} has lost the records from offset {start} on, as after an unclean leader election"
+            ),
+            Self::DatabaseRewound(Range { start, end }) => format!(
+                "the database has lost commits, as after a failover or a restore, with the effects of offsets \
+                 {start} to {} of partition {partition}",
+                end - 1
+            ),
+        }
+    }
+
     /// What happened, and how to get the messages back. `offset` is where the consumer goes on.
     pub(crate) fn explain(&self, Partition { topic, number }: &Partition, offset: i64) -> String {
         let replay = |offsets: String| {
@@ -163,34 +182,20 @@ impl Loss {
                 "run `oncebox outbox replay --topic={topic} --partition={number} --offsets={offsets}` on the producer's database"
             )
         };
-        let (what, remedy) = match self {
-            Self::Gap(Range { start, end }) => (
-                format!("offsets {start} to {} of partition {number} were deleted before they were read", end - 1),
-                format!("to publish them again, {}", replay(format!("{start}-{}", end - 1))),
-            ),
-            Self::TopicReplaced(unread) => (
-                format!(
-                    "the topic was deleted and created again, and its old partition {number} was unread from offset {unread} on"
-                ),
-                format!("if it had more, {}", replay(format!("{unread}-"))),
-            ),
-            Self::TopicTruncated(Range { start, .. }) => (
-                format!(
-                    "partition {number} has lost the records from offset {start} on, as after an unclean leader election"
-                ),
-                format!("to publish them again, {}", replay(format!("{start}-"))),
-            ),
-            Self::DatabaseRewound(Range { start, end }) => (
-                format!(
-                    "the database has lost commits, as after a failover or a restore, with the effects of offsets \
-                     {start} to {} of partition {number}",
-                    end - 1
-                ),
+        let remedy = match self {
+            Self::Gap(Range { start, end }) => {
+                format!("to publish them again, {}", replay(format!("{start}-{}", end - 1)))
+            }
+            Self::TopicReplaced(unread) => format!("if it had more, {}", replay(format!("{unread}-"))),
+            Self::TopicTruncated(Range { start, .. }) => {
+                format!("to publish them again, {}", replay(format!("{start}-")))
+            }
+            Self::DatabaseRewound(_) => {
                 "those take effect again by themselves, but this service's own last commits and events may be lost"
-                    .to_owned(),
-            ),
+                    .to_owned()
+            }
         };
-        format!("{what}, and the consumer goes on at offset {offset}; {remedy}")
+        format!("{}, and the consumer goes on at offset {offset}; {remedy}", self.describe(*number))
     }
 }
 

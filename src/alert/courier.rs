@@ -86,14 +86,17 @@ impl Courier {
                 let claiming =
                     self.link.transact(|db| alerts::claim(db, consumer, kind, BATCH_SIZE as u32, LEASE).boxed());
                 let claimed = claiming.await?;
-                self.deliver(&claimed).await?;
+                let sinks = subject("sinks", consumer);
+                let is_awaited =
+                    self.only_logs && self.link.look(|db| reminders::is_postponed(db, &sinks).boxed()).await?;
+                self.deliver(&claimed, is_awaited).await?;
             }
         }
         for audience in self.audiences.clone() {
             if due.iter().any(|due| due.consumer == audience) {
                 let max_delay = Some(self.settings.0.alerts.max_delay).filter(|_| !self.only_logs);
                 let claimed = self.link.transact(|db| claim(db, audience.as_deref(), max_delay).boxed()).await?;
-                self.deliver(&claimed).await?;
+                self.deliver(&claimed, false).await?;
             }
         }
         Ok(())
@@ -109,7 +112,8 @@ impl Courier {
         }
     }
 
-    async fn deliver(&mut self, rows: &[AlertRow]) -> Result<()> {
+    /// With `is_awaited` they stay undelivered, for the sinks of another process.
+    async fn deliver(&mut self, rows: &[AlertRow], is_awaited: bool) -> Result<()> {
         let mut all: Vec<Alert> = rows.iter().map(Alert::from).collect();
         if self.settings.0.alerts.include_payload {
             // The alert matters more than its payload.
@@ -130,7 +134,10 @@ impl Courier {
         for row in rows {
             let lacking = || outcomes.iter().filter(|(mark, _)| !row.sent_to.contains(*mark));
             let taken = lacking().filter(|(_, is_sent)| *is_sent).map(|(mark, _)| mark.as_str()).collect();
-            fates.entry(lacking().any(|(_, is_sent)| !is_sent).then_some(taken)).or_default().push(row.id);
+            fates
+                .entry((is_awaited || lacking().any(|(_, is_sent)| !is_sent)).then_some(taken))
+                .or_default()
+                .push(row.id);
         }
         for (taken, ids) in fates {
             match &taken {

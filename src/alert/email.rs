@@ -20,6 +20,8 @@ use crate::{BoxError, Error, Result};
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Receipts stay behind when another process finishes their alerts.
 const MAX_RECEIPTS: usize = 1_000_000;
+/// After this long, an alert with no id may be about another outage.
+const UNSTORED_RECEIPT_SECONDS: i64 = 600;
 
 /// A hash that says that one recipient has one alert.
 type Receipt = u64;
@@ -138,9 +140,11 @@ fn mailbox(address: &str) -> Result<Mailbox> {
         .map_err(|error| Error::settings(format!("`{}` is not an email address: {error}", tame(address))))
 }
 
-/// An alert that is not stored has no id of its own, so its content counts too.
+/// An alert that is not stored has no id of its own, so its content and the time count too.
 fn receipt(recipient: usize, alert: &Alert) -> Receipt {
-    FixedState::default().hash_one((recipient, alert.id, alert.kind, &alert.consumer, &alert.topic, &alert.detail))
+    let period = (alert.id == 0).then(|| chrono::Utc::now().timestamp() / UNSTORED_RECEIPT_SECONDS);
+    let content = (alert.kind, &alert.consumer, &alert.topic, &alert.detail);
+    FixedState::default().hash_one((recipient, alert.id, period, content))
 }
 
 /// A 5xx reply, or an address that the server's extensions do not allow.

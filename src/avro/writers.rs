@@ -90,7 +90,8 @@ impl WriterSchemas {
         let before = self.unknown.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
         let unknown = match before.filter(|unknown| unknown.asked.elapsed() < FORGET_AFTER) {
             Some(recent) if recent.asked.elapsed() < age => recent,
-            before => match self.registry.schema_by_id(id).await? {
+            // An outage of the registry does not count against the id.
+            before => match self.registry.schema_by_id(id).await.inspect_err(|_| self.forget_unknown(id))? {
                 Ok(schema) => return Ok(Lookup::Answered(Ok((self.remember(id, schema), datum)))),
                 Err(Miss::Unusable(why)) => return Ok(Lookup::Answered(Err(why))),
                 Err(Miss::Unknown(why)) => self.note_unknown(id, why, before).await?,
@@ -110,6 +111,10 @@ impl WriterSchemas {
 
     fn known(&self, id: SchemaId) -> Option<Arc<Schema>> {
         self.known.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
+    }
+
+    fn forget_unknown(&self, id: SchemaId) {
+        self.unknown.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
     }
 
     fn remember(&self, id: SchemaId, schema: Schema) -> Arc<Schema> {

@@ -44,6 +44,8 @@ struct Assignment {
     /// While there is no reading: when to try for one, and why the last try failed.
     resume_at: Instant,
     wait: Wait,
+    /// No try is made while another partition is being read batch by batch.
+    awaits_turn: bool,
 }
 
 struct Reading {
@@ -98,8 +100,15 @@ impl Assignments {
         self.made += 1;
         let source = self.stages.get(&partition.topic).map_or(&*partition.topic, |(source, _)| source);
         let (wait, resume_at) = (self.waits.begin_on(source), Instant::now());
-        let assignment =
-            Assignment { number: self.made, stored: None, diverged_at: None, reading: None, resume_at, wait };
+        let assignment = Assignment {
+            number: self.made,
+            stored: None,
+            diverged_at: None,
+            reading: None,
+            resume_at,
+            wait,
+            awaits_turn: false,
+        };
         self.current.insert(partition, assignment);
     }
 
@@ -132,15 +141,19 @@ impl Assignments {
     }
 
     /// The partitions that are due to be resumed.
-    pub(super) fn requests(&self) -> Vec<Request> {
+    pub(super) fn requests(&self, may_take_turn: bool) -> Vec<Request> {
         let now = Instant::now();
-        let due = self.current.iter().filter(|(_, it)| it.reading.is_none() && it.resume_at <= now);
+        let due = self
+            .current
+            .iter()
+            .filter(|(_, it)| it.reading.is_none() && it.resume_at <= now && (may_take_turn || !it.awaits_turn));
         let request = |(partition, assignment): (&Partition, &Assignment)| Request {
             partition: partition.clone(),
             assignment: assignment.number,
             stored: assignment.stored,
             diverged_at: assignment.diverged_at,
             is_source: self.stages.get(&partition.topic).is_some_and(|(_, stage)| *stage == Stage::Source),
+            may_take_turn,
         };
         due.map(request).collect()
     }
@@ -156,7 +169,7 @@ impl Assignments {
             return false;
         };
         assignment.wait.end();
-        (assignment.stored, assignment.diverged_at) = (Some(checkpoint), None);
+        (assignment.stored, assignment.diverged_at, assignment.awaits_turn) = (Some(checkpoint), None, false);
         assignment.reading = Some(Reading {
             ownership,
             id_scope: position.id_scope.clone(),
@@ -166,6 +179,14 @@ impl Assignments {
             fetching_since: None,
         });
         true
+    }
+
+    pub(super) fn await_turn(&mut self, request: &Request) {
+        if let Some(assignment) = self.current.get_mut(&request.partition).filter(|it| it.number == request.assignment)
+        {
+            assignment.wait.end();
+            assignment.awaits_turn = true;
+        }
     }
 
     /// Puts off the next try, and returns the wait to report the cause to.
@@ -293,7 +314,7 @@ mod tests {
 
     fn resume(member: &mut Assignments, offset: i64) {
         let position = Position { checkpoint: Checkpoint { offset, version: 1 }, ..Position::default() };
-        let request = member.requests().remove(0);
+        let request = member.requests(true).remove(0);
         assert!(member.resume(&request, &Resumed { position, server: 0, fetching: Fetching::InBulk }));
     }
 

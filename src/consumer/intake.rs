@@ -171,6 +171,9 @@ impl<C: Send + 'static> Intake<C> {
 
     /// Returns whether a partition may need to be started or paused now.
     fn note_event(&mut self, event: Event) -> bool {
+        if matches!(event, Event::Fetched(_) | Event::Assigned(_)) {
+            self.joining.end();
+        }
         match event {
             Event::Fetched(fetched) => match self.assignments.receive(fetched) {
                 Some(admission) => {
@@ -182,7 +185,6 @@ impl<C: Send + 'static> Intake<C> {
             Event::Interrupted { partition, diverged_at } => self.assignments.interrupt(&partition, diverged_at),
             Event::Denied(error) => self.joining.report(&error),
             Event::Assigned(partitions) => {
-                self.joining.end();
                 tracing::info!(consumer = &*self.worker.name, "assigned {} partitions", partitions.len());
                 partitions.into_iter().for_each(|partition| self.assignments.assign(partition));
             }

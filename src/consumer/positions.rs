@@ -78,7 +78,7 @@ impl PositionKeeper {
             return;
         }
         if !self.is_resuming && !assignments.has_given_up() {
-            self.start_resuming(assignments.requests());
+            self.start_resuming(assignments.requests(!subscription.is_reading_carefully()));
         }
         let now = Instant::now();
         if self.next_store > now && !assignments.has_given_up() {
@@ -196,20 +196,21 @@ fn note_stored(
 fn note_resumed(request: &Request, outcome: Outcome, assignments: &mut Assignments, subscription: &mut Subscription) {
     let partition = &request.partition;
     match outcome {
-        Ok(Some(resumed)) if assignments.resume(request, &resumed) => {
+        Outcome::Resumed(resumed) if assignments.resume(request, &resumed) => {
             let checkpoint = resumed.position.checkpoint;
             if request.is_source && request.stored.is_some() {
                 let (topic, offset) = (&*partition.topic, checkpoint.offset);
                 tracing::info!(topic, partition = partition.number, offset, "going on from the stored position");
             }
             subscription.start(partition, checkpoint.offset, resumed.position.topic_id, resumed.fetching);
-            subscription.commit(partition, checkpoint);
+            subscription.commit_at_once(partition, checkpoint);
         }
-        Ok(Some(_)) => {}
-        Ok(None) => {
+        Outcome::Resumed(_) => {}
+        Outcome::AwaitsTurn => assignments.await_turn(request),
+        Outcome::Overtaken => {
             let rival = Error::new(ErrorKind::Unavailable, "another process keeps changing this consumer's position");
             assignments.postpone(request).into_iter().for_each(|wait| wait.note(&rival, std::time::Instant::now()));
         }
-        Err(error) => assignments.postpone(request).into_iter().for_each(|wait| wait.report(&error)),
+        Outcome::Failed(error) => assignments.postpone(request).into_iter().for_each(|wait| wait.report(&error)),
     }
 }

@@ -8,7 +8,7 @@ use chrono::Utc;
 
 use crate::kafka::{End, Fetching, Logs, Observer};
 use crate::monitor::REMIND_AFTER;
-use crate::position::{self, Checkpoint, Committed, Log, Partition, Position, Resumption};
+use crate::position::{self, Checkpoint, Committed, Partition, Position, Resumption};
 use crate::store::alerts::{self, NewAlert};
 use crate::store::link::Link;
 use crate::store::owners::{self, Owner};
@@ -30,6 +30,8 @@ pub(super) struct Request {
     pub stored: Option<Checkpoint>,
     pub diverged_at: Option<i64>,
     pub is_source: bool,
+    /// No other partition is being read batch by batch.
+    pub may_take_turn: bool,
 }
 
 pub(super) struct Resumed {
@@ -39,8 +41,14 @@ pub(super) struct Resumed {
     pub fetching: Fetching,
 }
 
-/// `None` means that another process changed the position meanwhile.
-pub(super) type Outcome = Result<Option<Resumed>, Arc<Error>>;
+pub(super) enum Outcome {
+    Resumed(Resumed),
+    /// It must be read batch by batch, and another partition has the turn. A death is thus laid to one alone.
+    AwaitsTurn,
+    /// Another process changed the position meanwhile.
+    Overtaken,
+    Failed(Arc<Error>),
+}
 
 /// What is known before the decision. The database is asked first, so that no position is newer than its log.
 struct Facts {
@@ -68,7 +76,7 @@ pub(super) async fn resume(
     resumed
         .await
         .map_err(Arc::new)
-        .unwrap_or_else(|error: Arc<Error>| requests.iter().map(|_| Err(error.clone())).collect())
+        .unwrap_or_else(|error: Arc<Error>| requests.iter().map(|_| Outcome::Failed(error.clone())).collect())
 }
 
 async fn gather(link: &mut Link, settings: &Settings, consumer: &str, requests: &[Request]) -> Result<Facts> {
@@ -90,52 +98,72 @@ async fn store_all(
 ) -> Result<(Vec<Outcome>, bool)> {
     let (server, mut outcomes, mut has_alerted) = (positions::server(db).await?, Vec::new(), false);
     instances::forget_stopped(db, owner.consumer).await?;
-    for request @ Request { partition, .. } in requests {
-        let committed = request.stored.map(Committed::Checkpoint).or(facts.committed.get(partition).copied());
-        let (Some(log), Some(committed)) = (facts.logs.found.get(partition), committed) else {
-            let absent = format!("Kafka does not show partition {} of `{}`", partition.number, partition.topic);
-            let error = facts.logs.errors.get(&partition.topic).cloned();
-            outcomes.push(Err(error.unwrap_or_else(|| Arc::new(Error::new(ErrorKind::Unavailable, absent)))));
-            continue;
+    let decisions: Vec<_> = requests.iter().map(|request| decide(request, facts, owner)).collect();
+    let is_suspect =
+        |request: &Request, position: &Position| request.is_source && position.crashes >= CRASHES_BEFORE_CARE;
+    // The one with the fewest deaths goes first, so that a guilty partition starves no other.
+    let turn = (requests.iter().zip(&decisions))
+        .filter_map(|(request, decision)| Some((request, &decision.as_ref().ok()?.position)))
+        .filter(|(request, position)| request.may_take_turn && is_suspect(request, position))
+        .min_by_key(|(_, position)| position.crashes)
+        .map(|(request, _)| &request.partition);
+    for (request @ Request { partition, .. }, decision) in requests.iter().zip(decisions) {
+        let mut resumption = match decision {
+            Ok(resumption) => resumption,
+            Err(error) => {
+                outcomes.push(Outcome::Failed(error));
+                continue;
+            }
         };
+        let awaits_turn = is_suspect(request, &resumption.position) && turn != Some(partition);
+        resumption.position.instance = (!awaits_turn).then(|| owner.instance.to_owned());
         let before = facts.stored.get(partition);
-        let dead_instance = before.and_then(|it| it.instance.as_deref()).filter(|other| *other != owner.instance);
-        let resumption = decide(request, before, committed, log, owner, dead_instance.is_some());
         if !positions::replace(db, owner.consumer, partition, before, &resumption).await? {
-            outcomes.push(Ok(None));
+            outcomes.push(Outcome::Overtaken);
             continue;
         }
         let Resumption { position, .. } = resumption;
         // A process that got as far as a handler has left its marker, and the queue counts those deaths.
-        if let Some(dead) = dead_instance.filter(|_| position.crashes >= CRASHES_BEFORE_ALERT)
+        if let Some(dead) = dead_instance(before, owner).filter(|_| request.is_source)
+            && position.crashes >= CRASHES_BEFORE_ALERT
             && owners::marked_by(db, owner.consumer, partition).await?.as_deref() != Some(dead)
         {
             has_alerted |= report_crash_loop(db, settings, owner.consumer, partition, &position).await?;
         }
         let fetching = if position.crashes >= CRASHES_BEFORE_CARE { Fetching::BatchByBatch } else { Fetching::InBulk };
-        outcomes.push(Ok(Some(Resumed { position, server, fetching })));
+        outcomes.push(if awaits_turn {
+            Outcome::AwaitsTurn
+        } else {
+            Outcome::Resumed(Resumed { position, server, fetching })
+        });
     }
     Ok((outcomes, has_alerted))
 }
 
-fn decide(
-    request: &Request,
-    before: Option<&Position>,
-    committed: Committed,
-    log: &Log,
-    owner: Owner<'_>,
-    owner_has_died: bool,
-) -> Resumption {
+/// An instance that gives a partition up takes its name off the position.
+fn dead_instance<'p>(stored: Option<&'p Position>, owner: Owner<'_>) -> Option<&'p str> {
+    stored?.instance.as_deref().filter(|other| *other != owner.instance)
+}
+
+fn decide(request: &Request, facts: &Facts, owner: Owner<'_>) -> Result<Resumption, Arc<Error>> {
+    let partition = &request.partition;
+    let committed = request.stored.map(Committed::Checkpoint).or(facts.committed.get(partition).copied());
+    let (Some(log), Some(committed)) = (facts.logs.found.get(partition), committed) else {
+        let absent = format!("Kafka does not show partition {} of `{}`", partition.number, partition.topic);
+        let error = facts.logs.errors.get(&partition.topic).cloned();
+        return Err(error.unwrap_or_else(|| Arc::new(Error::new(ErrorKind::Unavailable, absent))));
+    };
+    let before = facts.stored.get(partition);
     let mut resumption = position::resume(before, committed, log, request.diverged_at);
     let Resumption { position, losses, skips } = &mut resumption;
-    position.instance = Some(owner.instance.to_owned());
-    position.crashes += u32::from(owner_has_died && position.checkpoint.offset < log.offsets.end);
+    let had_records = position.checkpoint.offset < log.offsets.end;
+    position.crashes += u32::from(had_records && dead_instance(before, owner).is_some());
     // Retry and DLT records are only timers. Their messages are in the database, or come again.
     if !request.is_source {
         losses.clear();
         skips.clear();
     }
-    resumption
+    Ok(resumption)
 }
 
 async fn report_crash_loop(
@@ -147,7 +175,7 @@ async fn report_crash_loop(
 ) -> Result<bool> {
     let cause = format!(
         "the process has died {crashes} times before it could handle offset {offset} of partition {number}; if a record \
-         there unpacks to more than its memory, give it more, or pass that record with \
+         there unpacks to more than its memory, give it more, or give that record up with \
          `oncebox seek --consumer={consumer} --topic={topic} --partition={number} --to={}`",
         offset + 1
     );

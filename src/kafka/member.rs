@@ -58,7 +58,7 @@ pub(super) fn create(
 }
 
 /// The same property limits a response, so it must stay above the fetch size that the user's properties give.
-fn limit_batches(config: &mut ClientConfig) {
+pub(super) fn limit_batches(config: &mut ClientConfig) {
     let number = |name| config.get(name).and_then(|value| value.trim().parse::<u64>().ok());
     let prefetch = number("queued.max.messages.kbytes").unwrap_or(0).saturating_mul(1024).min(USUAL_FETCH_BYTES);
     let fetch = number("fetch.max.bytes").unwrap_or(prefetch.max(number("message.max.bytes").unwrap_or(0)));

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList};
 use tokio::sync::mpsc;
 
 use super::Statistics;
 use super::client::{self, Context, common_callbacks};
+use super::member::limit_batches;
 use super::record::{Fetched, from_message};
 use crate::position::Partition;
 use crate::{Error, ErrorKind, Record, Result, Settings};
@@ -23,7 +24,7 @@ const PARCEL_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Fetching {
-    /// For speed. The client unpacks a whole fetch at once, however large that makes it.
+    /// For speed, until a batch is too large for that. The client unpacks a whole fetch at once.
     InBulk,
     /// For bounded memory: one of the producers' batches at a time, and two at once at most.
     BatchByBatch,
@@ -62,6 +63,8 @@ struct Stretch {
     partition: Partition,
     /// Those that are still to read.
     offsets: Range<i64>,
+    /// For the client that takes over from one that fetches in bulk.
+    fallback: Option<ClientConfig>,
 }
 
 impl Reader {
@@ -73,25 +76,24 @@ impl Reader {
         offsets: Range<i64>,
         fetching: Fetching,
     ) -> Result<Self> {
-        let mut config = client::bystander_config(settings, group)?;
-        config.set("enable.partition.eof", "true").set("auto.offset.reset", "error");
-        config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "1").set("fetch.error.backoff.ms", "10");
-        match fetching {
-            Fetching::InBulk => config.set("queued.min.messages", "20000").set("queued.max.messages.kbytes", "4096"),
-            // A broker sends the first batch whatever the limits are. These are the lowest that the client takes.
-            Fetching::BatchByBatch => config
-                .set("queued.min.messages", "1")
-                .set("max.partition.fetch.bytes", "1")
-                .set("message.max.bytes", "1000")
-                .set("fetch.max.bytes", "1000"),
+        let mut careful = client::bystander_config(settings, group)?;
+        careful.set("enable.partition.eof", "true").set("auto.offset.reset", "error");
+        careful.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "1").set("fetch.error.backoff.ms", "10");
+        let mut bulk = careful.clone();
+        limit_batches(bulk.set("queued.min.messages", "20000").set("queued.max.messages.kbytes", "4096"));
+        // A broker sends the first batch whatever the limits are. These are the lowest that the client takes.
+        careful.set("queued.min.messages", "1").set("max.partition.fetch.bytes", "1");
+        careful.set("message.max.bytes", "1000").set("fetch.max.bytes", "1000");
+        let (config, fallback) = match fetching {
+            Fetching::InBulk => (bulk, Some(careful)),
+            Fetching::BatchByBatch => (careful, None),
         };
         let statistics = Statistics::default();
-        let listener = Listener { context: Context::new(settings, &statistics)?, failed_batch: AtomicI64::new(0) };
+        let context = Context::new(settings, &statistics)?;
         let ((ask, asked), (send, parcels)) = (std::sync::mpsc::channel(), mpsc::channel(1));
         let partition = partition.clone();
         let read = move || {
-            let client = config.create_with_context(listener).map_err(client::creation_error)?;
-            let stretch = Stretch { client, statistics, partition, offsets };
+            let stretch = Stretch { client: create(&config, context)?, statistics, partition, offsets, fallback };
             stretch.assign()?;
             Ok(stretch)
         };
@@ -126,6 +128,10 @@ impl Reader {
     }
 }
 
+fn create(config: &ClientConfig, context: Context) -> Result<BaseConsumer<Listener>> {
+    config.create_with_context(Listener { context, failed_batch: AtomicI64::new(0) }).map_err(client::creation_error)
+}
+
 impl Stretch {
     fn assign(&self) -> Result<()> {
         let (mut list, Partition { topic, number }) = (TopicPartitionList::new(), &self.partition);
@@ -133,7 +139,14 @@ impl Stretch {
         assigned.and_then(|()| self.client.assign(&list)).map_err(|error| self.failure(&error, Instant::now()))
     }
 
+    fn fall_back(&mut self) -> Result<()> {
+        let Some(config) = self.fallback.take() else { return Ok(()) };
+        self.client = create(&config, self.client.context().context.clone())?;
+        self.assign()
+    }
+
     fn next_parcel(&mut self) -> Result<Vec<Fetched>> {
+        use RDKafkaErrorCode::*;
         let (mut parcel, mut bytes, began) = (Vec::new(), 0, Instant::now());
         while bytes < PARCEL_BYTES && !self.offsets.is_empty() {
             match self.client.poll(if parcel.is_empty() { POLL_TIMEOUT } else { Duration::ZERO }) {
@@ -147,7 +160,10 @@ impl Stretch {
                 }
                 Some(Err(KafkaError::PartitionEOF(_))) => self.offsets.start = self.offsets.end,
                 Some(Err(error)) => match error.rdkafka_error_code() {
-                    Some(RDKafkaErrorCode::BadCompression | RDKafkaErrorCode::NotImplemented) => {
+                    Some(BadCompression | NotImplemented | BadMessage) if self.fallback.is_some() => {
+                        self.fall_back()?;
+                    }
+                    Some(BadCompression | NotImplemented) => {
                         let offset = self.offsets.start.max(self.client.context().failed_batch.load(Ordering::Relaxed));
                         parcel.extend(
                             (offset < self.offsets.end).then(|| Fetched::unreadable(&self.partition, offset, &error)),
@@ -157,7 +173,7 @@ impl Stretch {
                         self.assign()?;
                         break;
                     }
-                    Some(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                    Some(AutoOffsetReset | TopicAuthorizationFailed) => {
                         return Err(self.failure(&error, began));
                     }
                     // librdkafka recovers from the rest.

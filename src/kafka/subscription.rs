@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::mpsc;
 
@@ -207,6 +207,12 @@ impl Subscription {
         }
     }
 
+    /// Whether a partition is being read batch by batch, or is about to be.
+    pub(crate) fn is_reading_carefully(&self) -> bool {
+        let mut cursors = self.topics.values().flat_map(|topic| topic.started.values());
+        cursors.any(|cursor| !cursor.is_paused && matches!(cursor.source, Source::Careful(_)))
+    }
+
     /// Whether the partition would give a record now, if Kafka had one for it.
     pub(crate) fn is_fetching(&self, partition: &Partition) -> bool {
         let cursor = self.topics.get(&partition.topic).and_then(|topic| topic.started.get(&partition.number));
@@ -235,11 +241,13 @@ impl Subscription {
 
     /// Lets the group's offset move to a stored checkpoint: soon, and before the partition is given up.
     pub(crate) fn commit(&self, partition: &Partition, checkpoint: Checkpoint) {
-        let mut offsets = TopicPartitionList::with_capacity(1);
-        let added = add_offset(&mut offsets, partition, Committed::Checkpoint(checkpoint));
-        if let Err(error) = added.and_then(|()| self.member.store_offsets(&offsets)) {
-            tracing::debug!("Kafka's offset of {partition:?} stays behind the database's: {error}");
-        }
+        offer(partition, checkpoint, |offsets| self.member.store_offsets(offsets));
+    }
+
+    /// For a start. By itself the client commits only offsets that are higher than its last.
+    pub(crate) fn commit_at_once(&self, partition: &Partition, checkpoint: Checkpoint) {
+        self.commit(partition, checkpoint);
+        offer(partition, checkpoint, |offsets| self.member.commit(offsets, CommitMode::Async));
     }
 
     /// Commits and leaves the group. If this is cancelled, closing goes on in the background.
@@ -326,6 +334,15 @@ impl Subscription {
                 }
             }
         }
+    }
+}
+
+fn offer(partition: &Partition, checkpoint: Checkpoint, to: impl FnOnce(&TopicPartitionList) -> KafkaResult<()>) {
+    let mut offsets = TopicPartitionList::with_capacity(1);
+    if let Err(error) =
+        add_offset(&mut offsets, partition, Committed::Checkpoint(checkpoint)).and_then(|()| to(&offsets))
+    {
+        tracing::debug!("Kafka's offset of {partition:?} stays apart from the database's: {error}");
     }
 }
 

@@ -10,6 +10,7 @@ use super::findings::Findings;
 use super::stalls::AllWaits;
 use super::{look_interval, unread};
 use crate::kafka::{End, Logs, Observer};
+use crate::outage::OncePerMinute;
 use crate::store::inspect::{counts, events};
 use crate::store::link::{Link, now_ms};
 use crate::store::{Session, cdc, instances, queue, subscriptions};
@@ -51,6 +52,9 @@ impl AbsentConsumer {
         logs: &Logs,
     ) -> Result<Option<String>> {
         let unread = unread::find(link, observer, &self.name, logs, |_| false).await?;
+        if let Some((partition, loss)) = unread.iter().find_map(|it| Some((&it.partition, it.loss.as_ref()?))) {
+            return Ok(Some(format!("in topic {}, {}", partition.topic, loss.describe(partition.number))));
+        }
         if let Some(first) = unread.first() {
             let records: i64 = unread.iter().map(|it| it.offsets.end - it.offsets.start).sum();
             return Ok(Some(format!("{records} records wait for it, as in topic {}", first.partition.topic)));
@@ -88,7 +92,7 @@ pub(super) async fn watch(
     own_consumer: Option<Arc<str>>,
     is_relay: bool,
 ) {
-    let mut findings = Findings::default();
+    let (mut findings, blindness) = (Findings::default(), OncePerMinute::default());
     let stalled = |cause: &str| Error::new(ErrorKind::Unavailable, cause);
     loop {
         sleep(look_interval(&settings)).await;
@@ -109,6 +113,9 @@ pub(super) async fn watch(
                     findings.found(Some(consumer.name.clone()), begin, &stalled(&work));
                 }
                 Ok(None) => {}
+                Err(error) if error.needs_operator() && blindness.is_due() => {
+                    tracing::warn!("cannot see whether records wait for the consumer {}: {error}", consumer.name);
+                }
                 Err(error) => tracing::debug!(consumer = &*consumer.name, "cannot see whether records wait: {error}"),
             }
         }

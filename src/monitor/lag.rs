@@ -114,7 +114,7 @@ impl LagWatch {
         let is_ours = |partition: &Partition| progress.contains_key(partition);
         let found = unread::find(&mut self.link, &self.observer, &self.consuming.name, logs, is_ours).await;
         let stored = unread::store_ends(&mut self.link, &self.consuming.name, logs).await;
-        for Unread { partition, offsets } in found.as_deref().unwrap_or_default() {
+        for Unread { partition, offsets, .. } in found.iter().flatten().filter(|it| !it.offsets.is_empty()) {
             let what = format!(
                 "records wait in partition {}, and the group has assigned it to no running instance",
                 partition.number

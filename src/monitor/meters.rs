@@ -78,6 +78,7 @@ pub(super) fn show_lag(consumer: &str, Partition { topic, number }: &Partition, 
     }
 }
 
-pub(super) fn show_stalls(count: usize) {
-    gauge!(description: "Stalls that this process reports", "outbox.stalls").set(count as f64);
+pub(super) fn show_stalls(consumer: Option<&str>, count: usize) {
+    let labels: Vec<_> = consumer.map(|name| ("consumer", name.to_owned())).into_iter().collect();
+    gauge!(description: "Stalls that this relay or consumer reports", "outbox.stalls", &labels).set(count as f64);
 }

@@ -88,8 +88,9 @@ impl Monitor {
             };
             tasks.spawn_until_stopped(endpoint::serve(address, probe)?);
         }
+        let name = roles.consumer.as_ref().map(|consumer| consumer.name.clone());
         let reporter =
-            StallReporter::new(Link::new(connector), &settings.0.alerts, waits.clone(), courier.sinks.clone());
+            StallReporter::new(Link::new(connector), name, &settings.0.alerts, waits.clone(), courier.sinks.clone());
         tasks.spawn_until_stopped(reporter.run());
         tasks.spawn(courier.run(tasks.stop.clone()));
         Ok(Self { connector: connector.clone(), settings: settings.clone(), roles, waits, has_started })

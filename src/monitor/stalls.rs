@@ -14,10 +14,10 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{REMIND_AFTER, meters};
 use crate::alert::Sinks;
 use crate::settings::AlertSettings;
-use crate::store::Session;
 use crate::store::alerts::{self, NewAlert};
 use crate::store::link::Link;
 use crate::store::stalls::{self, Stall};
+use crate::store::{Session, subscriptions};
 use crate::text::tame;
 use crate::waits::{Waiting, Waits};
 use crate::{Alert, AlertKind, Result};
@@ -40,6 +40,8 @@ pub(super) struct AllWaits {
 
 pub(super) struct StallReporter {
     link: Link,
+    /// The one that it runs beside. A process may have several.
+    consumer: Option<Arc<str>>,
     settings: AlertSettings,
     waits: AllWaits,
     sinks: Arc<Sinks>,
@@ -54,10 +56,17 @@ pub(super) struct StallReporter {
 type Subject = [String; 3];
 
 impl StallReporter {
-    pub(super) fn new(link: Link, settings: &AlertSettings, waits: AllWaits, sinks: Arc<Sinks>) -> Self {
+    pub(super) fn new(
+        link: Link,
+        consumer: Option<Arc<str>>,
+        settings: &AlertSettings,
+        waits: AllWaits,
+        sinks: Arc<Sinks>,
+    ) -> Self {
         let (settings, now) = (settings.clone(), Instant::now());
         Self {
             link,
+            consumer,
             settings,
             waits,
             sinks,
@@ -83,7 +92,7 @@ impl StallReporter {
         let kinds =
             [(own, AlertKind::Stalled), (unattended, AlertKind::Stalled), (absent, AlertKind::ConsumerNotRunning)];
         let stalls: Vec<_> = kinds.into_iter().flat_map(of).collect();
-        meters::show_stalls(stalls.len());
+        meters::show_stalls(self.consumer.as_deref(), stalls.len());
         let logged = std::mem::replace(&mut self.logged, stalls.iter().map(subject).collect());
         stalls.iter().filter(|stall| !logged.contains(&subject(stall))).for_each(|stall| tracing::error!("{stall}"));
         self.sent.retain(|(_, sent)| self.logged.contains(sent));
@@ -140,10 +149,18 @@ async fn store(db: &mut dyn Session, stalls: &[Stall], lease: Duration) -> Resul
     // An alert that is stored and cannot be marked as delivered would never be sent.
     stalls::probe_write(db).await?;
     for stall in stalls {
-        if stalls::renew(db, stall, lease, REMIND_AFTER).await? {
+        if !is_retired(db, stall).await? && stalls::renew(db, stall, lease, REMIND_AFTER).await? {
             let (consumer, (_, topic, kind)) = (stall.consumer.as_deref(), stall.subject());
             alerts::raise(db, NewAlert { kind, consumer, topic, detail: &stall.cause, ..NewAlert::default() }).await?;
         }
     }
     Ok(())
+}
+
+/// The wait for a consumer outlives its retirement by one look.
+async fn is_retired(db: &mut dyn Session, stall: &Stall) -> Result<bool> {
+    if stall.kind != AlertKind::ConsumerNotRunning.name() {
+        return Ok(false);
+    }
+    Ok(!subscriptions::list(db).await?.iter().any(|known| Some(&known.consumer) == stall.consumer.as_ref()))
 }

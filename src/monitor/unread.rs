@@ -1,16 +1,19 @@
-//! Finds the records that wait in partitions which no running process reads.
+//! Finds the records that wait, or were lost, in partitions which no running process reads.
 
 use std::ops::Range;
 
 use crate::Result;
 use crate::kafka::{Logs, Observer};
-use crate::position::{self, Committed, Partition};
+use crate::position::{self, Committed, Loss, Partition, Resumption};
 use crate::store::link::Link;
 use crate::store::{instances, positions};
 
 pub(super) struct Unread {
     pub partition: Partition,
+    /// Empty if there is only a loss.
     pub offsets: Range<i64>,
+    /// The first that the consumer will find when it starts.
+    pub loss: Option<Loss>,
 }
 
 /// `is_ours` names partitions that are known to be attended to.
@@ -30,7 +33,8 @@ pub(super) async fn find(
         let owner = stored.get(partition).and_then(|position| position.instance.as_ref());
         is_ours(partition) || running.iter().any(|instance| Some(&instance.id) == owner)
     };
-    let unattended = logs.found.iter().filter(|(partition, log)| !log.offsets.is_empty() && !is_read(partition));
+    let was_written = |partition, log: &position::Log| log.offsets.end > 0 || stored.contains_key(partition);
+    let unattended = logs.found.iter().filter(|(partition, log)| was_written(*partition, log) && !is_read(partition));
     let unattended: Vec<_> = unattended.collect();
     let committed = observer.committed(unattended.iter().map(|&(partition, _)| partition.clone()).collect()).await;
     let mut found = Vec::new();
@@ -41,12 +45,12 @@ pub(super) async fn find(
             (Err(_), Some(position)) => Committed::Checkpoint(position.checkpoint),
             (Err(_), None) => continue,
         };
-        let offsets =
-            position::resume(stored.get(partition), committed, log, None).position.checkpoint.offset..log.offsets.end;
-        if !offsets.is_empty() {
+        let Resumption { position, losses, .. } = position::resume(stored.get(partition), committed, log, None);
+        let (offsets, loss) = (position.checkpoint.offset..log.offsets.end, losses.into_iter().next());
+        if !offsets.is_empty() || loss.is_some() {
             found.push((
                 matches!(committed, Committed::Checkpoint(_)),
-                Unread { partition: partition.clone(), offsets },
+                Unread { partition: partition.clone(), offsets, loss },
             ));
         }
     }

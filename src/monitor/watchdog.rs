@@ -55,24 +55,29 @@ impl Watchdog {
         }
         if let Some(statistics) = relay {
             self.link.transact(|db| check_backlog(db, backlog_age).boxed()).await?;
-            self.check_connector(backlog_age.min(self.settings.0.alerts.stall_age)).await?;
             self.check_partitions(None, statistics.topics()).await?;
         }
         meters::show_undelivered_alerts(self.link.transact(|db| counts::undelivered_alerts(db).boxed()).await?);
-        self.link.transact(|db| stalls::forget_ended(db).boxed()).await
+        self.link.transact(|db| stalls::forget_ended(db).boxed()).await?;
+        self.check_connector().await
     }
 
     /// In CDC mode the outbox is always empty, so no backlog would tell.
-    async fn check_connector(&mut self, limit: Duration) -> Result<()> {
+    async fn check_connector(&mut self) -> Result<()> {
         let Some(status) = self.link.look(|db| cdc::status(db).boxed()).await? else { return Ok(()) };
-        let is_away = !status.connected || status.ending;
+        let (is_away, limits) = (!status.connected || status.ending, &self.settings.0.alerts);
+        // A switch-off waits for the connector's next flush, which is no stall.
+        let limit = if status.connected { limits.backlog_age } else { limits.backlog_age.min(limits.stall_age) };
         self.connector_away = is_away.then(|| self.connector_away.unwrap_or_else(Instant::now));
         let away_for = self.connector_away.map_or(Duration::ZERO, |since| since.elapsed());
         if is_away && away_for <= limit {
             return Ok(());
         }
-        let detail =
-            format!("events have waited for {} s in the slot {} or behind it", away_for.as_secs(), status.slot);
+        let detail = format!(
+            "for {} s, any new events have waited in the slot {} or behind it",
+            away_for.as_secs(),
+            status.slot
+        );
         let alert = NewAlert { kind: AlertKind::ConnectorAway.name(), detail: &detail, ..NewAlert::default() };
         let raise = self.link.transact(|db| {
             Box::pin(async {

@@ -108,7 +108,8 @@ impl Operator {
         };
         let refusal = if reached.is_ok() && migrated.is_ok() { self.refusal_of_writes().await } else { None };
         match refusal {
-            Some(refusal) => findings.add("database", Severity::Failure, refusal),
+            // If no other process can write either, that is a stall too.
+            Some(refusal) => findings.add("database", Severity::Warning, refusal),
             None => findings.note("database", reached, "the database answers")?,
         }
         findings.note("migrations", migrated, "oncebox's tables are up to date")?;

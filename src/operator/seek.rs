@@ -89,6 +89,8 @@ impl Operator {
     /// Moves the consumer, and records that under `actor`'s name. A running one follows within about a second.
     pub async fn seek(&self, seek: &Seek, actor: &str) -> Result<Vec<Move>> {
         let ((observer, destinations), mut link) = (self.destinations(seek).await?, self.link());
+        // A database that would refuse the move refuses this lock, before Kafka is changed.
+        link.transact(|db| Box::pin(positions::lock_topic(db, &seek.consumer, &seek.topic))).await?;
         let decisions = link.transact(|db| Box::pin(decide(db, &seek.consumer, &destinations))).await?;
         // An offset that is no checkpoint would overrule the database at the next start.
         let overruling = destinations.iter().zip(&decisions).filter(|(destination, decision)| {

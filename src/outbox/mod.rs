@@ -196,7 +196,7 @@ async fn settle_schema_id(
     subject: &str,
     schema: &AvroSchema,
 ) -> Result<u32> {
-    migrations::check(db).await?;
+    migrations::check_for_producer(db).await?;
     let identity = schema.identity();
     match (registry.schema_id(subject, schema).await, schemas::remembered_id(db, subject, &identity).await?) {
         (Ok(id), remembered) if remembered == Some(id) => Ok(id),

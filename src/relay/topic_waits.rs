@@ -2,6 +2,7 @@
 //!
 //! The waits are derived from the window again and again, so each ends with its rows, however they leave.
 
+use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -31,22 +32,27 @@ impl TopicWaits {
     pub(super) fn update(&mut self, window: &Window, producer: &Producer) {
         let waiting = waiting_topics(window, producer);
         self.open.retain(|topic, _| waiting.contains_key(&**topic));
-        for (topic, (since, obstacle)) in waiting {
+        for (topic, (since, failure)) in waiting {
             let (wait, before) =
                 self.open.entry(topic.to_owned()).or_insert_with(|| (self.waits.begin_on(topic), since));
             if std::mem::replace(before, since) < since {
                 wait.end();
             }
-            match obstacle {
-                Some(obstacle) => wait.report_since(&producer.explain(topic, obstacle), since),
-                None => wait.note(&producer.explain(topic, &Obstacle::NoAnswer), since),
+            match failure {
+                Some((obstacle, Reverse(row))) => {
+                    wait.report_since(&producer.explain(topic, obstacle, Some(row)), since)
+                }
+                None => wait.note(&producer.explain(topic, &Obstacle::NoAnswer, None), since),
             }
         }
     }
 }
 
+/// An obstacle and the id of the row that met it. Of two alike, the older row is the more telling.
+type Failure<'w> = (&'w Obstacle, Reverse<i64>);
+
 /// For each topic, since when a row of it has stood still, and the most telling failure of any.
-fn waiting_topics<'w>(window: &'w Window, producer: &Producer) -> HashMap<&'w str, (Instant, Option<&'w Obstacle>)> {
+fn waiting_topics<'w>(window: &'w Window, producer: &Producer) -> HashMap<&'w str, (Instant, Option<Failure<'w>>)> {
     let (mut topics, now) = (HashMap::default(), Instant::now());
     for slot in window.slots() {
         let (topic, obstacle) = (&*slot.row.topic, slot.obstacle.as_ref());
@@ -56,8 +62,9 @@ fn waiting_topics<'w>(window: &'w Window, producer: &Producer) -> HashMap<&'w st
         // A row that has not failed may be waiting its turn in a backlog that drains.
         let moved_at = if obstacle.is_none() { producer.queue_moved_at(topic) } else { None };
         let since = moved_at.map_or(sent, |moved_at| moved_at.max(sent));
-        let (earliest, most_telling) = topics.entry(topic).or_insert((since, obstacle));
-        (*earliest, *most_telling) = (since.min(*earliest), obstacle.max(*most_telling));
+        let failure = obstacle.map(|obstacle| (obstacle, Reverse(slot.row.identity.id)));
+        let (earliest, most_telling) = topics.entry(topic).or_insert((since, failure));
+        (*earliest, *most_telling) = (since.min(*earliest), failure.max(*most_telling));
     }
     topics
 }

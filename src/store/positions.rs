@@ -81,11 +81,12 @@ pub(crate) async fn replace(
     if db.execute(update.bind(before.version)).await? == 0 {
         return Ok(false);
     }
+    if losses.iter().any(|loss| matches!(loss, Loss::TopicReplaced(_))) {
+        forget_skips_from(db, consumer, partition, 0).await?;
+    } else if *offset < before.offset {
+        forget_skips_from(db, consumer, partition, *offset).await?;
+    }
     for loss in losses {
-        if matches!(loss, Loss::TopicReplaced(_)) {
-            let delete = sql("DELETE FROM oncebox_skip WHERE consumer = ? AND topic = ? AND kafka_partition = ?");
-            db.execute(delete.bind(consumer).bind(topic).bind(number)).await?;
-        }
         losses::record(db, consumer, partition, loss.kind().name(), &loss.explain(partition, *offset)).await?;
     }
     for (cause, Range { start, end }) in skips {
@@ -95,6 +96,17 @@ pub(crate) async fn replace(
         db.execute(insert.bind(consumer).bind(topic).bind(number).bind(*start).bind(*end).bind(name)).await?;
     }
     Ok(true)
+}
+
+/// These offsets will be read after all.
+async fn forget_skips_from(db: &mut dyn Session, consumer: &str, partition: &Partition, offset: i64) -> Result<()> {
+    let (topic, number) = (&*partition.topic, partition.number);
+    let delete =
+        sql("DELETE FROM oncebox_skip WHERE consumer = ? AND topic = ? AND kafka_partition = ? AND first_offset >= ?");
+    db.execute(delete.bind(consumer).bind(topic).bind(number).bind(offset)).await?;
+    let shorten = sql("UPDATE oncebox_skip SET end_offset = least(end_offset, ?)
+         WHERE consumer = ? AND topic = ? AND kafka_partition = ?");
+    db.execute(shorten.bind(offset).bind(consumer).bind(topic).bind(number)).await.map(drop)
 }
 
 /// Moves the positions that are still this instance's, and that the database has not taken back.

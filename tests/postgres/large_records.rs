@@ -10,7 +10,7 @@ use tokio::process::Command;
 use crate::database::{self, Conn};
 use crate::support::process::{Process, child_role, this_test_as};
 use crate::support::script::write_effect;
-use crate::support::world::{Running, World, quick_settings};
+use crate::support::world::{Running, World, by_key, quick_settings};
 use crate::support::{assert_mentions, kafka, until};
 
 const MB: usize = 1_000_000;
@@ -18,14 +18,19 @@ const MEMORY_CAP: usize = 640 << 20;
 /// Room for little more than the stacks of the threads, which count too.
 const SMALL_CAP: usize = 280 << 20;
 
-/// Writes records of zeros with these sizes, each in a batch of its own and with its index as its id.
+/// Writes records of zeros with these sizes, each in a batch of its own and with an id of its own.
 async fn produce(topic: &str, codec: &str, sizes: &[usize]) {
+    produce_to(topic, 0, codec, sizes).await;
+}
+
+async fn produce_to(topic: &str, partition: i32, codec: &str, sizes: &[usize]) {
     let mut config = kafka::config();
     config.set("compression.codec", codec).set("message.max.bytes", "200000000").set("batch.num.messages", "1");
     let (producer, zeros): (FutureProducer, _) = (config.create().unwrap(), vec![0; *sizes.iter().max().unwrap()]);
+    let key = partition.to_string();
     for (index, &size) in sizes.iter().enumerate() {
-        let headers = OwnedHeaders::new().insert(Header { key: "id", value: Some(&index.to_string()) });
-        let record = FutureRecord::to(topic).key("a").payload(&zeros[..size]).headers(headers);
+        let headers = OwnedHeaders::new().insert(Header { key: "id", value: Some(&format!("{partition}/{index}")) });
+        let record = FutureRecord::to(topic).partition(partition).key(&key).payload(&zeros[..size]).headers(headers);
         producer.send(record, Duration::from_secs(60)).await.unwrap();
     }
 }
@@ -105,6 +110,11 @@ async fn an_uncompressed_record_that_is_too_large_for_a_bulk_fetch_takes_effect(
     let _consumer =
         Running::consumer(measuring(world.bare_consumer(&world.name, world.settings()).await, &world.topic)).await;
     assert_eq!(world.until_effects(3).await, ["1", "20000000", "2"]);
+    world.until_committed(3).await;
+    assert_mentions(
+        world.says(&format!("verify --consumer {} --topic {}", world.name, world.topic)).await,
+        &["3 done"],
+    );
 }
 
 #[tokio::test]
@@ -134,14 +144,17 @@ async fn a_batch_that_kills_the_process_by_itself_alerts_with_the_command_that_p
     if let Some(name) = child_role() {
         return be_the_consumer(&name).await;
     }
-    let world = World::with_topic(1, &[]).await;
+    let world = World::with_topic(3, &[]).await;
     // The client has no limit for this codec.
-    produce(&world.topic, "lz4", &[150 * MB, 1]).await;
+    produce_to(&world.topic, 1, "lz4", &[150 * MB, 1]).await;
+    for innocent in [0, 2] {
+        produce_to(&world.topic, innocent, "lz4", &[2]).await;
+    }
     let delivered = async || world.rows("SELECT detail FROM oncebox_alert WHERE delivered_at IS NOT NULL").await;
     let mut details = Vec::new();
     supervise(&world, SMALL_CAP, async { details = until(delivered, |details| !details.is_empty()).await }).await;
-    assert_mentions(&details[0], &["died 3 times before it could handle offset 0"]);
+    assert_mentions(&details[0], &["died 3 times before it could handle offset 0 of partition 1"]);
     world.says(details[0].split('`').nth(1).unwrap().strip_prefix("oncebox ").unwrap()).await;
-    supervise(&world, SMALL_CAP, world.until_effects(1)).await;
-    assert_eq!(world.effects().await, ["1"]);
+    supervise(&world, SMALL_CAP, world.until_effects(3)).await;
+    assert_eq!(by_key(world.effects().await), ["1", "2", "2"]);
 }

@@ -27,7 +27,7 @@ async fn a_policy_violation_costs_no_attempts_and_alerts_while_it_lasts() {
     let alert = &world.probe.until_alerts(1).await[0];
     assert_eq!(world.rows("SELECT count(*), sum(attempts) FROM oncebox_outbox").await, ["100|0"]);
     assert_eq!((alert.kind(), alert.topic()), (AlertKind::Stalled, &*world.topic));
-    assert_mentions(alert, &["Policy violation", "throughput"]);
+    assert_mentions(alert, &["cannot publish row ", "Policy violation", "throughput"]);
 
     cluster.clear_request_errors(RDKafkaApiKey::Produce);
     world.until_outbox_is_empty().await;

@@ -67,6 +67,19 @@ async fn a_process_that_only_logs_leaves_alerts_to_one_with_sinks() {
 }
 
 #[tokio::test]
+async fn a_stall_that_one_process_has_logged_still_reaches_the_sinks_of_another() {
+    let (world, webhook) = (World::new().await, Hook::start().await);
+    world
+        .rows("INSERT INTO oncebox_reminder (subject, due_at, streak) VALUES ('sinks of the relays', '2999-01-01', 0)")
+        .await;
+    let logging = world.start(&mut world.command("relay"));
+    world.rows("INSERT INTO oncebox_alert (kind, topic, detail) VALUES ('stalled', 'orders', 'no leader')").await;
+    logging.until_it_prints("no leader").await;
+    let _with_sink = world.start(world.command("relay").env("ONCEBOX_ALERTS__WEBHOOK_URL", &webhook.webhook_url));
+    webhook.until_told("no leader").await;
+}
+
+#[tokio::test]
 async fn a_payload_comes_along_when_it_is_asked_for() {
     let world = World::new().await;
     let _consumer = world.consume(world.settings().set("alerts.include-payload", true)).await;

@@ -102,6 +102,21 @@ async fn records_that_are_deleted_under_a_stopped_consumer_are_named_and_can_be_
 }
 
 #[tokio::test]
+async fn the_checks_fail_when_all_that_waited_for_a_stopped_consumer_is_deleted() {
+    let world = World::with_topic(1, &[]).await;
+    kafka::produce_steps(&world.topic, &["a/1"], true).await;
+    let consumer = world.consume_json(world.settings()).await;
+    world.until_committed(1).await;
+    consumer.stop().await;
+    world.rows("UPDATE oncebox_instance SET expires_at = '2020-01-01'").await;
+    kafka::delete_records(&world.topic, 1).await;
+    world.says("status --check").await;
+    kafka::produce_steps(&world.topic, &["a/2", "a/3"], true).await;
+    kafka::delete_records(&world.topic, 3).await;
+    assert_mentions(world.ends_with(4, "status --check").await, &["offsets 1 to 2 of partition 0 were deleted"]);
+}
+
+#[tokio::test]
 async fn a_running_consumer_that_retention_passes_finishes_what_it_has_and_names_the_rest() {
     let world = World::with_topic(1, &[]).await;
     let broker = world.kafka_proxy().await;

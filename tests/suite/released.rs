@@ -57,6 +57,16 @@ async fn enqueue(world: &World, topic: &str, texts: &[&str]) {
 }
 
 #[tokio::test]
+async fn before_migrate_a_producer_works_and_a_relay_names_the_command() {
+    let world = World::new().await;
+    let undo = format!("{}/migrations/{}/0002_oncebox/down.sql", env!("CARGO_MANIFEST_DIR"), database::NAME);
+    world.connect().await.batch_execute(&std::fs::read_to_string(undo).unwrap()).await.unwrap();
+    world.enqueue(["a/1"]).await;
+    assert_eq!(world.rows("SELECT message_id FROM oncebox_outbox").await, ["a/1"]);
+    crate::support::assert_mentions(world.ends_with(1, "relay").await, &["run `oncebox migrate`"]);
+}
+
+#[tokio::test]
 async fn what_0_1_0_stored_opens_whole_and_carries_on() {
     let world = world_of("0.1.0").await;
     let read = |extension| std::fs::read_to_string(file("0.1.0", extension)).unwrap();

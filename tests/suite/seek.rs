@@ -3,7 +3,7 @@
 use rdkafka::Message;
 
 use crate::support::world::World;
-use crate::support::{assert_mentions, kafka, kafka_tools};
+use crate::support::{assert_mentions, kafka, kafka_tools, until};
 
 fn seek(world: &World, rest: &str) -> String {
     format!("seek --consumer {} --topic {} {rest}", world.name, world.topic)
@@ -24,9 +24,11 @@ async fn a_running_consumer_is_moved_past_a_stuck_message_and_back_to_it() {
     );
     assert_eq!(world.until_effects(2).await, ["a/1", "a/4"]);
 
-    world.probe.mend();
     world.until_committed(4).await;
     world.says(&seek(&world, "--to earliest")).await;
+    until(async || kafka::committed(&world.name, &world.topic).await, |&offset| offset == 1).await;
+    assert_eq!(world.rows("SELECT count(*) FROM oncebox_skip").await, ["0"]);
+    world.probe.mend();
     assert_eq!(world.until_effects(4).await, ["a/1", "a/4", "a/2", "a/3"]);
     world.until_committed(4).await;
     assert_eq!(world.column("audit", "action").await, ["seek", "seek"]);

@@ -93,7 +93,7 @@ async fn a_consumer_that_is_not_running_is_reported_while_records_wait_until_it_
     assert_eq!((lags.sum::<u64>(), &status["stalls"][0]["kind"]), (2, &"consumer-not-running".into()));
 
     world.follows(&alert, "retire").await;
-    world.until_it_ends_with(0, "status --check").await;
+    world.says("status --check").await;
     assert_eq!(world.column("audit", "action").await, ["retire"]);
     world.ends_with(3, &format!("retire --consumer {}", world.name)).await;
     let _consumer = world.consume(world.impatient()).await;

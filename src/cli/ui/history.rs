@@ -55,15 +55,28 @@ impl History {
 
     /// Runs for ever. The page reports a database that is away.
     pub async fn record(&self, operator: &Operator) {
+        tokio::join!(self.keep_sampling(operator), self.keep_checking(operator));
+    }
+
+    async fn keep_sampling(&self, operator: &Operator) {
+        let mut last = None;
         loop {
-            if let Ok(status) = operator.check().await {
-                let (mut samples, mut last) = (self.samples.lock().await, self.last_check.lock().await);
+            if let Ok(status) = operator.status().await {
+                let mut samples = self.samples.lock().await;
                 if samples.len() == MAX_SAMPLES {
                     samples.pop_front();
                 }
                 samples.push_back(sample(last.as_ref().unwrap_or(&status), &status));
-                *last = Some(status);
+                last = Some(status);
             }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    }
+
+    async fn keep_checking(&self, operator: &Operator) {
+        loop {
+            let checked = operator.check().await.ok();
+            *self.last_check.lock().await = checked;
             tokio::time::sleep(INTERVAL).await;
         }
     }

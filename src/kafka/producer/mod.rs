@@ -186,9 +186,10 @@ impl Producer {
     }
 
     /// The cause and the remedy, for an operator.
-    pub(crate) fn explain(&self, topic: &str, obstacle: &Obstacle) -> Error {
+    pub(crate) fn explain(&self, topic: &str, obstacle: &Obstacle, row: Option<i64>) -> Error {
         let known = (*obstacle == Obstacle::NoAnswer).then(|| self.explain_silence(topic)).flatten();
-        let message = format!("cannot publish to `{topic}`: {}", known.unwrap_or_else(|| obstacle.to_string()));
+        let row = row.map_or(String::new(), |id| format!(" row {id}"));
+        let message = format!("cannot publish{row} to `{topic}`: {}", known.unwrap_or_else(|| obstacle.to_string()));
         Error::new(ErrorKind::Unavailable, message).needing_operator(obstacle.needs_operator())
     }
 

@@ -67,8 +67,8 @@ pub(super) struct Entry {
     pub partition: i32,
     pub offset: i64,
     pub enqueued_at: Option<SystemTime>,
-    /// The consumer may have found another id for it.
-    pub needs_id_function: bool,
+    /// Why the consumer may have found another id for it.
+    pub doubt: Option<&'static str>,
 }
 
 /// What is known of one partition.
@@ -145,12 +145,11 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Names the offsets before the start of the log.
-    pub(super) fn note_deleted(&mut self, partition: i32) {
-        if let Some(Bounds { log, .. }) = self.bounds.get(&partition).filter(|bounds| bounds.log.start > 0) {
+    pub(super) fn note_deleted(&mut self, partition: i32, offsets: Range<i64>) {
+        if !offsets.is_empty() {
             self.note_unjudged(
                 Some(partition),
-                0..log.start,
+                offsets,
                 "Kafka has deleted them; only the producer's archive can tell",
             );
         }
@@ -195,9 +194,7 @@ fn verdict(entry: &Entry, bounds: Option<&Bounds>, horizon: Option<SystemTime>) 
         _ if horizon.is_some_and(|horizon| entry.enqueued_at.is_none_or(|time| time <= horizon)) => {
             Verdict::Unjudged("they are past the inbox's retention, so cleanup may have removed their ids")
         }
-        _ if entry.needs_id_function => Verdict::Unjudged(
-            "the consumer finds ids with its own `message_id` function: call `Operator::verify` with it",
-        ),
+        _ if entry.doubt.is_some() => Verdict::Unjudged(entry.doubt.unwrap_or_default()),
         (None, None) => Verdict::Missing("Kafka has lost it"),
         (None, Some(bounds)) if offset < bounds.log.start => Verdict::Missing("Kafka has deleted it"),
         (None, Some(_)) => Verdict::Missing("the consumer has passed its offset"),

@@ -24,6 +24,11 @@ use crate::store::{instances, positions};
 use crate::{Record, Result};
 
 const BATCH_SIZE: usize = 2000;
+const HAS_ID_FUNCTION: &str =
+    "the consumer finds ids with its own `message_id` function: call `Operator::verify` with it";
+const MAY_HAVE_ID_FUNCTION: &str =
+    "they have no id, and a 0.1.0 consumer does not say whether it has a `message_id` function";
+const UNREADABLE: &str = "they cannot be unpacked here: give this command the consumer's `receive.message.max.bytes`";
 
 /// What [`Operator::verify`] is to check.
 ///
@@ -113,7 +118,7 @@ impl Operator {
                 partition: event.partition,
                 offset: event.offset,
                 enqueued_at: Some(event.enqueued_at.into()),
-                needs_id_function: false,
+                doubt: None,
             };
             judge.judge(events.into_iter().map(entry).collect()).await?;
             after = last;
@@ -166,9 +171,13 @@ impl Operator {
         bounds: &HashMap<i32, Bounds>,
         judge: &mut Judge<'_>,
     ) -> Result<()> {
-        let instances = self.link().transact(|db| Box::pin(instances::list(db))).await?;
-        let lacks_function =
-            extractor.is_none() && instances.iter().any(|it| it.consumer == *consumer && it.has_id_function);
+        let mut instances = self.link().transact(|db| Box::pin(instances::list(db))).await?;
+        instances.retain(|instance| instance.consumer == *consumer);
+        let doubt_without_id = match extractor {
+            None if instances.is_empty() => Some(MAY_HAVE_ID_FUNCTION),
+            None if instances.iter().any(|instance| instance.has_id_function) => Some(HAS_ID_FUNCTION),
+            _ => None,
+        };
         let mut partitions: Vec<_> =
             bounds.keys().map(|&number| Partition { topic: topic.as_str().into(), number }).collect();
         partitions.sort();
@@ -182,32 +191,57 @@ impl Operator {
             let first =
                 at_time.as_ref().map_or(log.start, |offsets| offsets.get(partition).copied().unwrap_or(log.end));
             if first == log.start {
-                judge.note_deleted(partition.number);
-            }
-            if first >= *passed {
-                continue;
+                judge.note_deleted(partition.number, 0..first);
             }
             let entry = |fetched: &Fetched| {
-                let (record, stated) = match fetched {
-                    Fetched::Record(record) => (record, message_id::stated(record, extractor.as_deref())),
-                    Fetched::Unreadable(record, _) => (record, Some(message_id::of_unreadable(id_scope, record))),
+                let (record, id, doubt) = match fetched {
+                    Fetched::Record(record) => match message_id::stated(record, extractor.as_deref()) {
+                        Some(id) => (record, id, None),
+                        None => (record, message_id::of_place(topic, id_scope, record), doubt_without_id),
+                    },
+                    Fetched::Unreadable(record, _) => {
+                        (record, message_id::of_unreadable(id_scope, record), Some(UNREADABLE))
+                    }
                 };
                 Entry {
-                    needs_id_function: lacks_function && stated.is_none(),
-                    id: stated.unwrap_or_else(|| message_id::of_place(topic, id_scope, record)),
+                    id,
+                    doubt,
                     partition: record.partition,
                     offset: record.offset,
                     enqueued_at: record.enqueued_at(),
                 }
             };
-            let mut reader = Reader::start(&self.settings, consumer, partition, first..*passed, Fetching::InBulk)?;
-            let mut batch = next_batch(&mut reader, &entry).await?;
-            while !batch.is_empty() {
-                ((), batch) = tokio::try_join!(judge.judge(batch), next_batch(&mut reader, &entry))?;
+            let mut rest = first..*passed;
+            while !rest.is_empty() {
+                let reader = Reader::start(&self.settings, consumer, partition, rest.clone(), Fetching::InBulk)?;
+                let Err(error) = judge_all(reader, &entry, judge, &mut rest.start).await else { break };
+                // Retention may have passed the reader.
+                let logs = observer.whole_topic(topic).await.unwrap_or_default();
+                let log = logs.iter().find(|(known, log)| known == partition && log.offsets.start > rest.start);
+                let first = log.ok_or(error)?.1.offsets.start.min(rest.end);
+                judge.note_deleted(partition.number, rest.start..first);
+                rest.start = first;
             }
         }
         Ok(())
     }
+}
+
+/// Keeps `next` at the first offset that has no verdict yet.
+async fn judge_all(
+    mut reader: Reader,
+    entry: &(impl Fn(&Fetched) -> Entry + Sync),
+    judge: &mut Judge<'_>,
+    next: &mut i64,
+) -> Result<()> {
+    let mut batch = next_batch(&mut reader, entry).await?;
+    while let Some(last) = batch.last().map(|entry| entry.offset) {
+        let (judged, following) = tokio::join!(judge.judge(batch), next_batch(&mut reader, entry));
+        judged?;
+        *next = last + 1;
+        batch = following?;
+    }
+    Ok(())
 }
 
 async fn next_batch(reader: &mut Reader, entry: &(impl Fn(&Fetched) -> Entry + Sync)) -> Result<Vec<Entry>> {

@@ -44,9 +44,12 @@ fn is_contention(error: &DieselError) -> bool {
     })
 }
 
-/// MySQL's errors 1290 and 1836 are known by their text. Other options cause 1290 too.
+/// MySQL's errors 1290 and 1836 are known by how their text starts. Later on, a text may quote a message.
 pub(crate) fn is_read_only(state: &str, text: &str) -> bool {
-    state == "25006" || state == "HY000" && (text.contains("-read-only") || text.contains("read-only mode"))
+    let option = text.strip_prefix("The MySQL server is running with the --").map(|it| it.trim_start_matches("super-"));
+    let is_mysqls =
+        option.is_some_and(|it| it.starts_with("read-only")) || text.starts_with("Running in read-only mode");
+    state == "25006" || state == "HY000" && is_mysqls
 }
 
 fn is_denial(state: &str, text: &str) -> bool {

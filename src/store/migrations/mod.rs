@@ -158,7 +158,16 @@ async fn apply_missing(db: &mut dyn Session) -> Result<usize> {
 
 /// Fails unless every migration of this release is applied. A newer database passes.
 pub(crate) async fn check(db: &mut dyn Session) -> Result<()> {
-    let (current, needed) = (version(db).await?, MIGRATIONS.len());
+    require(db, MIGRATIONS.len()).await
+}
+
+/// A program that only enqueues uses no table of a later migration.
+pub(crate) async fn check_for_producer(db: &mut dyn Session) -> Result<()> {
+    require(db, 1).await
+}
+
+async fn require(db: &mut dyn Session, needed: usize) -> Result<()> {
+    let current = version(db).await?;
     if current >= needed {
         return Ok(());
     }

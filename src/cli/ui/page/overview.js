@@ -38,7 +38,7 @@ export function overviewView(left) {
 
   async function refresh() {
     /** @type {[Promise<Status>, Promise<Sample[]>, Promise<Loss[]>]} */
-    const requests = [get("status"), get("history"), get("losses", { limit: SHOWN_LOSSES })];
+    const requests = [get("status"), get("history"), get("losses", { limit: SHOWN_LOSSES + 1 })];
     const [fresh, samples, lost] = await Promise.allSettled(requests);
     if (lost.status === "fulfilled") showLosses(lost.value);
     if (fresh.status === "fulfilled") status = fresh.value;
@@ -64,8 +64,12 @@ export function overviewView(left) {
    */
   function showLosses(all) {
     const ids = all.map((loss) => loss.id).join();
-    if (ids !== shownLosses) losses.replaceChildren(...all.map((loss) => lossNotice(loss, refresh)));
+    if (ids === shownLosses) return;
     shownLosses = ids;
+    losses.replaceChildren(...all.slice(0, SHOWN_LOSSES).map((loss) => lossNotice(loss, refresh)));
+    if (all.length > SHOWN_LOSSES) {
+      losses.append(h("p", { class: "notice bad" }, "There are more losses. To see all, run oncebox losses list"));
+    }
   }
 
   // Each round waits for the last, so that a slow database is not asked more and more.
