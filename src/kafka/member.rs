@@ -1,5 +1,7 @@
 //! The client that is a member of a consumer group, and what its callbacks report.
 
+use std::time::Duration;
+
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance, StreamConsumer};
 use rdkafka::error::KafkaError;
@@ -30,6 +32,7 @@ pub(super) enum Callback {
 pub(super) fn create(
     settings: &Settings,
     group: &str,
+    topics: &[&str],
     statistics: &Statistics,
 ) -> Result<(Member, mpsc::UnboundedReceiver<Callback>)> {
     let defaults = [
@@ -54,7 +57,12 @@ pub(super) fn create(
     client_log::enable(&mut config);
     let (sender, callbacks) = mpsc::unbounded_channel();
     let listener = Listener { callbacks: sender, context: Context::new(settings, statistics)? };
-    Ok((config.create_with_context(listener).map_err(client::creation_error)?, callbacks))
+    let member: Member = config.create_with_context(listener).map_err(client::creation_error)?;
+    // The client pauses only partitions of a topic that it has a handle for. This seek fails, and leaves one.
+    for topic in topics {
+        member.seek(topic, 0, Offset::Offset(0), Duration::ZERO).ok();
+    }
+    Ok((member, callbacks))
 }
 
 /// The same property limits a response, so it must stay above the fetch size that the user's properties give.
@@ -92,11 +100,13 @@ impl ConsumerContext for Listener {
         let partitions = |list: &TopicPartitionList| list.elements().iter().map(partition).collect();
         let callback = match rebalance {
             Rebalance::Assign(list) => {
-                // The database has a say in where to start, so a seek follows. The offset must be a number:
-                // the client would look up any other, and the late answer would undo that seek.
+                // The database has a say in where to start, so a seek follows, and nothing is fetched before it.
+                // The offset must be a number: the client would look up any other, and the late answer would
+                // undo that seek.
                 for mut element in list.elements() {
                     element.set_offset(Offset::Offset(0)).ok();
                 }
+                consumer.pause(list).ok();
                 Callback::Assigned(partitions(list))
             }
             Rebalance::Revoke(list) => Callback::Revoked(partitions(list)),
@@ -106,11 +116,5 @@ impl ConsumerContext for Listener {
             }
         };
         self.callbacks.send(callback).ok();
-    }
-
-    fn post_rebalance(&self, consumer: &BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        if let Rebalance::Assign(list) = rebalance {
-            consumer.pause(list).ok();
-        }
     }
 }

@@ -89,7 +89,7 @@ impl Topic {
 
 impl Subscription {
     pub(crate) fn new(settings: &Settings, group: &str, topics: &[&str], statistics: &Statistics) -> Result<Self> {
-        let (member, callbacks) = member::create(settings, group, statistics)?;
+        let (member, callbacks) = member::create(settings, group, topics, statistics)?;
         let member = Detached::new(member);
         member.subscribe(topics).map_err(fatal)?;
         Ok(Self {

@@ -42,7 +42,7 @@ async fn a_group_that_may_not_be_joined_is_named_and_waited_for() {
 
 #[tokio::test]
 async fn a_topic_that_may_be_seen_and_not_read_is_named_and_waited_for() {
-    missing_acl("topic", "Describe", "Topic authorization failed").await;
+    missing_acl("topic", "Describe", "Read on the topic").await;
 }
 
 #[tokio::test]

@@ -71,7 +71,15 @@ async fn supervise(world: &World, cap: usize, is_done: impl Future) -> usize {
             _ = &mut is_done => return deaths,
             _ = process.exit() => deaths += 1,
         }
-        assert!(deaths < 10, "{}", process.output());
+        println!(
+            "death {deaths}: {:?} {:?} {}",
+            world
+                .rows("SELECT next_offset, version, crashes, instance FROM oncebox_position WHERE topic LIKE '%steps'")
+                .await,
+            world.effects().await.len(),
+            process.output()
+        );
+        assert!(deaths < 10);
     }
 }
 

@@ -86,7 +86,7 @@ async fn a_registry_that_hides_every_id_fails_no_message_and_is_reported() {
     let world = World::new().await;
     world.enqueue(["a/1", "a/2"]).await;
     let gate = Gate::start(Answers { hidden_path: Some("/schemas/ids/".to_owned()), ..Answers::default() }).await;
-    let _consumer = world.consume(gate.settings(&world, 0).set("consumer.sweep-interval-ms", 200)).await;
+    let _consumer = world.consume(gate.settings(&world, 100).set("consumer.sweep-interval-ms", 200)).await;
     world.probe.until_alert(AlertKind::Stalled, "shows no schema at all").await;
     gate.open_after(1).await;
     assert_eq!(world.until_effects(2).await, ["a/1", "a/2"]);
