@@ -97,7 +97,8 @@ impl WriterSchemas {
                 Err(Miss::Unknown(why)) => self.note_unknown(id, why, before).await?,
             },
         };
-        let (waited, patience) = (unknown.since.elapsed(), self.registry.settings.unknown_id_wait);
+        // Only an answer that was given after the wait is final.
+        let (waited, patience) = (unknown.asked - unknown.since, self.registry.settings.unknown_id_wait);
         Ok(match unknown {
             Unknown { is_withheld: true, why, .. } => {
                 Lookup::Withheld { error: self.registry.withholds(&why), wait: LONGEST_WAIT }
