@@ -64,7 +64,7 @@ pub enum Fault {
     LoseAnswers(Actor, Peer),
     /// A relay or a consumer is cut off from the database until it must have alerted.
     LongOutage(Actor),
-    /// [`SOLE_AUDITOR`] is killed, and stays away until another process must have alerted.
+    /// [`SOLE_AUDITOR`] is stopped, and stays away until another process must have alerted.
     LongAbsence,
     KillDatabase,
     /// Replication stops, the primary is killed, and the standby is promoted without the last commits.

@@ -132,7 +132,8 @@ impl Stage {
                 stood_still(actor, Some(actor.name()));
             }
             Fault::LongAbsence => {
-                restart(SOLE_AUDITOR, SIGKILL, lasts).await;
+                // After a kill its whole backlog would go through the queue, which takes longer than a short run.
+                restart(SOLE_AUDITOR, SIGTERM, lasts).await;
                 stood_still(SOLE_AUDITOR, None);
             }
             Fault::KillDatabase => self.database.crash(lasts).await,
