@@ -81,7 +81,7 @@ async fn a_running_consumer_repeats_what_a_promoted_standby_lacks_before_any_new
     // New messages of the same keys arrive before, during and after the failover.
     let (round, last_round) = (Cell::new(LOST.end), Cell::new(usize::MAX));
     let send = async {
-        while round < last_round {
+        while round.get() < last_round.get() {
             for few in messages(round.get()..round.get() + 1).chunks(20) {
                 world.enqueue(few).await;
                 world.until_outbox_is_empty().await;
@@ -125,7 +125,7 @@ async fn a_consumer_that_starts_on_a_restored_database_repeats_what_the_backup_l
 async fn effects_that_were_lost_beyond_a_position_that_survives_are_repeated() {
     let (world, database) = tokio::join!(World::with_topic(1, &[]), OwnDatabase::new());
     let (standby, _relay) = (database.servers.add_standby().await, world.relay(world.settings()).await);
-    let consumer = world.consume(database.settings(&world)).await;
+    let consumer = world.consume(database.settings(&world).set("consumer.handler-timeout-ms", 600_000)).await;
     consume_rounds(&world, &database, KEPT).await;
     world.enqueue(["pin/1 gated"]).await;
     world.probe.until_runs("pin/1", 1).await;
