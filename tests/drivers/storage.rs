@@ -77,7 +77,7 @@ fn instances_that_migrate_together_apply_each_migration_once() {
     let mut applied =
         thread::scope(|scope| [(); 4].map(|()| scope.spawn(migrate)).map(|thread| thread.join().unwrap()));
     applied.sort_unstable();
-    assert_eq!(applied, [0, 0, 0, 1]);
+    assert_eq!(applied, [0, 0, 0, 2]);
     assert_eq!(store.rows("SELECT count(*) FROM oncebox_lane"), ["64"]);
 }
 
