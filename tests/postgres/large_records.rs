@@ -71,15 +71,7 @@ async fn supervise(world: &World, cap: usize, is_done: impl Future) -> usize {
             _ = &mut is_done => return deaths,
             _ = process.exit() => deaths += 1,
         }
-        println!(
-            "death {deaths}: {:?} {:?} {}",
-            world
-                .rows("SELECT next_offset, version, crashes, instance FROM oncebox_position WHERE topic LIKE '%steps'")
-                .await,
-            world.effects().await.len(),
-            process.output()
-        );
-        assert!(deaths < 10);
+        assert!(deaths < 10, "it keeps dying: {}", process.output());
     }
 }
 
