@@ -100,7 +100,7 @@ pub(super) async fn watch(
             findings.found(None, || waits.unattended.begin(), &stalled(cause));
         }
         // A database that does not answer is reported by the process's own work.
-        let absent = link.transact(|db| Box::pin(absent_consumers(db))).await.unwrap_or_default();
+        let absent = link.look(|db| Box::pin(absent_consumers(db))).await.unwrap_or_default();
         for consumer in absent.iter().filter(|consumer| Some(&consumer.name) != own_consumer.as_ref()) {
             let look = async {
                 let (observer, logs) = consumer.logs(&settings).await?;

@@ -20,14 +20,14 @@ pub(super) async fn admit(db: &mut dyn Session, relay: &str, ours: Partitioner, 
     let suits_connector = ours == Partitioner::Murmur2;
     // Renewals take no lock, so that a relay that freezes in one holds up no other.
     if is_listed {
-        match (partitioner::cdc_mode(db).await?, partitioner::last_publisher(db).await?) {
+        match partitioner::current(db).await? {
             (CdcMode::Off, Some(Publisher::Relays(theirs))) if theirs == ours => return Ok(Admission::Granted),
             (CdcMode::On, Some(Publisher::Connector)) if suits_connector => return Ok(Admission::Granted),
             _ => {}
         }
     }
     partitioner::lock(db).await?;
-    let (mode, last) = (partitioner::cdc_mode(db).await?, partitioner::last_publisher(db).await?);
+    let (mode, last) = partitioner::current(db).await?;
     let publisher = if mode == CdcMode::Off { Publisher::Relays(ours) } else { Publisher::Connector };
     let admission = match (mode, last) {
         (CdcMode::On, _) if !suits_connector => Admission::NotNeeded,

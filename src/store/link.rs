@@ -62,7 +62,7 @@ impl Link {
         self.run(Durability::Durable, work).await
     }
 
-    /// Runs a statement that only reads and needs none of a transaction's settings, in one round trip.
+    /// Runs statements that only read and need none of a transaction's settings, in one round trip each.
     pub(crate) async fn look<'a, T>(&mut self, work: impl Work<'a, T>) -> Result<T> {
         let mut db = self.take().await?;
         let value = match db.dialect() {

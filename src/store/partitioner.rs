@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Dialect, Session, sql};
+use super::{Session, sql};
 use crate::{Error, ErrorKind, Result};
 
 const CONNECTOR: &str = "connector";
@@ -57,13 +57,24 @@ pub(crate) async fn lock(db: &mut dyn Session) -> Result<()> {
     db.execute(lock).await.map(drop)
 }
 
-/// Release 0.1.0 records nothing.
-pub(crate) async fn last_publisher(db: &mut dyn Session) -> Result<Option<Publisher>> {
-    let name: Option<String> = db.value(sql("SELECT name FROM oncebox_publisher WHERE name IS NOT NULL")).await?;
-    Ok(name.map(|name| match &*name {
+/// The CDC mode, and the last publisher. Release 0.1.0 records none.
+pub(crate) async fn current(db: &mut dyn Session) -> Result<(CdcMode, Option<Publisher>)> {
+    let select = sql(db.dialect().pick(
+        "SELECT (SELECT ended_at IS NOT NULL FROM oncebox_cdc_mode), max(name) FROM oncebox_publisher",
+        "SELECT NULL, max(name) FROM oncebox_publisher",
+    ));
+    let (is_ending, name): (Option<bool>, Option<String>) =
+        db.first(select, |row| Ok((row.next()?, row.next()?))).await?.unwrap_or_default();
+    let mode = match is_ending {
+        None => CdcMode::Off,
+        Some(false) => CdcMode::On,
+        Some(true) => CdcMode::Ending,
+    };
+    let publisher = name.map(|name| match &*name {
         CONNECTOR => Publisher::Connector,
         partitioner => Publisher::Relays(Partitioner::from_property(partitioner)),
-    }))
+    });
+    Ok((mode, publisher))
 }
 
 /// The caller holds the [`lock`].
@@ -75,21 +86,10 @@ pub(crate) async fn record(db: &mut dyn Session, publisher: Publisher) -> Result
     db.execute(sql("UPDATE oncebox_publisher SET name = ? WHERE id = 1").bind(&*name)).await.map(drop)
 }
 
-pub(crate) async fn cdc_mode(db: &mut dyn Session) -> Result<CdcMode> {
-    if db.dialect() == Dialect::Mysql {
-        return Ok(CdcMode::Off);
-    }
-    Ok(match db.value(sql("SELECT ended_at IS NOT NULL FROM oncebox_cdc_mode")).await? {
-        None => CdcMode::Off,
-        Some(false) => CdcMode::On,
-        Some(true) => CdcMode::Ending,
-    })
-}
-
 /// Records the connector as the publisher, unless it would put keys in other partitions than the relays did.
 pub(super) async fn hand_to_connector(db: &mut dyn Session) -> Result<()> {
     lock(db).await?;
-    match last_publisher(db).await? {
+    match current(db).await?.1 {
         Some(Publisher::Relays(theirs)) if theirs != Partitioner::Murmur2 => Err(Error::new(
             ErrorKind::Refused,
             format!(
