@@ -108,7 +108,9 @@ impl Courier {
             // The process with the sinks may be the one that has stopped. A loss can wait for it.
             kind.is_stall() && due.longest_wait >= 2 * OWNERS_TURN
         } else {
-            kind.is_urgent() && (self.audiences.contains(&due.consumer) || due.longest_wait >= OWNERS_TURN)
+            let has_owner = kind != AlertKind::ConsumerNotRunning;
+            let is_owners_turn = has_owner && due.longest_wait < OWNERS_TURN;
+            kind.is_urgent() && (self.audiences.contains(&due.consumer) || !is_owners_turn)
         }
     }
 
