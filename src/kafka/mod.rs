@@ -15,7 +15,7 @@ mod subscription;
 pub(crate) use admin::{Admin, Retention};
 pub(crate) use observer::{End, Logs, Observer};
 pub(crate) use offsets::inherit_offsets;
-pub(crate) use producer::{Delivery, Obstacle, Outgoing, Producer, SendError, Tag};
+pub(crate) use producer::{Delivery, Obstacle, Outgoing, Producer, Route, SendError, Tag};
 pub(crate) use reader::{Fetching, Reader};
 pub(crate) use record::Fetched;
 pub(crate) use statistics::{Statistics, TopicStatistics};

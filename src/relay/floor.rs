@@ -1,70 +1,76 @@
-//! Where a read may start, so that it does not walk sent and waiting rows again. No I/O.
+//! How high a read's floor may rise, so that it does not walk sent and waiting rows again. No I/O.
 //!
-//! Invariant: every row up to the floor is in the relay's memory or is not sendable, and no open
-//! transaction can add one. Ids commit out of order, so that last part needs a proof.
+//! Ids commit out of order, so a floor may pass an id only with a proof that no row can still appear
+//! there. A transaction that stays open is passed too, and the floors fall back when it ends.
 
-use crate::store::pending::Survey;
+use crate::store::poll::{Survey, TransactionId, Writer};
 
 /// Walking this many ids costs less than a proof.
 const UNPROVEN_IDS: i64 = 256;
+/// Passing a transaction costs a second read when it ends, so short ones are waited for.
+const PROOFS_BEFORE_PASSING: u32 = 4;
 
-#[derive(Default)]
-pub(super) struct Floor {
-    id: i64,
-    /// The highest that `id` has been.
-    passed: i64,
-    landmark: i64,
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Proof {
     /// The highest id that a read has seen. Every lower one was drawn before that read.
     top: i64,
-    /// Each id up to this is visible to all later reads, or never will be.
+    /// Each id up to this is visible to all later reads, or never will be, or belongs to a `passed` transaction.
     complete: i64,
-    /// An id that is complete once these transactions have ended.
-    awaited: Option<(i64, Vec<Option<String>>)>,
+    awaited: Option<Awaited>,
+    /// Each with an id that is below all of its own.
+    passed: Vec<(TransactionId, i64)>,
 }
 
-impl Floor {
-    pub(super) fn id(&self) -> i64 {
-        self.id
+/// An id that is complete once these transactions have ended.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Awaited {
+    id: i64,
+    names: Vec<Option<String>>,
+    proofs: u32,
+}
+
+impl Proof {
+    /// A floor may rise to this after a read that began when it was known.
+    pub(super) fn complete(&self) -> i64 {
+        self.complete
     }
 
-    /// For when the relay wants rows that it has passed.
-    pub(super) fn rewind(&mut self) {
-        self.id = 0;
+    pub(super) fn open_writers(&self) -> Vec<TransactionId> {
+        self.passed.iter().map(|&(writer, _)| writer).collect()
     }
 
-    /// Takes in a read that began at the floor, with its first id and, if a limit cut it short, its last.
-    ///
-    /// After `false` its rows must not be sent: earlier rows of their keys may lie below the floor.
-    pub(super) fn note_read(&mut self, survey: Survey, first: Option<i64>, cut_at: Option<i64>) -> bool {
-        let has_changed = survey.landmark != self.landmark;
-        let is_whole = !has_changed || self.id == 0;
-        // A row where none was expected may come from a restore, which voids the proofs too.
-        if has_changed || first.is_some_and(|first| first <= self.passed) {
-            *self = Self { landmark: survey.landmark, ..Self::default() };
-        }
+    /// Returns the id that all floors must fall to, if transactions that they have passed have ended.
+    pub(super) fn note_read(&mut self, survey: &Survey) -> Option<i64> {
         self.top = self.top.max(survey.top.unwrap_or(0));
-        self.id = self.id.max(self.complete.min(cut_at.unwrap_or(i64::MAX)));
-        self.passed = self.passed.max(self.id);
-        is_whole
+        self.passed.extract_if(.., |(writer, _)| survey.ended_writers.contains(writer)).map(|(_, below)| below).min()
     }
 
-    pub(super) fn wants_proof(&self) -> bool {
+    pub(super) fn is_wanted(&self) -> bool {
         self.top - self.complete >= UNPROVEN_IDS
     }
 
     /// Takes in the transactions that were writing to the outbox at a moment after the last read.
-    pub(super) fn note_writers(&mut self, writers: Vec<Option<String>>) {
-        if writers.contains(&None) {
+    pub(super) fn note_writers(&mut self, mut writers: Vec<Writer>) {
+        writers.retain(|writer| !self.passed.iter().any(|&(passed, _)| writer.transaction_id == Some(passed)));
+        if writers.iter().any(|writer| writer.name.is_none()) {
             return;
         }
-        let have_ended = |(_, awaited): &mut (i64, Vec<_>)| !awaited.iter().any(|writer| writers.contains(writer));
-        if let Some((id, _)) = self.awaited.take_if(have_ended) {
-            self.complete = id;
+        if let Some(Awaited { id, names, proofs }) = &mut self.awaited {
+            *proofs += 1;
+            let is_awaited = |writer: &Writer| names.contains(&writer.name);
+            let may_pass = |writer: &Writer| *proofs >= PROOFS_BEFORE_PASSING && writer.transaction_id.is_some();
+            if !writers.iter().filter(|writer| is_awaited(writer)).all(may_pass) {
+                return;
+            }
+            let passed = writers.extract_if(.., |writer| is_awaited(writer)).filter_map(|writer| writer.transaction_id);
+            self.passed.extend(passed.map(|writer| (writer, self.complete)));
+            (self.complete, self.awaited) = (*id, None);
         }
         if writers.is_empty() {
             self.complete = self.top;
         } else {
-            self.awaited.get_or_insert((self.top, writers));
+            let names = writers.into_iter().map(|writer| writer.name).collect();
+            self.awaited = Some(Awaited { id: self.top, names, proofs: 0 });
         }
     }
 }
@@ -77,82 +83,85 @@ mod tests {
 
     use super::*;
 
-    /// An outbox whose rows commit in any order and may be held up, and a relay that reads it.
+    #[derive(Default)]
+    struct Transaction {
+        ids: Vec<i64>,
+        has_written: bool,
+        is_prepared: bool,
+    }
+
+    /// An outbox whose rows commit in any order, and a relay that reads it above a floor.
     #[derive(Default)]
     struct World {
-        floor: Floor,
+        proof: Proof,
+        floor: i64,
         drawn: i64,
-        /// Each open transaction's id, and whether it is prepared.
-        open: BTreeMap<i64, bool>,
+        open: BTreeMap<TransactionId, Transaction>,
         table: BTreeSet<i64>,
-        held_up: BTreeSet<i64>,
     }
 
     impl World {
         fn step(&mut self, action: u8, pick: usize) {
-            let open = self.open.keys().copied().nth(pick % self.open.len().max(1));
-            match (action, open) {
-                (0..3, _) => {
+            let name = self.open.keys().copied().nth(pick % self.open.len().max(1));
+            match (action, name.and_then(|name| self.open.get_mut(&name))) {
+                (0..2, _) => {
                     self.drawn += 1;
-                    self.open.insert(self.drawn, false);
+                    self.open.entry(self.drawn).or_default().ids.push(self.drawn);
                 }
-                (3..6, Some(id)) => {
-                    self.open.remove(&id);
-                    self.table.insert(id);
-                    self.held_up.extend((action == 3).then_some(id));
+                (2, Some(open)) if !open.is_prepared => {
+                    self.drawn += 1;
+                    open.ids.push(self.drawn);
                 }
-                (6, Some(id)) if pick.is_multiple_of(2) => drop(self.open.remove(&id)),
-                (6, Some(id)) => drop(self.open.insert(id, true)),
-                (7, _) => drop(self.held_up.pop_first()),
-                (8, _) => self.floor.rewind(),
-                (9..12, _) => {
-                    let name = |(id, &is_prepared): (&i64, &bool)| (!is_prepared).then(|| id.to_string());
-                    self.floor.note_writers(self.open.iter().map(name).collect());
+                (3..5, Some(open)) => open.has_written = true,
+                (5, Some(_)) => self.table.extend(self.open.remove(&name.unwrap()).unwrap().ids),
+                (6, Some(open)) if pick.is_multiple_of(4) => (open.has_written, open.is_prepared) = (true, true),
+                (6, Some(_)) => drop(self.open.remove(&name.unwrap())),
+                (7..13, _) => {
+                    let writer = |(&id, open): (&i64, &Transaction)| Writer {
+                        name: (!open.is_prepared).then(|| id.to_string()),
+                        transaction_id: open.has_written.then_some(id),
+                    };
+                    self.proof.note_writers(self.open.iter().map(writer).collect());
                 }
                 _ => self.read(1 + pick % 3),
             }
         }
 
         fn read(&mut self, limit: usize) {
-            let sendable = |floor| self.table.range(floor + 1..).filter(|id| !self.held_up.contains(id)).take(limit);
-            let [rows, from_head] = [self.floor.id(), 0].map(|floor| sendable(floor).copied().collect::<Vec<_>>());
-            let landmark = self.held_up.iter().fold(0_i64, |hash, id| hash.wrapping_mul(1009).wrapping_add(*id));
-            let survey = Survey { top: self.table.range(self.floor.id() + 1..).last().copied(), landmark };
-            if self.floor.note_read(survey, rows.first().copied(), rows.get(limit - 1).copied()) {
-                assert_eq!(rows, from_head);
-                self.table.retain(|id| !rows.contains(id));
+            let oldest = |floor| self.table.range(floor + 1..).take(limit).copied().collect::<Vec<_>>();
+            let [rows, from_head] = [self.floor, 0].map(oldest);
+            let ended_writers =
+                self.proof.open_writers().into_iter().filter(|id| !self.open.contains_key(id)).collect();
+            let survey =
+                Survey { top: self.table.range(self.floor + 1..).last().copied(), ended_writers, ..Survey::default() };
+            match self.proof.note_read(&survey) {
+                Some(below) if below < self.floor => self.floor = below,
+                _ => {
+                    assert_eq!(rows, from_head);
+                    self.table.retain(|id| !rows.contains(id));
+                    self.floor =
+                        self.floor.max(self.proof.complete().min(rows.get(limit - 1).copied().unwrap_or(i64::MAX)));
+                }
             }
         }
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(1024))]
+        #![proptest_config(crate::seeded(2048))]
 
         #[test]
-        fn a_read_from_the_floor_finds_what_one_from_the_head_would_and_the_floor_catches_up(
-            actions in prop::collection::vec((0..16_u8, 0..60_usize), 0..150),
+        fn a_read_from_the_floor_finds_what_one_from_the_head_would_and_the_floor_passes_open_transactions(
+            actions in prop::collection::vec((0..16_u8, 0..60_usize), 0..200),
         ) {
             let mut world = World::default();
             actions.into_iter().for_each(|(action, pick)| world.step(action, pick));
-            world.step(0, 0);
-            world.table.extend(std::mem::take(&mut world.open).into_keys());
-            for action in [15, 9].repeat(150) {
+            world.open.values_mut().for_each(|open| (open.has_written, open.is_prepared) = (true, false));
+            world.table.insert(world.drawn + 1);
+            for action in [15, 7].repeat(100) {
                 world.step(action, 0);
             }
-            prop_assert_eq!(&world.table, &world.held_up);
-            prop_assert_eq!(world.floor.id(), world.drawn);
+            prop_assert!(world.table.is_empty());
+            prop_assert_eq!(world.floor, world.drawn + 1);
         }
-    }
-
-    #[test]
-    fn a_row_that_turns_up_below_the_floor_voids_the_proof() {
-        let (mut floor, survey) = (Floor::default(), |top| Survey { top: Some(top), landmark: 0 });
-        floor.note_read(survey(900), None, None);
-        floor.note_writers(Vec::new());
-        floor.note_read(survey(900), None, None);
-        assert_eq!(floor.id(), 900);
-        floor.rewind();
-        assert!(floor.note_read(survey(7), Some(7), None));
-        assert_eq!(floor.id(), 0);
     }
 }

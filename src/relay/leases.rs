@@ -1,5 +1,6 @@
 //! This relay's share of the lanes.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -9,6 +10,7 @@ use crate::store::Session;
 use crate::store::lanes::{self, LANE_COUNT, Lane, Peer};
 use crate::store::link::Link;
 use crate::store::partitioner::Partitioner;
+use crate::store::pool::SharedConnector;
 use crate::waits::Wait;
 use crate::{Error, ErrorKind, Result};
 
@@ -18,7 +20,7 @@ const HANDOVER_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(super) struct Leases {
     pub id: String,
-    lease: Duration,
+    pub lease: Duration,
     /// The lanes to read from. Any others that we hold are given up once their rows are settled.
     pub lanes: Vec<Lane>,
     pub due: Instant,
@@ -50,6 +52,20 @@ impl Leases {
     pub(super) fn new(lease: Duration, partitioner: Partitioner, wait: Wait) -> Self {
         let id = uuid::Uuid::now_v7().to_string();
         Self { id, lease, lanes: Vec::new(), due: Instant::now(), partitioner, is_listed: false, wait }
+    }
+
+    /// Extends the leases once their renewal is late, and never ends. It runs beside a round, so that a slow
+    /// statement does not cost the lanes. Its connection lasts as long as it does.
+    pub(super) fn keep_alive(&self, connector: &SharedConnector) -> impl Future<Output = Infallible> + use<> {
+        let (id, lease, mut link) = (self.id.clone(), self.lease, Link::new(connector));
+        let mut due = self.due.max(Instant::now());
+        async move {
+            loop {
+                tokio::time::sleep_until(due + lease / RENEWALS_PER_LEASE).await;
+                link.transact(|db| Box::pin(lanes::extend(db, &id, lease))).await.ok();
+                due = Instant::now();
+            }
+        }
     }
 
     pub(super) async fn renew(&mut self, link: &mut Link, load: Load) -> Result<()> {

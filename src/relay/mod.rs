@@ -4,11 +4,17 @@ mod charges;
 mod floor;
 mod leases;
 mod left_out;
+mod missing_topics;
 mod pace;
 mod partitioning;
+mod pipeline;
 mod pump;
+mod readers;
+mod reading;
 mod sender;
 mod settle;
+mod skipped_ids;
+mod sweep;
 mod topic_waits;
 mod window;
 
@@ -45,7 +51,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// The relay opens up to six connections of its own with the pool's settings.
+    /// The relay opens up to seven connections of its own with the pool's settings.
     pub fn new(pool: impl Pool, settings: &Settings) -> Self {
         Self { connector: Arc::new(pool), settings: settings.clone(), wishes: Wishes::default() }
     }

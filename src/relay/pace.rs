@@ -21,6 +21,11 @@ pub(super) fn retry_wait(refusals: u32, settings: &OutboxSettings) -> Option<Dur
     (refusals < settings.max_retries).then(|| settings.retry_backoff.saturating_mul(factor).min(LONGEST_BACKOFF))
 }
 
+/// How long a row takes from its first refusal to its last, if each attempt takes `attempt`.
+pub(super) fn all_retries(attempt: Duration, settings: &OutboxSettings) -> Duration {
+    (1..).map_while(|refusals| retry_wait(refusals, settings)).map(|wait| wait + attempt).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,47 +8,34 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::charges::Charges;
-use super::floor::Floor;
 use super::leases::{Leases, Load};
-use super::left_out::{LeftOut, Missing};
-use super::pace;
+use super::readers::MAIN;
+use super::reading::Reading;
 use super::sender::Sender;
-use super::window::{Refusal, Round};
+use super::window::{ReaderId, Refusal, Round};
 use crate::kafka::Statistics;
 use crate::outbox::wake;
-use crate::settings::OutboxSettings;
+use crate::store::lanes;
 use crate::store::link::Link;
-use crate::store::pending::Identity;
 use crate::store::pool::SharedConnector;
-use crate::store::{lanes, pending};
 use crate::waits::Waits;
 use crate::{Result, Settings};
 
 /// How long refusals may gather while the window is too full for a read.
 const CHARGE_INTERVAL: Duration = Duration::from_millis(100);
-/// A proof for the floor reads all of the server's locks.
-const PROOF_INTERVAL: Duration = Duration::from_millis(50);
-/// A read from the head finds the rows that no proof foresees, such as restored ones.
-const RESCAN_INTERVAL: Duration = Duration::from_secs(60);
 /// How often the rows that wait for Kafka are looked up. Another relay may have sent them, or an operator deleted them.
 const LOOK_UP_INTERVAL: Duration = Duration::from_secs(2);
 
 pub(crate) struct Pump {
-    settings: OutboxSettings,
     connector: SharedConnector,
-    link: Link,
     waits: Waits,
     leases: Leases,
     sender: Sender,
+    reading: Reading,
     charges: Charges,
-    floor: Floor,
     enqueued: watch::Receiver<()>,
     last_round: Instant,
-    last_activity: Instant,
-    next_proof: Instant,
-    next_rescan: Instant,
     next_look_up: Instant,
-    backlog: bool,
 }
 
 impl Pump {
@@ -60,21 +47,15 @@ impl Pump {
     ) -> Result<Self> {
         let (now, sender) = (Instant::now(), Sender::new(settings, statistics, &waits)?);
         Ok(Self {
-            settings: settings.0.outbox.clone(),
             connector: connector.clone(),
-            link: Link::new(connector),
             leases: Leases::new(settings.0.outbox.lease, sender.partitioner(), waits.begin()),
+            reading: Reading::new(Link::new(connector), &settings.0.outbox),
+            charges: Charges::new(&settings.0.outbox, sender.topic_wait()),
             sender,
             waits,
-            charges: Charges::default(),
-            floor: Floor::default(),
             enqueued: wake::subscribe(),
             last_round: now,
-            last_activity: now,
-            next_proof: now,
-            next_rescan: now + RESCAN_INTERVAL,
             next_look_up: now,
-            backlog: false,
         })
     }
 
@@ -101,14 +82,25 @@ impl Pump {
     }
 
     async fn pump(&mut self, stop: &CancellationToken) {
-        let mut wait = self.waits.begin();
+        let (mut wait, mut has_failed) = (self.waits.begin(), false);
         while stop.run_until_cancelled(self.until_round_is_due()).await.is_some() {
             let began = Instant::now();
-            match self.round().await {
+            // A relay whose rounds keep failing lets its leases end, so that another can try.
+            let keep_alive = self.leases.keep_alive(&self.connector);
+            let mut done = tokio::select! {
+                biased;
+                done = self.round() => done,
+                never = keep_alive, if !has_failed => match never {},
+            };
+            if done.is_ok() && self.leases.due <= Instant::now() {
+                done = self.renew_leases().await;
+            }
+            has_failed = done.is_err();
+            match done {
                 Ok(()) => wait.end(),
                 Err(error) => {
                     // A database that crashed may have forgotten its last commits.
-                    self.floor = Floor::default();
+                    self.reading.readers.start_over();
                     wait.note(&error, began.into_std());
                     stop.run_until_cancelled(self.sender.beside(wait.pause_after(&error))).await;
                 }
@@ -116,19 +108,21 @@ impl Pump {
         }
     }
 
-    fn can_read(&self) -> bool {
-        self.sender.has_room() && self.sender.unsettled.has_room() && !self.leases.lanes.is_empty()
+    /// The readers that may read, each with when it wants to.
+    fn turns(&self) -> impl Iterator<Item = (ReaderId, Instant)> + use<> {
+        let (readers, unsettled) = (&self.reading.readers, &self.sender.unsettled);
+        let (all_may, main_may) = (unsettled.has_room(), readers.has_others() && unsettled.has_spare_room());
+        let turns = if self.leases.lanes.is_empty() { Vec::new() } else { readers.turns(&self.sender.window) };
+        turns.into_iter().filter(move |&(id, _)| all_may || main_may && id == MAIN).map(|(id, due)| (id, due.into()))
     }
 
-    fn round_is_due(&self) -> Instant {
-        let quiet_for = self.last_round.saturating_duration_since(self.last_activity);
-        let read = self
-            .can_read()
-            .then(|| if self.backlog { Duration::ZERO } else { pace::poll_wait(quiet_for, &self.settings) });
-        let charge = self.sender.window.has_refusals().then_some(CHARGE_INTERVAL);
+    fn round_is_due(&mut self) -> Instant {
+        let read = self.turns().map(|(_, due)| due).min();
+        let sweep = read.and(self.reading.sweep.next_look()).map(|(_, due)| due.into());
+        let crowded = self.reading.readers.crowded_at(&self.sender.window, Instant::now().into_std()).map(Into::into);
+        let charge = self.sender.window.has_refusals().then_some(self.last_round + CHARGE_INTERVAL);
         let look_up = self.sender.is_waiting().then_some(self.next_look_up);
-        let after_last_round = read.into_iter().chain(charge).map(|wait| self.last_round + wait);
-        after_last_round.chain(look_up).fold(self.leases.due, Instant::min)
+        [read, sweep, crowded, charge, look_up].into_iter().flatten().fold(self.leases.due, Instant::min)
     }
 
     async fn until_round_is_due(&mut self) {
@@ -142,103 +136,44 @@ impl Pump {
                 () = sleep_until(due) => {}
                 () = self.sender.advance() => {}
                 () = unsettled.until_room(), if !unsettled.has_room() => {}
-                // Once for each round is enough, however fast the service enqueues.
-                _ = self.enqueued.changed(), if self.last_activity <= self.last_round => self.last_activity = Instant::now(),
+                _ = self.enqueued.changed(), if self.reading.readers.awaits_enqueue() => {
+                    self.reading.readers.note_enqueue(Instant::now().into_std());
+                }
             }
         }
     }
 
+    /// Has at most one read, which needs all that the window has refused or dropped before it.
     async fn round(&mut self) -> Result<()> {
-        let can_read = self.can_read();
-        let Round { refusals, mut loaded, left_out_topics, must_look_back } = self.sender.window.start_round();
-        if must_look_back || self.next_rescan <= Instant::now() {
-            self.floor.rewind();
-            self.next_rescan = Instant::now() + RESCAN_INTERVAL;
-        }
+        let (Round { refusals, look_back_to }, now) = (self.sender.window.start_round(), Instant::now());
+        look_back_to.into_iter().for_each(|id| self.reading.readers.lower_floors(id - 1));
+        self.reading.readers.follow(&mut self.sender.window, now.into_std());
+        let (may_read, turn) = (self.turns().next().is_some(), self.turns().find(|&(_, due)| due <= now));
+        let turn = turn.map(|(reader, _)| (reader, self.sender.in_memory()));
         self.write_charges(refusals).await?;
-        if can_read {
-            loaded.extend(self.sender.unsettled.each(|receipt| (receipt.row.clone(), receipt.size)));
-            self.read(loaded, left_out_topics).await?;
+
+        let Self { reading, sender, leases: Leases { lanes, .. }, .. } = self;
+        if let Some((reader, in_memory)) = turn {
+            reading.recheck_below_floors(&in_memory, lanes, sender).await?;
+            reading.read(reader, in_memory, lanes, sender).await?;
+            reading.prove_floors(sender).await;
         }
-        self.last_round = Instant::now();
-        if self.floor.wants_proof() && self.next_proof <= self.last_round {
-            self.prove_floor().await;
+        if let Some((look, _)) = reading.sweep.next_look().filter(|&(_, due)| may_read && due <= now.into_std()) {
+            reading.bring_back(look, lanes, sender).await?;
         }
-        if self.sender.is_waiting() && self.next_look_up <= self.last_round {
-            let rows = self.sender.window.slots().map(|slot| slot.row.identity.clone()).collect();
-            self.forget_missing(rows).await?;
+        if sender.is_waiting() && self.next_look_up <= now {
+            let rows = sender.window.slots().map(|slot| slot.row.identity.clone()).collect();
+            reading.forget_missing(rows, sender).await?;
             self.next_look_up = Instant::now() + LOOK_UP_INTERVAL;
         }
-        if self.leases.due <= Instant::now() { self.renew_leases().await } else { Ok(()) }
+        self.last_round = Instant::now();
+        Ok(())
     }
 
     async fn write_charges(&mut self, refusals: Vec<Refusal>) -> Result<()> {
         self.charges.add(refusals);
         let dead = self.sender.meters.dead.clone();
-        self.sender.beside(self.charges.write(&mut self.link, &self.leases.id, &self.settings, &dead)).await
-    }
-
-    async fn read(&mut self, loaded: Vec<(Identity, i64)>, left_out_topics: Vec<String>) -> Result<()> {
-        let floor = self.floor.id();
-        let left_out = LeftOut::new(loaded.into_iter().filter(|(row, _)| row.id > floor));
-        let (more_rows, more_bytes) = left_out.allowance();
-        let (max_rows, max_bytes) = (self.settings.batch_size + more_rows, self.settings.batch_bytes + more_bytes);
-        let read = pending::Read {
-            floor,
-            lanes: &self.leases.lanes,
-            loaded: left_out.ids(),
-            left_out_topics,
-            max_rows,
-            max_bytes,
-            hold_key_behind_dead: self.settings.hold_key_behind_dead,
-        };
-        let (mut rows, survey) = self.sender.beside(self.link.look(|db| Box::pin(pending::read(db, read)))).await?;
-        let bytes: i64 = rows.iter().map(|row| row.size).sum();
-        self.backlog = rows.len() == max_rows as usize || bytes >= max_bytes.into();
-        let cut_at = rows.last().map(|row| row.identity.id).filter(|_| self.backlog);
-        let unconfirmed = left_out.into_unconfirmed(&mut rows);
-        let first = rows.first().map(|row| row.identity.id);
-        let mut is_whole = survey.is_none_or(|survey| self.floor.note_read(survey, first, cut_at));
-        // An event that the read has missed must be neither overtaken nor left below the floor.
-        if is_whole && (!rows.is_empty() || self.floor.id() > floor) {
-            is_whole = !self.forget_missing(unconfirmed).await?;
-        }
-        if !is_whole {
-            self.backlog = true;
-        } else if !rows.is_empty() {
-            self.last_activity = Instant::now();
-            self.sender.load(rows);
-        }
-        Ok(())
-    }
-
-    /// Forgets those of the rows that the outbox no longer has. Returns whether another event has the id of one.
-    async fn forget_missing(&mut self, rows: Vec<Identity>) -> Result<bool> {
-        if rows.is_empty() {
-            return Ok(false);
-        }
-        let found = self.sender.beside(self.link.transact(|db| Box::pin(pending::look_up(db, &rows)))).await?;
-        let missing = Missing::new(rows, found);
-        self.sender.forget(&missing.rows);
-        if missing.is_any_id_reused {
-            tracing::warn!("new outbox rows have the ids of earlier ones, as after a failover or a restore");
-            self.floor = Floor::default();
-        }
-        Ok(missing.is_any_id_reused)
-    }
-
-    /// A relay works without a proof too, only more slowly.
-    async fn prove_floor(&mut self) {
-        match self.sender.beside(self.link.look(|db| Box::pin(pending::writers(db)))).await {
-            Ok(writers) => {
-                self.floor.note_writers(writers);
-                self.next_proof = Instant::now() + PROOF_INTERVAL;
-            }
-            Err(error) => {
-                tracing::warn!("cannot read pg_locks, so polls start at the head of the outbox for now: {error}");
-                (self.floor, self.next_proof) = (Floor::default(), Instant::now() + RESCAN_INTERVAL);
-            }
-        }
+        self.sender.beside(self.charges.write(&mut self.reading.link, &self.leases.id, &dead)).await
     }
 
     async fn renew_leases(&mut self) -> Result<()> {
@@ -247,14 +182,17 @@ impl Pump {
         let load = Load {
             in_flight: window.in_flight() as u32,
             published: *published,
-            busy_lanes: window.busy_lanes().chain(unsettled.each(|receipt| receipt.lane)).collect(),
-            stalled: self.sender.is_stalled() || unsettled.stalled_for() > self.settings.lease,
+            busy_lanes: window.busy_lanes().chain(unsettled.each(|receipt| receipt.row.lane)).collect(),
+            stalled: self.sender.is_stalled() || unsettled.stalled_for() > self.leases.lease,
         };
-        self.sender.beside(self.leases.renew(&mut self.link, load)).await?;
+        self.sender.beside(self.leases.renew(&mut self.reading.link, load)).await?;
         if self.leases.lanes != before {
             tracing::debug!(relay = self.leases.id, lanes = self.leases.lanes.len(), "lanes changed");
             self.sender.window.keep_lanes(&self.leases.lanes);
-            self.backlog = true;
+            if self.leases.lanes.iter().any(|lane| !before.contains(lane)) {
+                self.reading.readers.lower_floors(0);
+            }
+            self.reading.readers.read_at_once();
         }
         Ok(())
     }
@@ -269,6 +207,6 @@ impl Pump {
     async fn leave(&mut self) -> Result<()> {
         let refusals = self.sender.window.start_round().refusals;
         self.write_charges(refusals).await?;
-        self.link.transact(|db| Box::pin(lanes::leave(db, &self.leases.id))).await
+        self.reading.link.transact(|db| Box::pin(lanes::leave(db, &self.leases.id))).await
     }
 }

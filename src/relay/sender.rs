@@ -6,9 +6,11 @@ use foldhash::{HashMap, HashSet};
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep_until};
 use tracing::Span;
 
+use super::missing_topics::MissingTopics;
+use super::pace;
 use super::settle::Unsettled;
 use super::topic_waits::TopicWaits;
-use super::window::{Slot, Window};
+use super::window::{Fill, ReaderId, Reason, Slot, Window};
 use crate::header::{self, Header};
 use crate::kafka::{Delivery, Outgoing, Producer, SendError, Statistics, Tag};
 use crate::monitor::meters::RelayMeters;
@@ -16,7 +18,7 @@ use crate::names::check_topic_name;
 use crate::outage::Backoff;
 use crate::settings::OutboxSettings;
 use crate::store::partitioner::Partitioner;
-use crate::store::pending::{Identity, PendingRow};
+use crate::store::pending::{Identity, PendingRow, Summary};
 use crate::store::receipts::Receipt;
 use crate::text::tame;
 use crate::waits::Waits;
@@ -24,6 +26,8 @@ use crate::{Result, Settings, spans};
 
 /// How often the rows are looked at that Kafka has not acknowledged.
 const REVIEW_INTERVAL: Duration = Duration::from_millis(250);
+/// How long keys go one row at a time after a pipeline has broken.
+const PIPELINE_REST: Duration = Duration::from_secs(1);
 
 pub(super) struct Sender {
     pub window: Window,
@@ -31,6 +35,7 @@ pub(super) struct Sender {
     pub meters: RelayMeters,
     pub published: i64,
     producer: Producer,
+    missing_topics: MissingTopics,
     /// Of the traced rows that are in flight.
     spans: HashMap<Tag, Span>,
     settings: OutboxSettings,
@@ -49,12 +54,17 @@ impl Sender {
     pub(super) fn new(settings: &Settings, statistics: Statistics, waits: &Waits) -> Result<Self> {
         let mut reviews = interval(REVIEW_INTERVAL);
         reviews.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (producer, mut window) = (Producer::new(settings, statistics)?, Window::default());
+        if producer.can_pipeline() {
+            window.pipeline_limits.most_in_flight = settings.0.outbox.max_in_flight_per_key as usize;
+        }
         Ok(Self {
-            window: Window::default(),
+            window,
             unsettled: Unsettled::new(&settings.0.outbox),
             meters: RelayMeters::new(),
             published: 0,
-            producer: Producer::new(settings, statistics)?,
+            missing_topics: MissingTopics::new(pace::all_retries(producer.topic_wait(), &settings.0.outbox)),
+            producer,
             spans: HashMap::default(),
             settings: settings.0.outbox.clone(),
             deliveries: Vec::new(),
@@ -86,16 +96,27 @@ impl Sender {
         !self.waits.is_empty()
     }
 
-    pub(super) fn has_room(&self) -> bool {
-        let (rows, bytes) = self.window.fill();
-        rows <= self.settings.batch_size as usize && bytes <= self.settings.batch_bytes.into()
+    pub(super) fn topic_wait(&self) -> Duration {
+        self.producer.topic_wait()
     }
 
-    pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
+    /// Whether the topic's rows would be refused at once.
+    pub(super) fn is_missing(&self, topic: &str) -> bool {
+        self.missing_topics.contains(topic)
+    }
+
+    /// The rows that a read must leave out.
+    pub(super) fn in_memory(&self) -> Vec<Summary> {
+        let mut rows = self.unsettled.each(|receipt| receipt.row.clone());
+        rows.extend(self.window.slots().map(|slot| slot.row.summary()));
+        rows
+    }
+
+    pub(super) fn load(&mut self, reader: ReaderId, rows: Vec<PendingRow>) {
         if !self.awaits_answer() {
             self.last_progress = Instant::now();
         }
-        self.window.load(rows);
+        self.window.load(reader, rows);
         self.send_ready();
     }
 
@@ -115,6 +136,7 @@ impl Sender {
         tokio::select! {
             () = self.producer.deliveries(&mut self.deliveries) => self.note_deliveries(),
             () = sleep_until(resume_at.into()), if self.resume_at.is_some() => self.resume(),
+            Some(()) = self.missing_topics.next_answer() => {}
             _ = self.reviews.tick() => self.review(),
         }
         self.send_ready();
@@ -133,10 +155,16 @@ impl Sender {
     }
 
     fn note_deliveries(&mut self) {
-        let (now, is_full) = (Instant::now(), !self.has_room());
+        let (now, Fill { rows, bytes }) = (Instant::now(), self.window.fill());
+        let is_full = rows > self.settings.batch_size as usize || bytes > self.settings.batch_bytes.into();
         let now_ms = chrono::Utc::now().timestamp_millis();
         let mut receipts = Vec::with_capacity(self.deliveries.len());
-        for Delivery { tag, result } in self.deliveries.drain(..) {
+        let mut deliveries = std::mem::take(&mut self.deliveries);
+        for Delivery { tag, result } in deliveries.drain(..) {
+            if result == Err(SendError::PipelineBroken) || self.window.is_out_of_turn(tag) {
+                self.break_pipelines(now);
+                continue;
+            }
             let span = self.spans.remove(&tag);
             let fail = |error: &dyn std::fmt::Display| {
                 self.meters.failed.increment(1);
@@ -144,20 +172,25 @@ impl Sender {
             };
             match result {
                 Ok((partition, offset)) => {
-                    let Some(Slot { row, obstacle, .. }) = self.window.acknowledged(tag) else { continue };
+                    let Some(Slot { row, obstacle, .. }) = self.window.acknowledged(tag, now) else { continue };
                     if obstacle.is_some() {
                         self.backoff = Backoff::default();
                     }
                     if !row.is_copy {
                         self.meters.latency.record((now_ms - row.identity.enqueued_at_ms).max(0) as f64 / 1000.0);
                     }
-                    receipts.push(Receipt { row: row.identity, lane: row.lane, size: row.size, partition, offset });
+                    receipts.push(Receipt { row: row.summary(), partition, offset });
                 }
                 Err(SendError::Refused(error)) => {
                     fail(&error);
-                    self.window.refused(tag, error);
+                    self.window.refused(tag, Reason::Row(error));
                 }
-                Err(SendError::BatchRefused) => self.window.resend_alone(tag),
+                Err(SendError::NoTopic) => {
+                    fail(&"the topic does not exist");
+                    let Some(topic) = self.window.topic_of(tag) else { continue };
+                    self.window.refused(tag, self.missing_topics.note(topic, now));
+                }
+                Err(SendError::BatchRefused | SendError::PipelineBroken) => self.window.resend_alone(tag),
                 Err(SendError::Unavailable(obstacle)) => {
                     fail(&obstacle);
                     let is_verdict = obstacle.refuses_topic();
@@ -170,12 +203,21 @@ impl Sender {
             }
             (self.last_progress, self.emptied_while_stalled) = (now, None);
         }
+        self.deliveries = deliveries;
         self.meters.published.increment(receipts.len() as u64);
         self.published += receipts.len() as i64;
         self.unsettled.add(receipts);
     }
 
+    fn break_pipelines(&mut self, now: Instant) {
+        self.producer.drop_pipeline();
+        self.window.break_pipelines();
+        self.window.pipeline_limits.closed_until = Some(now + PIPELINE_REST);
+    }
+
     fn review(&mut self) {
+        self.missing_topics.ask_again(&self.producer, Instant::now());
+        self.spans.retain(|&tag, _| self.window.topic_of(tag).is_some());
         self.producer.expire_overdue(&mut self.deliveries);
         self.note_deliveries();
         self.waits.update(&self.window, &self.producer);
@@ -190,14 +232,18 @@ impl Sender {
 
     fn send_ready(&mut self) {
         let now = Instant::now();
-        while let Some((tag, slot)) = self.window.next_to_send(now) {
+        while let Some((tag, slot, route)) = self.window.next_to_send(now) {
             let (row, Identity { message_id, enqueued_at_ms, .. }) = (&slot.row, &slot.row.identity);
-            match own_headers(row, self.settings.batch_bytes) {
+            let headers = match self.missing_topics.refusal(&row.topic, now) {
+                Some(reason) => Err(reason),
+                None => own_headers(row, self.settings.batch_bytes).map_err(|error| Reason::Row(tame(&error))),
+            };
+            match headers {
                 Ok(headers) => {
                     self.spans.extend(spans::send(&row.topic, message_id, &headers).map(|span| (tag, span)));
                     // A retry record brings the time of its original.
                     let lacks_time = !headers.iter().any(|header| header.name == header::ENQUEUED_AT);
-                    self.producer.send(&Outgoing {
+                    let is_taken = self.producer.send(&Outgoing {
                         tag,
                         topic: &row.topic,
                         key: row.key.as_deref(),
@@ -208,12 +254,15 @@ impl Sender {
                             (header::EVENT_TYPE, row.event_type.as_deref()),
                             (header::ENQUEUED_AT, lacks_time.then_some(itoa::Buffer::new().format(*enqueued_at_ms))),
                         ],
-                        alone: slot.suspect,
+                        route,
                     });
+                    if !is_taken {
+                        self.break_pipelines(now);
+                    }
                 }
-                Err(error) => {
+                Err(reason) => {
                     self.meters.failed.increment(1);
-                    self.window.refused(tag, tame(&error));
+                    self.window.refused(tag, reason);
                 }
             }
         }

@@ -45,7 +45,7 @@ impl Unsettled {
             let level = |pile: &Pile| (pile.receipts.is_empty(), self.batches(pile));
             let before = level(pile);
             pile.moved = pile.moved.or(receipts.first().map(|_| Instant::now()));
-            pile.bytes += receipts.iter().map(|receipt| receipt.size).sum::<i64>();
+            pile.bytes += receipts.iter().map(|receipt| receipt.row.size).sum::<i64>();
             pile.receipts.extend(receipts.into_iter().map(Some));
             level(pile) != before
         });
@@ -58,8 +58,9 @@ impl Unsettled {
     /// For rows that the outbox no longer has.
     pub(super) fn forget(&self, rows: &HashSet<Identity>) {
         self.pile.send_modify(|pile| {
-            let forgotten = pile.receipts.iter_mut().filter_map(|place| place.take_if(|it| rows.contains(&it.row)));
-            pile.bytes -= forgotten.map(|receipt| receipt.size).sum::<i64>();
+            let forgotten =
+                pile.receipts.iter_mut().filter_map(|place| place.take_if(|it| rows.contains(&it.row.identity)));
+            pile.bytes -= forgotten.map(|receipt| receipt.row.size).sum::<i64>();
         });
     }
 
@@ -69,6 +70,11 @@ impl Unsettled {
 
     pub(super) fn has_room(&self) -> bool {
         self.batches(&self.pile.borrow()) < MOST_BATCHES
+    }
+
+    /// For rows that should not wait while a backlog of other keys fills the usual room.
+    pub(super) fn has_spare_room(&self) -> bool {
+        self.batches(&self.pile.borrow()) < 2 * MOST_BATCHES
     }
 
     pub(super) async fn until_room(&self) {
@@ -105,7 +111,7 @@ impl Unsettled {
             (receipts, _) => link.transact(|db| Box::pin(receipts::archive(db, receipts, may_conflict))).await?,
         }
         self.pile.send_modify(|pile| {
-            pile.bytes -= pile.receipts.drain(..places).flatten().map(|receipt| receipt.size).sum::<i64>();
+            pile.bytes -= pile.receipts.drain(..places).flatten().map(|receipt| receipt.row.size).sum::<i64>();
             pile.moved = (!pile.receipts.is_empty()).then(Instant::now);
         });
         Ok(())

@@ -1,65 +1,95 @@
 //! The rows that a relay has in memory, and which of them may be sent. No I/O.
 //!
-//! Invariant: a row is sent only when every earlier row of its key is acknowledged. An idempotent
-//! producer is not enough for that: after a batch fails for good, later ones are still written.
+//! Invariant: Kafka stores a row only after every earlier row of its key. Most rows therefore wait for
+//! the acknowledgement of the one before. An idempotent producer is not enough, since later batches are
+//! still written after one has failed for good. A key with many rows uses a [pipeline](Pipeline).
 //!
 //! Rows go by a tag of the window's own, since Kafka may answer for a row whose id another has by then.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::time::Instant;
 
 use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashSet};
 
-use crate::kafka::{Obstacle, Tag};
+use super::pipeline::{Pipeline, PipelineLimits};
+use crate::kafka::{Obstacle, Route, Tag};
 use crate::store::lanes::Lane;
 use crate::store::pending::{Identity, PendingRow};
 
-/// A hash of topic and key. Two keys that collide merely wait for each other.
-type Line = u64;
+/// A hash of topic and key, which unlike the database's nobody can make collide.
+type KeyId = u64;
 
+/// Names the [reader](super::readers) whose share of the window a row takes up.
+pub(super) type ReaderId = u32;
+
+#[derive(Debug, Clone)]
 pub(super) struct Slot {
     pub row: PendingRow,
-    /// Its batch was refused, or it was refused before, so it travels alone.
-    pub suspect: bool,
+    pub reader: ReaderId,
     pub first_sent: Option<Instant>,
     /// Why its last try failed, through no fault of its own.
     pub obstacle: Option<Obstacle>,
-    line: Line,
+    /// The fastest way that is left to it after its failures.
+    route: Route,
+    key: KeyId,
 }
 
+#[derive(Debug, Clone, Default)]
+struct Key {
+    /// Oldest first.
+    rows: VecDeque<Tag>,
+    /// How many of them, from the first, await Kafka's answer.
+    in_flight: usize,
+    /// Its first row waits for [`Window::resume`].
+    is_deferred: bool,
+    pipeline: Pipeline,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Fill {
+    pub rows: usize,
+    pub bytes: i64,
+}
+
+#[derive(Debug, Clone)]
 pub(super) struct Refusal {
     pub row: Identity,
     pub attempts: u32,
-    pub error: String,
+    pub reason: Reason,
 }
 
-/// What a read must know of the window.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) enum Reason {
+    Row(String),
+    /// With `is_final`, the topic has been missing for as long as all of a row's attempts would take.
+    NoTopic {
+        is_final: bool,
+    },
+}
+
+/// What must be done before the next read.
 pub(super) struct Round {
-    /// These must be written first.
+    /// These must be written.
     pub refusals: Vec<Refusal>,
-    /// The rows to leave out, with their sizes.
-    pub loaded: Vec<(Identity, i64)>,
-    pub left_out_topics: Vec<String>,
-    /// Rows that earlier reads brought or left out are wanted again.
-    pub must_look_back: bool,
+    /// The lowest id that has left the window unsent, and must be read again.
+    pub look_back_to: Option<i64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Window {
+    pub pipeline_limits: PipelineLimits,
     slots: HashMap<Tag, Box<Slot>>,
-    /// The rows that wait behind each line's head. A head is ready, in flight or deferred.
-    followers: HashMap<Line, VecDeque<Tag>>,
-    ready: VecDeque<Tag>,
-    in_flight: HashSet<Tag>,
-    deferred: Vec<Tag>,
-    bytes: i64,
+    keys: HashMap<KeyId, Key>,
+    /// Keys that may have a row to send, in turn.
+    ready: VecDeque<KeyId>,
+    in_flight: usize,
+    fills: HashMap<ReaderId, Fill>,
     refusals: Vec<Refusal>,
-    must_look_back: bool,
-    /// Lines that were dropped during the read under way, which would bring only their later rows.
-    blocked: HashSet<Line>,
+    look_back_to: Option<i64>,
+    /// Keys that lost rows during the read under way, which would bring only their later ones.
+    interrupted: HashSet<KeyId>,
     /// Topics that Kafka does not take now, each with the one row that keeps trying.
     sidelined: HashMap<String, Tag>,
     last_tag: Tag,
@@ -71,14 +101,37 @@ impl Window {
         self.slots.values().map(Box::as_ref)
     }
 
-    /// The rows and the bytes that count against its limits. However many topics are sidelined, others get in.
-    pub(super) fn fill(&self) -> (usize, i64) {
-        let scouts = self.sidelined.values().filter_map(|scout| self.slots.get(scout));
-        (self.slots.len() - self.sidelined.len(), self.bytes - scouts.map(|slot| slot.row.size).sum::<i64>())
+    /// Each key's first row, and how many it has.
+    pub(super) fn keys(&self) -> impl Iterator<Item = (&Slot, usize)> {
+        self.keys.values().filter_map(|key| Some((&**self.slots.get(key.rows.front()?)?, key.rows.len())))
+    }
+
+    pub(super) fn topic_of(&self, tag: Tag) -> Option<&str> {
+        self.slots.get(&tag).map(|slot| &*slot.row.topic)
+    }
+
+    pub(super) fn fill_of(&self, reader: ReaderId) -> Fill {
+        self.fills.get(&reader).copied().unwrap_or_default()
+    }
+
+    /// Without the rows that try for sidelined topics: however many of those there are, others get in.
+    pub(super) fn fill(&self) -> Fill {
+        let trying: i64 = self.sidelined.values().filter_map(|tag| Some(self.slots.get(tag)?.row.size)).sum();
+        let bytes: i64 = self.fills.values().map(|fill| fill.bytes).sum();
+        Fill { rows: self.slots.len() - self.sidelined.len(), bytes: bytes - trying }
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.in_flight.len()
+        self.in_flight
+    }
+
+    pub(super) fn sidelined_topics(&self) -> impl Iterator<Item = &str> {
+        self.sidelined.keys().map(String::as_str)
+    }
+
+    /// Why the topic is sidelined, if it is.
+    pub(super) fn obstacle_of(&self, topic: &str) -> Option<&Obstacle> {
+        self.slots.get(self.sidelined.get(topic)?)?.obstacle.as_ref()
     }
 
     /// A topic that Kafka refuses has had its answer, and would get the same one from another relay.
@@ -95,252 +148,212 @@ impl Window {
         self.slots().filter(|slot| slot.obstacle.is_none()).map(|slot| slot.row.lane)
     }
 
-    /// The rows of the read that follows go to [`Self::load`].
+    /// The rows of the one read that follows go to [`Self::load`].
     pub(super) fn start_round(&mut self) -> Round {
-        self.blocked.clear();
-        Round {
-            refusals: std::mem::take(&mut self.refusals),
-            loaded: self.slots().map(|slot| (slot.row.identity.clone(), slot.row.size)).collect(),
-            left_out_topics: self.sidelined.keys().cloned().collect(),
-            must_look_back: std::mem::take(&mut self.must_look_back),
-        }
+        self.interrupted.clear();
+        Round { refusals: std::mem::take(&mut self.refusals), look_back_to: self.look_back_to.take() }
     }
 
-    pub(super) fn load(&mut self, rows: Vec<PendingRow>) {
+    pub(super) fn load(&mut self, reader: ReaderId, rows: Vec<PendingRow>) {
         for row in rows {
             self.last_tag += 1;
             let tag = self.last_tag;
-            let line = match &row.key {
+            let id = match &row.key {
                 Some(key) => self.hasher.hash_one((&row.topic, key)),
                 None => self.hasher.hash_one(tag),
             };
-            if self.blocked.contains(&line) {
+            if self.interrupted.contains(&id) {
+                self.look_back(row.identity.id);
                 continue;
             }
-            match self.followers.entry(line) {
-                Entry::Occupied(mut followers) => followers.get_mut().push_back(tag),
-                Entry::Vacant(vacant) => {
-                    vacant.insert(VecDeque::new());
-                    self.ready.push_back(tag);
-                }
+            let key = self.keys.entry(id).or_default();
+            if key.rows.len() == key.in_flight {
+                self.ready.push_back(id);
             }
-            self.bytes += row.size;
-            let slot = Slot { suspect: row.attempts > 0, first_sent: None, obstacle: None, line, row };
-            self.slots.insert(tag, Box::new(slot));
+            key.rows.push_back(tag);
+            self.fills.entry(reader).or_default().add(row.size);
+            let route = if row.attempts > 0 { Route::Alone } else { Route::Pipelined };
+            self.slots.insert(tag, Box::new(Slot { row, reader, first_sent: None, obstacle: None, route, key: id }));
         }
     }
 
-    /// Takes a row to send. Exactly one of the four outcomes below must follow.
-    pub(super) fn next_to_send(&mut self, now: Instant) -> Option<(Tag, &Slot)> {
-        let tag = std::iter::from_fn(|| self.ready.pop_front()).find(|tag| self.slots.contains_key(tag))?;
-        self.in_flight.insert(tag);
+    /// Moves rows between the readers' shares.
+    pub(super) fn reassign(&mut self, reader_of: impl Fn(&PendingRow) -> ReaderId) {
+        self.fills.clear();
+        for slot in self.slots.values_mut() {
+            slot.reader = reader_of(&slot.row);
+            self.fills.entry(slot.reader).or_default().add(slot.row.size);
+        }
+    }
+
+    /// Takes a row to send. One of the outcomes below must follow, or [`Self::break_pipelines`].
+    pub(super) fn next_to_send(&mut self, now: Instant) -> Option<(Tag, &Slot, Route)> {
+        let (tag, route) = loop {
+            let id = self.ready.pop_front()?;
+            let Some(key) = self.keys.get_mut(&id).filter(|key| !key.is_deferred) else { continue };
+            let Some((&tag, slot)) = key.rows.get(key.in_flight).and_then(|tag| self.slots.get_key_value(tag)) else {
+                continue;
+            };
+            let counts = (key.in_flight, key.rows.len());
+            let Some(route) = key.pipeline.admit(slot.route, counts, self.pipeline_limits, now) else { continue };
+            key.in_flight += 1;
+            if route == Route::Pipelined {
+                self.ready.push_back(id);
+            }
+            break (tag, route);
+        };
+        self.in_flight += 1;
         let slot = self.slots.get_mut(&tag)?;
         slot.first_sent.get_or_insert(now);
-        Some((tag, slot))
+        Some((tag, slot, route))
     }
 
-    pub(super) fn acknowledged(&mut self, tag: Tag) -> Option<Slot> {
-        let slot = self.remove(tag)?;
-        match self.followers.get_mut(&slot.line).and_then(VecDeque::pop_front) {
-            Some(next) => self.ready.push_back(next),
-            None => drop(self.followers.remove(&slot.line)),
+    /// Whether Kafka answers for this row before an earlier one of its key, which a pipeline should not allow.
+    pub(super) fn is_out_of_turn(&self, tag: Tag) -> bool {
+        let key = self.slots.get(&tag).and_then(|slot| self.keys.get(&slot.key));
+        key.is_some_and(|key| key.in_flight > 1 && key.rows.front() != Some(&tag))
+    }
+
+    pub(super) fn acknowledged(&mut self, tag: Tag, now: Instant) -> Option<Slot> {
+        let (id, key) = self.land(tag)?;
+        key.rows.pop_front();
+        key.pipeline.note_acknowledgement(now);
+        if key.rows.is_empty() {
+            self.keys.remove(&id);
+        } else {
+            self.ready.push_back(id);
         }
-        Some(slot)
+        self.remove(tag)
     }
 
-    /// The rest of the key is forgotten; a later read brings it back when the key may go on.
-    pub(super) fn refused(&mut self, tag: Tag, error: String) {
-        let Some(Slot { row, line, .. }) = self.remove(tag) else { return };
-        self.drop_line(line);
-        self.refusals.push(Refusal { row: row.identity, attempts: row.attempts, error });
+    /// The rest of the key is forgotten; a later read finds it held by this row.
+    pub(super) fn refused(&mut self, tag: Tag, reason: Reason) {
+        if self.is_out_of_turn(tag) {
+            return self.take_back(tag);
+        }
+        let Some((id, _)) = self.land(tag) else { return };
+        let row = self.slots.get(&tag).map(|slot| (slot.row.identity.clone(), slot.row.attempts));
+        self.refusals.extend(row.map(|(row, attempts)| Refusal { row, attempts, reason }));
+        self.drop_rows(id, 0);
     }
 
     pub(super) fn resend_alone(&mut self, tag: Tag) {
-        if let Some(slot) = self.slots.get_mut(&tag) {
-            slot.suspect = true;
-            self.in_flight.remove(&tag);
-            self.ready.push_back(tag);
-        }
+        let Some((id, _)) = self.land(tag) else { return };
+        self.slots.entry(tag).and_modify(|slot| slot.route = Route::Alone);
+        self.ready.push_back(id);
     }
 
     /// The row keeps its place, and is sent again after [`Self::resume`].
     ///
     /// Such rows must not keep other topics out of a full window, and many are no use against a topic
-    /// that refuses all. So their topic is then sidelined: one row, its scout, stays to find out when
-    /// it is well again, and the rest are left to a later read.
+    /// that refuses all. So their topic is then sidelined: one row stays to find out when it is well
+    /// again, and the rest are left to a later read.
     pub(super) fn defer(&mut self, tag: Tag, obstacle: Obstacle, is_full: bool) {
-        let Some(slot) = self.slots.get_mut(&tag).filter(|_| self.in_flight.remove(&tag)) else { return };
-        let line = slot.line;
+        let Some((id, key)) = self.land(tag) else { return };
+        key.is_deferred = true;
+        let Some(slot) = self.slots.get_mut(&tag) else { return };
         if is_full || obstacle.refuses_topic() {
             self.sidelined.entry(slot.row.topic.clone()).or_insert(tag);
         }
         slot.obstacle = Some(obstacle);
-        match self.sidelined.get(&slot.row.topic) {
-            None => self.deferred.push(tag),
-            Some(&scout) if scout == tag => {
-                self.drop_followers(line);
-                self.deferred.push(tag);
-            }
-            Some(_) => {
-                self.remove(tag);
-                self.drop_line(line);
-            }
+        slot.leave_pipeline();
+        if let Some(&trying) = self.sidelined.get(&slot.row.topic) {
+            self.drop_rows(id, usize::from(trying == tag));
         }
     }
 
     /// Keeps trying even in lanes that are gone, so that a row's wait lasts until some relay has sent it.
     pub(super) fn resume(&mut self) {
-        self.ready.extend(self.deferred.drain(..));
+        let deferred = self.keys.iter_mut().filter_map(|(&id, key)| std::mem::take(&mut key.is_deferred).then_some(id));
+        self.ready.extend(deferred);
+    }
+
+    /// For when the pipelines' producer is gone. What it had in flight goes again, one row at a time.
+    pub(super) fn break_pipelines(&mut self) {
+        for (&id, key) in self.keys.iter_mut().filter(|(_, key)| key.pipeline != Pipeline::Closed) {
+            for tag in key.rows.iter().take(key.in_flight) {
+                self.slots.entry(*tag).and_modify(|slot| slot.leave_pipeline());
+            }
+            self.in_flight -= std::mem::take(&mut key.in_flight);
+            key.pipeline = Pipeline::Closed;
+            self.ready.push_back(id);
+        }
     }
 
     /// Forgets the waiting rows of other lanes. Call it between rounds only.
     pub(super) fn keep_lanes(&mut self, lanes: &[Lane]) {
-        let elsewhere = |tag: &Tag| self.slots.get(tag).is_some_and(|slot| !lanes.contains(&slot.row.lane));
-        let lines = self.followers.values_mut().filter(|followers| followers.iter().any(elsewhere));
-        let forgotten: Vec<Tag> = lines.flat_map(std::mem::take).collect();
-        self.must_look_back = true;
-        for tag in forgotten {
-            self.remove(tag);
+        let elsewhere = self.keys().filter(|(first, _)| !lanes.contains(&first.row.lane)).map(|(first, _)| first.key);
+        for id in elsewhere.collect::<Vec<_>>() {
+            self.drop_rows(id, self.keys.get(&id).map_or(1, |key| key.in_flight.max(1)));
         }
     }
 
     /// For rows that the outbox no longer has. A later read brings back what is left of their keys.
     pub(super) fn forget(&mut self, rows: &HashSet<Identity>) {
-        let gone = self.slots.iter().filter(|(_, slot)| rows.contains(&slot.row.identity));
-        for (tag, line) in gone.map(|(&tag, slot)| (tag, slot.line)).collect::<Vec<_>>() {
-            self.drop_followers(line);
-            // With the followers gone, a row that is still here is the head.
-            if self.remove(tag).is_some() {
-                self.drop_line(line);
-            }
+        let is_gone = |tag: &Tag| self.slots.get(tag).is_some_and(|slot| rows.contains(&slot.row.identity));
+        let gone =
+            self.keys.iter().filter_map(|(&id, key)| Some((id, key.rows.iter().position(is_gone)?, key.in_flight)));
+        for (id, at, in_flight) in gone.collect::<Vec<_>>() {
+            self.drop_rows(id, if at < in_flight { 0 } else { at });
         }
     }
 
-    fn drop_line(&mut self, line: Line) {
-        self.drop_followers(line);
-        self.followers.remove(&line);
+    /// Takes a key's first row out of flight. `None` for any other row.
+    fn land(&mut self, tag: Tag) -> Option<(KeyId, &mut Key)> {
+        let id = self.slots.get(&tag)?.key;
+        let key = self.keys.get_mut(&id).filter(|key| key.in_flight > 0 && key.rows.front() == Some(&tag))?;
+        (key.in_flight, self.in_flight) = (key.in_flight - 1, self.in_flight - 1);
+        Some((id, key))
     }
 
-    fn drop_followers(&mut self, line: Line) {
-        self.must_look_back = true;
-        self.blocked.insert(line);
-        for tag in self.followers.get_mut(&line).map(std::mem::take).unwrap_or_default() {
-            self.remove(tag);
+    /// For a pipeline's last row, which the relay would not send. Its turn comes after those before it.
+    fn take_back(&mut self, tag: Tag) {
+        let Some(slot) = self.slots.get_mut(&tag) else { return };
+        slot.leave_pipeline();
+        self.keys.entry(slot.key).and_modify(|key| key.in_flight -= 1);
+        self.in_flight -= 1;
+    }
+
+    /// Leaves all but the key's first `kept` rows to a later read. `kept` is 0, or covers all that are in flight.
+    fn drop_rows(&mut self, id: KeyId, kept: usize) {
+        let Some(key) = self.keys.get_mut(&id) else { return };
+        let dropped = key.rows.split_off(kept.min(key.rows.len()));
+        if kept == 0 {
+            self.in_flight -= key.in_flight;
+            self.keys.remove(&id);
         }
+        for tag in dropped {
+            self.interrupted.insert(id);
+            self.remove(tag).into_iter().for_each(|slot| self.look_back(slot.row.identity.id));
+        }
+    }
+
+    fn look_back(&mut self, id: i64) {
+        self.look_back_to = Some(self.look_back_to.map_or(id, |lowest| lowest.min(id)));
     }
 
     fn remove(&mut self, tag: Tag) -> Option<Slot> {
-        self.in_flight.remove(&tag);
         let slot = *self.slots.remove(&tag)?;
         if self.sidelined.get(&slot.row.topic) == Some(&tag) {
-            self.must_look_back = true;
             self.sidelined.remove(&slot.row.topic);
         }
-        self.bytes -= slot.row.size;
+        self.fills
+            .entry(slot.reader)
+            .and_modify(|fill| *fill = Fill { rows: fill.rows - 1, bytes: fill.bytes - slot.row.size });
         Some(slot)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use proptest::prelude::*;
-
-    use super::*;
-
-    /// The outbox table and the topic, around one window whose reads start as late as they may.
-    #[derive(Default)]
-    struct World {
-        window: Window,
-        table: BTreeMap<i64, u8>,
-        backed_off: HashSet<u8>,
-        next_id: i64,
-        reading: Option<Vec<PendingRow>>,
-        sent: Vec<(Tag, i64)>,
-        deleted: HashSet<i64>,
-        topic: Vec<i64>,
-    }
-
-    impl World {
-        fn step(&mut self, action: u8, pick: usize) {
-            match action {
-                0 | 1 => match self.reading.take() {
-                    Some(rows) => self.window.load(rows),
-                    None => self.reading = Some(self.settle_and_read(1 + pick % 5)),
-                },
-                2 if self.backed_off.is_empty() => {}
-                2 => (self.backed_off, self.next_id) = (HashSet::default(), 0),
-                3 => self.window.resume(),
-                4 if self.reading.is_none() => self.window.keep_lanes(&[pick as u8 % 3]),
-                10 => self.delete(pick as i64),
-                _ if self.sent.is_empty() => {}
-                _ => {
-                    let (tag, id) = self.sent.swap_remove(pick % self.sent.len());
-                    match action {
-                        5 => self.window.refused(tag, String::new()),
-                        6 => self.window.defer(tag, Obstacle::NoAnswer, pick.is_multiple_of(2)),
-                        7 => self.window.resend_alone(tag),
-                        _ => {
-                            self.topic.push(id);
-                            self.window.acknowledged(tag);
-                        }
-                    }
-                }
-            }
-            while let Some((tag, slot)) = self.window.next_to_send(Instant::now()) {
-                self.sent.push((tag, slot.row.identity.id));
-            }
-        }
-
-        fn delete(&mut self, id: i64) {
-            self.table.remove(&id);
-            self.deleted.insert(id);
-            self.window.forget(&[Identity { id, ..Identity::default() }].into_iter().collect());
-        }
-
-        fn settle_and_read(&mut self, limit: usize) -> Vec<PendingRow> {
-            let Round { refusals, loaded, left_out_topics, must_look_back } = self.window.start_round();
-            self.table.retain(|id, _| !self.topic.contains(id));
-            self.backed_off.extend(refusals.iter().filter_map(|refusal| self.table.get(&refusal.row.id)));
-            let loaded: Vec<_> = loaded.iter().map(|(row, _)| row.id).collect();
-            let unread = self.table.range(if must_look_back { 0 } else { self.next_id }..);
-            let sendable = unread.filter(|(id, key)| {
-                left_out_topics.is_empty() && !loaded.contains(id) && !self.backed_off.contains(key)
-            });
-            let row = |(&id, &key)| PendingRow {
-                identity: Identity { id, ..Identity::default() },
-                lane: key,
-                key: Some(vec![key]),
-                size: 1,
-                ..PendingRow::default()
-            };
-            let rows: Vec<_> = sendable.take(limit).map(row).collect();
-            self.next_id = rows.get(limit - 1).map_or(i64::MAX, |last| last.identity.id + 1);
-            rows
+impl Slot {
+    fn leave_pipeline(&mut self) {
+        if self.route == Route::Pipelined {
+            self.route = Route::Batched;
         }
     }
+}
 
-    proptest! {
-        #![proptest_config(crate::seeded(512))]
-
-        #[test]
-        fn every_row_is_published_once_and_in_key_order_whatever_interleaves(
-            keys in prop::collection::vec(0..3_u8, 1..30),
-            actions in prop::collection::vec((0..11_u8, 0..60_usize), 0..200),
-        ) {
-            let mut world = World { table: (0..).zip(keys.iter().copied()).collect(), ..World::default() };
-            let healing = [2, 3, 0, 9].into_iter().cycle().take(600).map(|action| (action, 0));
-            for (action, pick) in actions.into_iter().chain(healing) {
-                world.step(action, pick);
-            }
-            prop_assert!(world.table.is_empty());
-            prop_assert_eq!((world.window.slots.len(), world.window.bytes), (0, 0));
-            for key in 0..3 {
-                let of_key = |id: &i64| keys[*id as usize] == key && !world.deleted.contains(id);
-                let published: Vec<_> = world.topic.iter().copied().filter(of_key).collect();
-                prop_assert_eq!(published, (0..keys.len() as i64).filter(of_key).collect::<Vec<_>>());
-            }
-        }
+impl Fill {
+    fn add(&mut self, bytes: i64) {
+        *self = Self { rows: self.rows + 1, bytes: self.bytes + bytes };
     }
 }

@@ -41,6 +41,7 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("outbox.poll-interval-ms", outbox.poll_interval.as_millis(), 1..=HOUR_MS),
         ("outbox.batch-size", outbox.batch_size.into(), 1..=50_000),
         ("outbox.batch-bytes", outbox.batch_bytes.into(), 1024..=256 << 20),
+        ("outbox.max-in-flight-per-key", outbox.max_in_flight_per_key.into(), 1..=50_000),
         ("outbox.max-retries", outbox.max_retries.into(), 0..=1_000_000),
         ("outbox.retry-backoff-ms", outbox.retry_backoff.as_millis(), 1..=HOUR_MS),
         ("outbox.lease-ms", outbox.lease.as_millis(), 500..=HOUR_MS),

@@ -116,6 +116,8 @@ pub(crate) struct OutboxSettings {
     #[serde(deserialize_with = "whole")]
     pub batch_bytes: u32,
     #[serde(deserialize_with = "whole")]
+    pub max_in_flight_per_key: u32,
+    #[serde(deserialize_with = "whole")]
     pub max_retries: u32,
     #[serde(rename = "retry-backoff-ms", deserialize_with = "millis")]
     pub retry_backoff: Duration,
@@ -136,6 +138,7 @@ impl Default for OutboxSettings {
             poll_interval: Duration::from_millis(500),
             batch_size: 2000,
             batch_bytes: 8 << 20,
+            max_in_flight_per_key: 2000,
             max_retries: 3,
             retry_backoff: Duration::from_secs(1),
             hold_key_behind_dead: true,

@@ -15,8 +15,13 @@ pub(crate) struct Peer {
     pub stalled: bool,
 }
 
-pub(super) fn lane_list(lanes: &[Lane]) -> Vec<i64> {
+fn lane_list(lanes: &[Lane]) -> Vec<i64> {
     lanes.iter().copied().map(i64::from).collect()
+}
+
+/// Has one bit for each of the lanes.
+pub(super) fn lane_mask(lanes: &[Lane]) -> i64 {
+    lanes.iter().fold(0, |mask, lane| mask | 1 << lane)
 }
 
 /// Announces this relay, and returns all live ones in the order that every relay sees.
@@ -56,6 +61,12 @@ pub(crate) async fn renew(db: &mut dyn Session, relay: &str, lease: Duration) ->
     db.execute(sql("UPDATE oncebox_lane SET expires_at = {now} + ? WHERE relay_id = ?").bind(lease).bind(relay))
         .await?;
     db.rows(sql("SELECT lane FROM oncebox_lane WHERE relay_id = ?").bind(relay), Row::next).await
+}
+
+/// Extends what this relay holds, and changes nothing else.
+pub(crate) async fn extend(db: &mut dyn Session, relay: &str, lease: Duration) -> Result<()> {
+    db.execute(sql("UPDATE oncebox_relay SET expires_at = {now} + ? WHERE id = ?").bind(lease).bind(relay)).await?;
+    renew(db, relay, lease).await.map(drop)
 }
 
 /// Takes up to `count` free or expired lanes. Rivals skip each other's rows and never wait.

@@ -36,6 +36,8 @@ pub(crate) mod partitioner;
 #[cfg(feature = "kafka")]
 pub(crate) mod pending;
 #[cfg(feature = "kafka")]
+pub(crate) mod poll;
+#[cfg(feature = "kafka")]
 pub(crate) mod positions;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
@@ -43,6 +45,8 @@ pub(crate) mod queue;
 pub(crate) mod receipts;
 #[cfg(feature = "kafka")]
 pub(crate) mod reminders;
+#[cfg(feature = "kafka")]
+pub(crate) mod set_aside;
 #[cfg(feature = "kafka")]
 pub(crate) mod stalls;
 #[cfg(feature = "kafka")]

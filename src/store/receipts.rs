@@ -1,19 +1,16 @@
 //! Takes the rows that Kafka has acknowledged out of the outbox.
 //!
-//! Invariant: a receipt settles only the row with its [`Identity`], so an event that has been
+//! Invariant: a receipt settles only the row with its [identity](super::pending::Identity), so an event that has been
 //! given the same id after a failover stays in the outbox.
 
-use super::lanes::Lane;
-use super::pending::Identity;
+use super::pending::Summary;
 use super::{Dialect, Session, Statement, sql};
 use crate::Result;
 
 /// Where Kafka put a row.
 #[derive(Debug, Clone)]
 pub(crate) struct Receipt {
-    pub row: Identity,
-    pub lane: Lane,
-    pub size: i64,
+    pub row: Summary,
     pub partition: i32,
     pub offset: i64,
 }
@@ -67,20 +64,20 @@ pub(crate) async fn archive(db: &mut dyn Session, receipts: &[Receipt], may_conf
 /// Rivals that lock in one order cannot deadlock.
 fn by_id(receipts: &[Receipt]) -> Vec<&Receipt> {
     let mut sorted: Vec<_> = receipts.iter().collect();
-    sorted.sort_unstable_by_key(|receipt| receipt.row.id);
+    sorted.sort_unstable_by_key(|receipt| receipt.row.identity.id);
     sorted
 }
 
 /// Empty, which matches any, if the message id may be stored in [another form](crate::escape) than it was read in.
 /// The enqueue time then decides alone: a receipt that missed its row would have it published again and again.
 fn comparable_message_id(receipt: &Receipt) -> &str {
-    Some(&*receipt.row.message_id).filter(|id| id.is_ascii() && !id.contains('{')).unwrap_or_default()
+    Some(&*receipt.row.identity.message_id).filter(|id| id.is_ascii() && !id.contains('{')).unwrap_or_default()
 }
 
 fn as_json(receipts: &[&Receipt]) -> String {
-    let fields = receipts
-        .iter()
-        .map(|it| (it.row.id, it.row.enqueued_at_ms, comparable_message_id(it), it.partition, it.offset));
+    let fields = receipts.iter().map(|it| {
+        (it.row.identity.id, it.row.identity.enqueued_at_ms, comparable_message_id(it), it.partition, it.offset)
+    });
     to_json(&fields.collect::<Vec<_>>())
 }
 
@@ -117,7 +114,8 @@ fn column(receipts: &[&Receipt], field: fn(&Receipt) -> i64) -> Vec<i64> {
 }
 
 fn bind_identities<'a>(delete: Statement<'a>, receipts: &[&Receipt], message_ids: &'a str) -> Statement<'a> {
-    let (ids, times) = (column(receipts, |it| it.row.id), column(receipts, |it| it.row.enqueued_at_ms));
+    let (ids, times) =
+        (column(receipts, |it| it.row.identity.id), column(receipts, |it| it.row.identity.enqueued_at_ms));
     delete.bind(ids.clone()).bind(times).bind(ids.clone()).bind_json(Some(message_ids)).bind(ids)
 }
 
@@ -135,7 +133,7 @@ async fn archive_postgres(db: &mut dyn Session, receipts: &[&Receipt], may_confl
     ));
     let message_ids = message_ids(receipts);
     let archive = bind_identities(archive, receipts, &message_ids)
-        .bind(column(receipts, |receipt| receipt.row.id))
+        .bind(column(receipts, |receipt| receipt.row.identity.id))
         .bind(column(receipts, |receipt| receipt.partition.into()))
         .bind(column(receipts, |receipt| receipt.offset));
     db.execute(if may_conflict { archive.push(" ON CONFLICT DO NOTHING") } else { archive }).await.map(drop)

@@ -66,3 +66,15 @@ CREATE TABLE IF NOT EXISTS oncebox_publisher (
     id   integer PRIMARY KEY CHECK (id = 1),
     name varchar(64) -- the relays' partitioner
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- A relay sets aside the rows that wait, so that no poll walks them. The column is 0 for most rows, and
+-- the key's hash for one that is set aside. Release 0.1.0 ignores it. ALTER TABLE has no IF NOT EXISTS.
+SET @oncebox_change = if(
+    EXISTS (SELECT 1 FROM information_schema.columns
+            WHERE table_schema = database() AND table_name = 'oncebox_outbox' AND column_name = 'set_aside'),
+    'DO 0',
+    'ALTER TABLE oncebox_outbox ADD set_aside bigint NOT NULL DEFAULT 0,
+         ADD INDEX oncebox_outbox_set_aside (set_aside, state, id)');
+PREPARE oncebox_change FROM @oncebox_change;
+EXECUTE oncebox_change;
+DEALLOCATE PREPARE oncebox_change;

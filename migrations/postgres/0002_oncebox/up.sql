@@ -64,3 +64,104 @@ CREATE TABLE oncebox_publisher (
     id   integer PRIMARY KEY CHECK (id = 1),
     name text -- the relays' partitioner, or `connector`
 );
+
+-- A relay sets aside the rows that wait, so that no poll walks them. The column is 0 for most rows, the
+-- key's hash for one that is set aside, and -1 for one that is brought back. Release 0.1.0 ignores it.
+ALTER TABLE oncebox_outbox ADD set_aside bigint NOT NULL DEFAULT 0;
+-- A DEAD row is set aside too, so that it turns up here when anyone retries it. Those that are not yet are here as well.
+CREATE INDEX oncebox_outbox_set_aside ON oncebox_outbox (set_aside, id)
+    WHERE set_aside <> 0 AND state = 'PENDING' OR set_aside <= 0 AND state = 'DEAD';
+
+-- Always positive. A row with no key waits for no other, so its id stands in.
+CREATE FUNCTION oncebox_key_hash(topic text, key bytea, id bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
+AS $$ SELECT coalesce(hashtextextended(encode(key, 'escape'), hashtext(topic)) & 9223372036854775807 | 1, id) $$;
+
+-- A relay's read, from one snapshot. It is a function for the sake of its settings: they keep a plan
+-- that was cached while the outbox was empty from scanning it, and a poll is still one statement.
+--
+-- It returns three kinds of row: one with a `survey` of the table, one for each event, and one with no
+-- topic for each of their keys that is held, whose id is that of the first row that holds it.
+CREATE FUNCTION oncebox_read_outbox(
+    floor_id bigint, open_writers bigint[], lane_mask bigint, loaded bigint[], left_out_topics text, only_topic text,
+    left_out_keys bigint[], only_keys bigint[], max_rows bigint, max_bytes bigint, dead_holds_key boolean
+) RETURNS TABLE (
+    survey text, id bigint, key_hash bigint, topic text, lane smallint, attempts integer, size bigint,
+    enqueued_ms bigint, is_copy boolean, is_due boolean, is_brought_back boolean,
+    message_id text, event_type text, message_key bytea, payload bytea, headers text
+) LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
+SET plan_cache_mode = force_generic_plan SET lock_timeout = '15s' AS $$
+#variable_conflict use_column
+DECLARE
+    relays_publish boolean := NOT EXISTS (SELECT FROM oncebox_cdc_mode);
+    top bigint := (SELECT id FROM oncebox_outbox WHERE id > floor_id AND relays_publish ORDER BY id DESC LIMIT 1);
+    -- Each ORDER BY, range and `+ 0` below keeps a query on the right index, whatever the statistics say.
+    has_set_aside boolean := (
+        SELECT true FROM oncebox_outbox WHERE set_aside > 0 AND state = 'PENDING'
+        ORDER BY set_aside, id LIMIT 1) IS NOT NULL;
+    brought_back bigint[] := ARRAY(
+        SELECT id FROM oncebox_outbox WHERE set_aside < 0 AND state = 'PENDING' AND relays_publish
+        ORDER BY set_aside, id);
+    left_out text[] := string_to_array(left_out_topics, ',');
+BEGIN
+    survey := json_build_object(
+        -- TRUNCATE changes the file, and a failover behind a pooler the start time. Both may reuse ids.
+        'origin', hashtextextended(
+            pg_relation_filenode('oncebox_outbox') || ' ' || date_part('epoch', pg_postmaster_start_time()), 0),
+        'top', top,
+        'has_set_aside', has_set_aside,
+        'first_dead_in_place', (
+            SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN 0 AND 0 AND state = 'DEAD' ORDER BY set_aside, id LIMIT 1),
+        'ended_writers', ARRAY(SELECT writer FROM unnest(open_writers) writer
+                               WHERE pg_visible_in_snapshot(writer::text::xid8, pg_current_snapshot())));
+    RETURN NEXT;
+    IF top IS NULL AND cardinality(brought_back) = 0 THEN RETURN; END IF;
+    dead_holds_key := dead_holds_key AND (
+        SELECT true FROM oncebox_outbox WHERE attempts > 0 ORDER BY substr(message_key, 1, 2000) LIMIT 1) IS NOT NULL;
+    RETURN QUERY
+    WITH events AS (
+        SELECT * FROM (
+            SELECT *, sum(size::integer) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+            FROM (
+                SELECT id, attempts, enqueued_at, first_enqueued_at, retry_at, set_aside, topic, message_id,
+                       event_type, message_key, payload, headers::text,
+                       oncebox_key_hash(topic, message_key, id) AS key_hash,
+                       (coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
+                           + coalesce(octet_length(headers::text), 0))::bigint AS size
+                FROM ((SELECT * FROM oncebox_outbox WHERE id = ANY (brought_back) ORDER BY id)
+                      UNION ALL
+                      (SELECT * FROM oncebox_outbox WHERE id > floor_id AND set_aside = 0 AND state = 'PENDING'
+                       ORDER BY id)) unsent
+                WHERE topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
+                  AND (cardinality(left_out_keys) = 0
+                       OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
+                  AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
+                  AND (lane_mask = -1 OR (lane_mask >> oncebox_lane_of(message_key, id)) & 1 = 1)
+                  AND id NOT IN (SELECT unnest(loaded))
+                ORDER BY id LIMIT max_rows
+            ) oldest
+        ) measured
+        WHERE bytes_before < max_bytes
+    )
+    SELECT NULL::text, id, key_hash, topic, oncebox_lane_of(message_key, id), attempts, size,
+           ceil(date_part('epoch', coalesce(first_enqueued_at, enqueued_at)) * 1000)::bigint,
+           first_enqueued_at IS NOT NULL, retry_at IS NULL OR retry_at <= now(), set_aside < 0,
+           message_id, event_type, message_key,
+           CASE WHEN size <= max_bytes THEN payload END, CASE WHEN size <= max_bytes THEN headers END
+    FROM events
+    UNION ALL
+    SELECT NULL, holder, key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+    FROM (
+        SELECT key_hash, least(
+            (SELECT id FROM oncebox_outbox
+             WHERE has_set_aside AND set_aside BETWEEN k.key_hash AND k.key_hash AND set_aside <> 0
+               AND state = 'PENDING'
+             ORDER BY set_aside, id LIMIT 1),
+            (SELECT min(id + 0) FROM oncebox_outbox
+             WHERE dead_holds_key AND attempts > 0 AND substr(message_key, 1, 2000) = substr(k.message_key, 1, 2000)
+               AND state = 'DEAD' AND message_key = k.message_key AND topic = k.topic)) AS holder
+        FROM (SELECT DISTINCT key_hash, topic, message_key FROM events WHERE has_set_aside OR dead_holds_key) k
+        OFFSET 0
+    ) probed
+    WHERE holder IS NOT NULL;
+END $$;

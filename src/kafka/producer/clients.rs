@@ -8,6 +8,7 @@ use rdkafka::client::OAuthToken;
 use rdkafka::error::KafkaError;
 use rdkafka::message::{DeliveryResult, Message, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::mpsc;
 
@@ -15,9 +16,11 @@ use super::brokers::{Brokers, Report};
 use super::errors::{Obstacle, SendError, classify};
 use super::properties::Properties;
 use super::watchdog::Watchdog;
-use super::{Delivery, Outgoing, Tag};
+use super::{Delivery, Outgoing, Route, Tag};
 use crate::Result;
 use crate::kafka::client::{self, Context, Detached, common_callbacks};
+
+const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Counts the replacements, so that a late report from an old client can be told apart.
 pub(super) type Generation = u64;
@@ -44,20 +47,20 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub(super) fn new(shared: &Arc<Shared>, generation: Generation) -> Result<Self> {
-        let state = ClientState {
-            shared: shared.clone(),
-            alone: false,
-            throttled_until: Arc::default(),
-            is_retired: Arc::default(),
+    pub(super) fn new(shared: &Arc<Shared>, generation: Generation, route: Route) -> Result<Self> {
+        let state =
+            ClientState { shared: shared.clone(), route, throttled_until: Arc::default(), is_retired: Arc::default() };
+        let config = match route {
+            Route::Pipelined => &shared.properties.for_pipelines(),
+            Route::Batched | Route::Alone => &shared.properties.config,
         };
-        let bulk = create(&shared.properties.config, generation, state.clone())?;
+        let bulk = create(config, generation, state.clone())?;
         Ok(Self { generation, watchdog: Watchdog::default(), bulk, single: None, state })
     }
 
     pub(super) fn send(&mut self, outgoing: &Outgoing<'_>) -> Result<(), SendError> {
         self.watchdog.sent(outgoing.tag, Instant::now());
-        let producer = if outgoing.alone { self.single()? } else { &*self.bulk };
+        let producer = if outgoing.route == Route::Alone { self.single()? } else { &*self.bulk };
         let own = outgoing.headers.iter().map(|header| (header.name(), header.value()));
         let more = outgoing.more_headers.iter().filter_map(|&(name, text)| Some((name, Some(text?.as_bytes()))));
         let empty = OwnedHeaders::new_with_capacity(outgoing.headers.len() + outgoing.more_headers.len());
@@ -73,11 +76,21 @@ impl Clients {
             Some(single) => single,
             None => {
                 let config = self.state.shared.properties.for_single_records();
-                create(&config, self.generation, ClientState { alone: true, ..self.state.clone() })
+                create(&config, self.generation, ClientState { route: Route::Alone, ..self.state.clone() })
                     .map_err(|error| SendError::Unavailable(Obstacle::Other(error.to_string())))?
             }
         };
         Ok(self.single.insert(single))
+    }
+
+    /// Asks a broker. `false` may also mean that none has answered.
+    pub(super) fn lacks_topic(&self, topic: String) -> impl Future<Output = bool> + use<> {
+        let producer = Detached::new(ThreadedProducer::clone(&self.bulk));
+        let ask = move || {
+            let metadata = producer.client().fetch_metadata(Some(&topic), METADATA_TIMEOUT).ok()?;
+            Some(metadata.topics().first()?.error()? == RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+        };
+        async { matches!(client::on_own_thread(ask).await, Ok(Some(true))) }
     }
 
     /// After a fatal error nothing more is sent, and new clients are needed.
@@ -107,7 +120,7 @@ fn create(
 #[derive(Clone)]
 struct ClientState {
     shared: Arc<Shared>,
-    alone: bool,
+    route: Route,
     throttled_until: Arc<Mutex<Option<Instant>>>,
     is_retired: Arc<AtomicBool>,
 }
@@ -115,7 +128,7 @@ struct ClientState {
 impl ClientState {
     fn note_statistics(&self, json: &[u8]) {
         // The probes and the alerts follow one client.
-        if !self.alone && !self.is_retired.load(Ordering::Relaxed) {
+        if self.route == Route::Batched && !self.is_retired.load(Ordering::Relaxed) {
             self.shared.context.note_statistics(json);
         }
         match serde_json::from_slice::<Report>(json) {
@@ -157,7 +170,7 @@ impl ProducerContext for Reporter {
     fn delivery(&self, result: &DeliveryResult<'_>, tag: Box<Tag>) {
         let result = match result {
             Ok(message) => Ok((message.partition(), message.offset())),
-            Err((error, _)) => Err(classify(error, self.context.alone)),
+            Err((error, _)) => Err(classify(error, self.context.route == Route::Alone)),
         };
         self.context.shared.deliveries.send((self.generation, Delivery { tag: *tag, result })).ok();
     }

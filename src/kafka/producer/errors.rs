@@ -10,6 +10,9 @@ use crate::text::tame;
 pub(crate) enum SendError {
     /// Kafka will not take this record.
     Refused(String),
+    NoTopic,
+    /// A [pipelined](super::Route::Pipelined) record has failed, and no other that is in flight will be reported.
+    PipelineBroken,
     /// Kafka refused a batch, and every record in it got the error.
     BatchRefused,
     /// Nothing is known against the record, and it may even have been stored.
@@ -17,7 +20,7 @@ pub(crate) enum SendError {
 }
 
 /// What keeps a good record out of Kafka. Later variants tell an operator more than earlier ones.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Obstacle {
     NoAnswer,
     Other(String),
@@ -73,7 +76,7 @@ impl fmt::Display for Obstacle {
 pub(super) fn classify(error: &KafkaError, alone: bool) -> SendError {
     use RDKafkaErrorCode::*;
     match error.rdkafka_error_code() {
-        Some(UnknownTopic | UnknownTopicOrPartition) => SendError::Refused("the topic does not exist".to_owned()),
+        Some(UnknownTopic | UnknownTopicOrPartition) => SendError::NoTopic,
         Some(code @ InvalidTopic) => SendError::Refused(code.to_string()),
         Some(code @ (MessageSizeTooLarge | MessageBatchTooLarge | InvalidMessageSize | InvalidRecord)) => {
             if alone {

@@ -9,6 +9,7 @@ mod watchdog;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 
 use self::clients::{Clients, Generation, Shared, lock};
@@ -34,8 +35,18 @@ pub(crate) struct Outgoing<'a> {
     pub headers: &'a [Header],
     /// Follow `headers`. One with no text is left out.
     pub more_headers: [(&'a str, Option<&'a str>); 3],
-    /// Send it in a batch of its own, so that a refusal can only be about this record.
-    pub alone: bool,
+    pub route: Route,
+}
+
+/// Which client sends a record.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Route {
+    /// In a batch with the records of other keys.
+    Batched,
+    /// In a batch of its own, so that a refusal can only be about this record.
+    Alone,
+    /// Through a client that numbers its records without a gap, so that a key may have several in flight.
+    Pipelined,
 }
 
 pub(crate) struct Delivery {
@@ -54,6 +65,10 @@ pub(crate) struct Producer {
     current: Option<Clients>,
     /// They get no more records, and may still answer for those that they have.
     retired: Option<Clients>,
+    /// Made when it is first needed, and dropped at its first failure. No other takes over its records.
+    pipeline: Option<Clients>,
+    /// The highest generation that any clients have had.
+    last_generation: Generation,
     reports: mpsc::UnboundedReceiver<(Generation, Delivery)>,
     received: Vec<(Generation, Delivery)>,
     created_at: Instant,
@@ -67,11 +82,13 @@ impl Producer {
         let shared = Arc::new(Shared { properties, context, deliveries, brokers: Default::default() });
         Ok(Self {
             created_at: Instant::now(),
-            current: Some(Clients::new(&shared, 0)?),
+            current: Some(Clients::new(&shared, 0, Route::Batched)?),
             shared,
             statistics,
             generation: 0,
             retired: None,
+            pipeline: None,
+            last_generation: 0,
             reports,
             received: Vec::new(),
             last_slow_acknowledgement: None,
@@ -83,18 +100,50 @@ impl Producer {
         &self.shared.properties.partitioner
     }
 
+    /// How long a record waits for a missing topic before it is refused.
+    pub(crate) fn topic_wait(&self) -> Duration {
+        self.shared.properties.topic_wait
+    }
+
+    pub(crate) fn can_pipeline(&self) -> bool {
+        self.shared.properties.is_idempotent()
+    }
+
     /// The outcome comes through [`deliveries`](Self::deliveries), even if it is known at once.
-    pub(crate) fn send(&mut self, outgoing: &Outgoing<'_>) {
+    ///
+    /// Only a broken pipeline is told at once, by `false`, since the key's next record must not follow.
+    #[must_use]
+    pub(crate) fn send(&mut self, outgoing: &Outgoing<'_>) -> bool {
+        if outgoing.route == Route::Pipelined {
+            self.pipeline = self.pipeline.take().or_else(|| {
+                self.last_generation += 1;
+                Clients::new(&self.shared, self.last_generation, Route::Pipelined).ok()
+            });
+            self.pipeline.take_if(|pipeline| pipeline.send(outgoing).is_err());
+            return self.pipeline.is_some();
+        }
         let unavailable = |error: Error| SendError::Unavailable(Obstacle::Other(error.to_string()));
         if let Err(error) = self.current().map_err(unavailable).and_then(|clients| clients.send(outgoing)) {
             self.shared.deliveries.send((self.generation, Delivery { tag: outgoing.tag, result: Err(error) })).ok();
         }
+        true
+    }
+
+    /// No pipelined record that is in flight will be reported.
+    pub(crate) fn drop_pipeline(&mut self) {
+        self.pipeline = None;
+    }
+
+    /// Whether a broker says that the topic does not exist.
+    pub(crate) fn lacks_topic(&self, topic: &str) -> impl Future<Output = bool> + use<> {
+        let asking = self.current.as_ref().map(|clients| clients.lacks_topic(topic.to_owned()));
+        async { OptionFuture::from(asking).await == Some(true) }
     }
 
     fn current(&mut self) -> Result<&mut Clients> {
         match &mut self.current {
             Some(clients) => Ok(clients),
-            missing => Ok(missing.insert(Clients::new(&self.shared, self.generation)?)),
+            missing => Ok(missing.insert(Clients::new(&self.shared, self.generation, Route::Batched)?)),
         }
     }
 
@@ -107,7 +156,16 @@ impl Producer {
     fn pass_on(&mut self, into: &mut Vec<Delivery>) {
         let now = Instant::now();
         for (generation, mut delivery) in self.received.drain(..) {
-            match self.current.iter_mut().chain(&mut self.retired).find(|clients| clients.generation == generation) {
+            if let Err(error) = &mut delivery.result
+                && self.pipeline.take_if(|pipeline| pipeline.generation == generation).is_some()
+            {
+                tracing::debug!("a pipelined record has failed: {error:?}");
+                *error = SendError::PipelineBroken;
+                into.push(delivery);
+                continue;
+            }
+            let mut all = self.current.iter_mut().chain(&mut self.retired).chain(&mut self.pipeline);
+            match all.find(|clients| clients.generation == generation) {
                 Some(clients) => {
                     let waited = clients.watchdog.reported(delivery.tag, delivery.result.is_ok(), now);
                     match &mut delivery.result {
@@ -120,7 +178,7 @@ impl Producer {
                     }
                 }
                 // The record was reported as unanswered when its clients were given up.
-                None if generation < self.generation => continue,
+                None if generation != self.generation => continue,
                 None => {}
             }
             into.push(delivery);
@@ -129,13 +187,20 @@ impl Producer {
 
     /// Gives up on the records that Kafka has left unanswered for too long. Call it several times a second.
     pub(crate) fn expire_overdue(&mut self, into: &mut Vec<Delivery>) {
-        let (Some(timeouts), now) = (self.shared.properties.timeouts, Instant::now()) else { return };
+        let (timeouts, now) = (self.shared.properties.timeouts, Instant::now());
         self.take_reports(into);
+        let is_overdue = |old: &mut Clients| old.watchdog.is_overdue(timeouts, old.throttled_until(), now);
+        if let Some(pipeline) = self.pipeline.take_if(is_overdue) {
+            let first = pipeline.watchdog.into_unanswered().into_iter().next();
+            into.extend(first.map(|tag| Delivery { tag, result: Err(SendError::PipelineBroken) }));
+        }
+        if self.shared.properties.has_message_timeout {
+            return;
+        }
         let is_finished = |old: &mut Clients| old.watchdog.is_finished(timeouts, old.throttled_until(), now);
         if let Some(old) = self.retired.take_if(is_finished) {
             give_up(old, &Obstacle::NoAnswer, into);
         }
-        let is_overdue = |old: &mut Clients| old.watchdog.is_overdue(timeouts, old.throttled_until(), now);
         if self.retired.is_none()
             && let Some(mut old) = self.current.take_if(is_overdue)
         {
@@ -161,14 +226,15 @@ impl Producer {
     }
 
     fn start_next_generation(&mut self) {
-        self.generation += 1;
+        self.last_generation += 1;
+        self.generation = self.last_generation;
         // After an error, the next record tries again and reports it.
         self.current().ok();
     }
 
     /// The end of the latest pause that a broker's quota has imposed.
     pub(crate) fn throttled_until(&self) -> Option<Instant> {
-        self.current.iter().chain(&self.retired).filter_map(Clients::throttled_until).max()
+        self.current.iter().chain(&self.retired).chain(&self.pipeline).filter_map(Clients::throttled_until).max()
     }
 
     /// When a broker last sent anything, such as the metadata that an idle client asks for.

@@ -17,8 +17,11 @@ const DEFAULT_SOCKET_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) struct Properties {
     pub config: ClientConfig,
     pub partitioner: String,
-    /// `None` if the user has set `message.timeout.ms`, which then decides alone.
-    pub timeouts: Option<Timeouts>,
+    pub timeouts: Timeouts,
+    /// The user has set `message.timeout.ms`, which then decides alone, except in a pipeline.
+    pub has_message_timeout: bool,
+    /// How long a missing topic is waited for.
+    pub topic_wait: Duration,
     /// After this long, librdkafka sends a request again on a new connection.
     pub socket_timeout: Duration,
 }
@@ -45,9 +48,32 @@ impl Properties {
         config.set("partitioner", &partitioner).set("message.timeout.ms", message_timeout.as_deref().unwrap_or("0"));
         let millis = |name| config.get(name)?.parse().ok().map(Duration::from_millis);
         let propagation = millis("topic.metadata.propagation.max.ms").unwrap_or_default();
-        let timeouts = message_timeout.is_none().then(|| Timeouts::new(millis("request.timeout.ms"), propagation));
+        let timeouts = Timeouts::new(millis("request.timeout.ms"), propagation);
         let socket_timeout = millis("socket.timeout.ms").unwrap_or(DEFAULT_SOCKET_TIMEOUT);
-        Ok(Self { config, partitioner, timeouts, socket_timeout })
+        Ok(Self {
+            config,
+            partitioner,
+            timeouts,
+            has_message_timeout: message_timeout.is_some(),
+            topic_wait: propagation,
+            socket_timeout,
+        })
+    }
+
+    /// Whether the user has left on the sequence numbers that a pipeline rests on.
+    pub(super) fn is_idempotent(&self) -> bool {
+        self.config
+            .create_native_config()
+            .and_then(|native| native.get("enable.idempotence"))
+            .is_ok_and(|on| on == "true")
+    }
+
+    /// For a client that has several records of one key in flight. It ends at its first failure, where
+    /// another would renumber the later records and send them on. That does not cover a timeout of its own.
+    pub(super) fn for_pipelines(&self) -> ClientConfig {
+        let mut config = self.config.clone();
+        config.set("enable.gapless.guarantee", "true").set("message.timeout.ms", "0");
+        config
     }
 
     /// For a client that sends each record in a batch of its own.
@@ -75,8 +101,8 @@ mod tests {
     fn records_time_out_in_librdkafka_only_if_the_user_says_so_under_any_name() {
         let settings = || Settings::builder().set("kafka.brokers", "localhost:9092");
         let timeout = |settings: crate::SettingsBuilder| {
-            let Properties { config, timeouts, .. } = Properties::new(&settings.build().unwrap()).unwrap();
-            (config.get("message.timeout.ms").unwrap().to_owned(), timeouts.is_some())
+            let Properties { config, has_message_timeout, .. } = Properties::new(&settings.build().unwrap()).unwrap();
+            (config.get("message.timeout.ms").unwrap().to_owned(), !has_message_timeout)
         };
         assert_eq!(timeout(settings()), ("0".to_owned(), true));
         for name in

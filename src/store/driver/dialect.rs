@@ -45,6 +45,16 @@ impl Dialect {
             ("now", _) => [now, "", ""],
             // Of the outbox row `o`.
             ("lane", _) => [self.pick("oncebox_lane_of(o.message_key, o.id)", "o.lane"), "", ""],
+            // A positive hash of the topic and key of the outbox row `o`, or its id if it has no key.
+            ("key-hash", _) => [
+                self.pick(
+                    "oncebox_key_hash(o.topic, o.message_key, o.id)",
+                    "coalesce(cast((crc32(o.message_key) << 31) ^ crc32(concat(reverse(o.message_key), o.topic)) | 1
+                                   AS SIGNED), o.id)",
+                ),
+                "",
+                "",
+            ],
             // A number for this run of this server. MySQL has its start time only in `uuid_short`,
             // where 16 million calls add a second. That passes for a restart, which does no harm.
             ("server", _) => [

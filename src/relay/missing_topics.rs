@@ -1,0 +1,83 @@
+//! Topics that Kafka has said do not exist. Their rows are refused without asking it for each.
+//!
+//! Invariant: a row is refused only on an answer from the last second, so an outage costs no attempt.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use super::window::Reason;
+use crate::kafka::Producer;
+
+const ANSWER_LASTS: Duration = Duration::from_secs(1);
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(400);
+/// Longer than the waits between a row's attempts at default settings.
+const FORGET_UNUSED_AFTER: Duration = Duration::from_secs(15);
+/// The rows of further topics go to the producer, as if nothing were known.
+const MOST_TOPICS: usize = 16;
+
+struct Missing {
+    since: Instant,
+    confirmed_at: Instant,
+    last_used: Instant,
+    is_being_asked: bool,
+}
+
+pub(super) struct MissingTopics {
+    topics: HashMap<String, Missing>,
+    answers: FuturesUnordered<BoxFuture<'static, (String, bool)>>,
+    /// How long all attempts of one row take.
+    patience: Duration,
+}
+
+impl MissingTopics {
+    pub(super) fn new(patience: Duration) -> Self {
+        Self { topics: HashMap::default(), answers: FuturesUnordered::new(), patience }
+    }
+
+    pub(super) fn contains(&self, topic: &str) -> bool {
+        self.topics.contains_key(topic)
+    }
+
+    /// Why the topic's rows are refused now, if they are.
+    pub(super) fn refusal(&mut self, topic: &str, now: Instant) -> Option<Reason> {
+        let missing = self.topics.get_mut(topic).filter(|missing| now - missing.confirmed_at < ANSWER_LASTS)?;
+        missing.last_used = now;
+        Some(Reason::NoTopic { is_final: now - missing.since >= self.patience })
+    }
+
+    /// Takes in the producer's refusal of a row.
+    pub(super) fn note(&mut self, topic: &str, now: Instant) -> Reason {
+        if let Some(missing) = self.topics.get_mut(topic) {
+            missing.confirmed_at = now;
+        } else if self.topics.len() < MOST_TOPICS {
+            let missing = Missing { since: now, confirmed_at: now, last_used: now, is_being_asked: false };
+            self.topics.insert(topic.to_owned(), missing);
+        }
+        self.refusal(topic, now).unwrap_or(Reason::NoTopic { is_final: false })
+    }
+
+    /// Call it several times a second.
+    pub(super) fn ask_again(&mut self, producer: &Producer, now: Instant) {
+        self.topics.retain(|_, missing| now - missing.last_used < FORGET_UNUSED_AFTER);
+        for (topic, missing) in &mut self.topics {
+            if now - missing.confirmed_at >= ASK_AGAIN_AFTER && !std::mem::replace(&mut missing.is_being_asked, true) {
+                let name = topic.clone();
+                self.answers.push(producer.lacks_topic(topic).map(|is_missing| (name, is_missing)).boxed());
+            }
+        }
+    }
+
+    /// Takes in one answer, or returns `None` if none is awaited. Safe to cancel.
+    pub(super) async fn next_answer(&mut self) -> Option<()> {
+        let (topic, is_missing) = self.answers.next().await?;
+        match self.topics.get_mut(&topic) {
+            Some(missing) if is_missing => (missing.confirmed_at, missing.is_being_asked) = (Instant::now(), false),
+            _ => drop(self.topics.remove(&topic)),
+        }
+        Some(())
+    }
+}

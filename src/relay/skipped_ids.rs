@@ -1,0 +1,78 @@
+//! What the main reader on MySQL has in place of a floor. No I/O.
+//!
+//! MySQL does not tell an ordinary user who is writing to a table, so nothing proves that an unused id
+//! stays unused. But where each id of a range has a row of another reader, no other row can appear.
+
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+/// Each range makes a statement longer, so only the longest are kept.
+const MOST_RANGES: usize = 256;
+const FEWEST_IDS: i64 = 32;
+/// A read that takes this long, and is not cut short, has walked many rows of other readers.
+const SLOW_READ: Duration = Duration::from_millis(20);
+/// Rows that lie apart form no ranges, and looking for them must not take much of the time.
+const REST_FACTOR: u32 = 4;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct SkippedIds {
+    /// In order.
+    ranges: Vec<RangeInclusive<i64>>,
+    is_wanted: bool,
+    rests_until: Option<Instant>,
+}
+
+impl SkippedIds {
+    pub(super) fn ranges(&self) -> &[RangeInclusive<i64>] {
+        &self.ranges
+    }
+
+    /// Whether to look for more ranges before the main reader's next read.
+    pub(super) fn is_wanted(&self) -> bool {
+        self.is_wanted
+    }
+
+    pub(super) fn note_split(&mut self) {
+        self.is_wanted = true;
+    }
+
+    pub(super) fn note_uncut_read(&mut self, took: Duration, now: Instant) {
+        self.is_wanted |= took >= SLOW_READ && self.rests_until <= Some(now);
+    }
+
+    pub(super) fn note_search(&mut self, took: Duration, now: Instant) {
+        (self.is_wanted, self.rests_until) = (false, Some(now + took * REST_FACTOR));
+    }
+
+    /// Takes ids of other readers' rows, in order.
+    pub(super) fn add(&mut self, ids: &[i64]) {
+        let runs = ids.chunk_by(|id, next| id + 1 == *next).filter_map(|run| Some(*run.first()?..=*run.last()?));
+        let mut all: Vec<_> = self.ranges.drain(..).chain(runs).collect();
+        all.sort_unstable_by_key(|range| *range.start());
+        for range in all {
+            match self.ranges.last_mut().filter(|last| last.end().saturating_add(1) >= *range.start()) {
+                Some(last) => *last = *last.start()..=*last.end().max(range.end()),
+                None => self.ranges.push(range),
+            }
+        }
+        self.ranges.retain(|range| range.end() - range.start() >= FEWEST_IDS);
+        self.ranges.sort_unstable_by_key(|range| range.start() - range.end());
+        self.ranges.truncate(MOST_RANGES);
+        self.ranges.sort_unstable_by_key(|range| *range.start());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_long_runs_without_a_gap_are_skipped_and_neighbouring_ones_merge() {
+        let mut skipped = SkippedIds::default();
+        skipped.add(&(1..=100).chain(102..=110).chain(200..=300).collect::<Vec<_>>());
+        skipped.add(&(250..=400).chain(402..=500).collect::<Vec<_>>());
+        assert_eq!(skipped.ranges(), [1..=100, 200..=400, 402..=500]);
+        skipped.add(&(1000..20_000).filter(|id| id % 50 != 0).collect::<Vec<_>>());
+        assert_eq!((skipped.ranges().len(), &skipped.ranges()[1]), (MOST_RANGES, &(200..=400)));
+    }
+}

@@ -1,0 +1,100 @@
+//! Outbox rows that wait where no read walks them.
+//!
+//! A row that is set aside holds the later rows of its key, which each read checks in its own snapshot.
+//! So any relay may set aside or bring back any row at any time, even one that has lost its lease.
+
+use super::lanes::{Lane, lane_mask};
+use super::pending::KeyHash;
+use super::{Dialect, Row, Session, sql};
+use crate::Result;
+
+/// The oldest of a key's rows that are set aside.
+#[derive(Debug, Clone)]
+pub(crate) struct Head {
+    pub key_hash: KeyHash,
+    pub topic: String,
+    /// It is in one of this relay's lanes, its backoff is over, and no DEAD row holds it.
+    pub may_go_on: bool,
+}
+
+pub(crate) async fn set_aside(db: &mut dyn Session, ids: Vec<i64>) -> Result<()> {
+    let update = sql("UPDATE oncebox_outbox o {by PRIMARY} SET set_aside = {key-hash} WHERE id {in} ?");
+    db.execute(update.bind(ids)).await.map(drop)
+}
+
+/// For PostgreSQL: sets aside up to `limit` of the DEAD rows that are not.
+pub(crate) async fn set_dead_aside(db: &mut dyn Session, limit: u32) -> Result<()> {
+    let select = sql("SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN 0 AND 0 AND state = 'DEAD'
+         ORDER BY set_aside, id LIMIT ?");
+    let ids = db.rows(select.bind(limit), Row::next).await?;
+    set_aside(db, ids).await
+}
+
+/// Lists keys in the order of their hashes, from `first` on, at one index probe a key however many rows it has.
+pub(crate) async fn heads(
+    db: &mut dyn Session,
+    first: KeyHash,
+    limit: u32,
+    lanes: &[Lane],
+    hold_key_behind_dead: bool,
+) -> Result<Vec<Head>> {
+    macro_rules! select {
+        ($is_same_key:literal, $heads:literal) => {
+            sql(concat!(
+                "SELECT o.set_aside, o.topic,
+                        (? >> {lane}) & 1 = 1 AND (o.retry_at IS NULL OR o.retry_at <= {now}) AND (NOT ? OR (
+                            SELECT 1 FROM oncebox_outbox dead {by oncebox_outbox_refused} WHERE ",
+                $is_same_key,
+                "             AND dead.message_key = o.message_key AND dead.topic = o.topic
+                              AND dead.state = 'DEAD' AND dead.id - o.id < 0 LIMIT 1) IS NULL)
+                 FROM ",
+                $heads
+            ))
+        };
+    }
+    let select = match db.dialect() {
+        Dialect::Postgres => select!(
+            "dead.attempts > 0 AND substr(dead.message_key, 1, 2000) = substr(o.message_key, 1, 2000)",
+            "(WITH RECURSIVE head AS (
+                  (SELECT id, set_aside, topic, message_key, retry_at FROM oncebox_outbox
+                   WHERE set_aside >= ? AND set_aside <> 0 AND state = 'PENDING' ORDER BY set_aside, id LIMIT 1)
+                  UNION ALL
+                  SELECT next.* FROM head, LATERAL (
+                      SELECT id, set_aside, topic, message_key, retry_at FROM oncebox_outbox
+                      WHERE set_aside > head.set_aside AND set_aside <> 0 AND state = 'PENDING'
+                      ORDER BY set_aside, id LIMIT 1) next)
+              SELECT * FROM head LIMIT ?) o"
+        ),
+        Dialect::Mysql => select!(
+            "dead.refused_key = crc32(o.message_key)",
+            "(SELECT min(id) AS id FROM oncebox_outbox {by oncebox_outbox_set_aside}
+              WHERE set_aside >= ? AND state = 'PENDING' GROUP BY set_aside ORDER BY set_aside LIMIT ?) head
+             STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = head.id ORDER BY o.set_aside"
+        ),
+    };
+    let select = select.bind(lane_mask(lanes)).bind(hold_key_behind_dead).bind(first.max(1)).bind(limit);
+    db.rows(select, |row| Ok(Head { key_hash: row.next()?, topic: row.next()?, may_go_on: row.next()? })).await
+}
+
+/// Brings back up to `limit` rows of these keys: key after key, and oldest first. If that
+/// many were there, returns the last one's key, which may have more.
+pub(crate) async fn bring_back(db: &mut dyn Session, keys: Vec<KeyHash>, limit: u32) -> Result<Option<KeyHash>> {
+    // PostgreSQL's reads have passed these ids, and find the rows by the -1.
+    let (select, update) = db.dialect().pick(
+        (
+            "SELECT id, key FROM unnest(?) key, LATERAL (
+                 SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN key AND key AND set_aside <> 0 AND state = 'PENDING'
+                 ORDER BY set_aside, id OFFSET 0) oldest LIMIT ?",
+            "UPDATE oncebox_outbox SET set_aside = -1 WHERE id {in} ?",
+        ),
+        (
+            "SELECT id, set_aside FROM oncebox_outbox {by oncebox_outbox_set_aside}
+             WHERE set_aside IN ? AND state = 'PENDING' ORDER BY set_aside, state, id LIMIT ?",
+            "UPDATE oncebox_outbox {by PRIMARY} SET set_aside = 0 WHERE id {in} ?",
+        ),
+    );
+    let rows: Vec<(i64, KeyHash)> =
+        db.rows(sql(select).bind(keys).bind(limit), |row| Ok((row.next()?, row.next()?))).await?;
+    db.execute(sql(update).bind(rows.iter().map(|&(id, _)| id).collect::<Vec<_>>())).await?;
+    Ok(rows.last().filter(|_| rows.len() == limit as usize).map(|&(_, key)| key))
+}
