@@ -9,13 +9,15 @@ mod database;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
-use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed};
+use crate::common::fairness;
+use crate::common::feed::{ARCHIVING, DELETING, Feed};
 use crate::common::registrations::Registrations;
 use crate::common::table::{Table, Target};
 
 mod dialect {
+    pub const BACKLOG: u64 = crate::common::feed::BACKLOG / 3;
     pub const CHECKPOINT: &str = "DO 0";
 
     pub fn bytes(text: &str) -> String {
@@ -35,6 +37,7 @@ mod dialect {
 #[derive(Parser)]
 #[command(bin_name = "./dev bench mysql")]
 struct Options {
+    parts: Vec<Part>,
     /// How often each work is repeated
     #[arg(long, default_value = "3")]
     rounds: std::num::NonZeroUsize,
@@ -43,12 +46,34 @@ struct Options {
     bench: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// A backlog, the latency and the consumer
+    Speed,
+    /// What trouble in the outbox costs other keys and topics
+    FairRelay,
+    /// What trouble in a consumer costs them
+    FairConsumer,
+}
+
 #[tokio::main]
 async fn main() {
-    let (rounds, mut table) = (Options::parse().rounds.get(), Table::start());
+    fairness::worker::run_if_asked().await;
+    let Options { parts, rounds, .. } = Options::parse();
+    let (table, rounds) = (&mut Table::start(), rounds.get());
+    for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
+        match part {
+            Part::Speed => speed(table, rounds).await,
+            Part::FairRelay => fairness::relay::measure(table, rounds, None).await,
+            Part::FairConsumer => fairness::consumer::measure(table, rounds).await,
+        }
+    }
+}
+
+async fn speed(table: &mut Table, rounds: usize) {
     for (how, retention) in [("deleting", DELETING), ("archiving", ARCHIVING)] {
         let mut feed = Feed::ours(retention).await;
-        table.state(&format!("MySQL: drain, {how}"), "/s", &feed.drains(rounds, BACKLOG / 3).await, Target::None);
+        table.state(&format!("MySQL: drain, {how}"), "/s", &feed.drains(rounds, dialect::BACKLOG).await, Target::None);
         if retention == ARCHIVING {
             let [p50, p99] = feed.latencies(rounds).await;
             table.state("MySQL: INSERT to receipt at 500/s, p50", " ms", &p50, Target::None);

@@ -1,9 +1,7 @@
 //! What work costs the database, whose processes must be on this machine.
 
+use crate::common::{cpu_micros, status};
 use crate::support::world::World;
-
-/// Linux reports CPU time in hundredths of a second.
-const MICROS_PER_TICK: f64 = 10_000.0;
 
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
@@ -28,15 +26,4 @@ impl Cost {
             wal_bytes: each(self.wal_bytes - before.wal_bytes),
         }
     }
-}
-
-/// User and system time of a process and of its ended children.
-pub fn cpu_micros(id: &str) -> f64 {
-    status(id).iter().skip(11).take(4).map(|ticks| ticks.parse::<f64>().unwrap() * MICROS_PER_TICK).sum()
-}
-
-/// The fields after the name; none if the process has ended.
-fn status(id: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
-    text.rsplit(") ").next().unwrap_or_default().split_whitespace().map(str::to_owned).collect()
 }

@@ -1,17 +1,13 @@
 //! From a full outbox to an empty one.
 
-use std::time::{Duration, Instant};
-
 use diesel_async::SimpleAsyncConnection;
-use rdkafka::producer::FutureRecord;
 
+use crate::common::fairness::relay::BURST;
 use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed, OURS};
 use crate::common::table::Target::{AtLeast, AtMost};
 use crate::common::table::{Samples, Table, Target};
 use crate::cost::Cost;
 use crate::peers;
-
-const ONE_KEY_BACKLOG: u64 = 5000;
 
 struct Drained {
     rate: Samples,
@@ -51,7 +47,6 @@ pub async fn beside_peers(table: &mut Table, rounds: usize) {
 }
 
 pub async fn under_strain(table: &mut Table, rounds: usize) {
-    one_key(table, rounds).await;
     // A shared machine's speed drifts, so the plain rate is taken anew right after each.
     let mut compare = async |work, ours: &Drained, target| {
         let plain = drain(Feed::ours(ARCHIVING).await, (0, rounds), BACKLOG).await;
@@ -93,27 +88,8 @@ pub async fn under_strain(table: &mut Table, rounds: usize) {
     table.state("The relay's peak memory in that", " MiB", &long.peak_mib, AtMost(64.0));
 }
 
-async fn one_key(table: &mut Table, rounds: usize) {
-    let mut bare = Feed::new(OURS).await;
-    let mut ours = Feed::new(OURS).await;
-    (bare.keys, ours.keys) = (1, 1);
-    let (producer, mut ours) = (peers::producer(), ours.relayed(1, &[ARCHIVING]).await);
-    let mut wait_for_each = async || {
-        let started = Instant::now();
-        for _ in 0..ONE_KEY_BACKLOG {
-            let (key, payload) = bare.next_payload();
-            let record = FutureRecord::to(&bare.world.topic).key(&key).payload(&payload);
-            producer.send(record, Duration::from_secs(30)).await.unwrap();
-        }
-        ONE_KEY_BACKLOG as f64 / started.elapsed().as_secs_f64()
-    };
-    Samples::of(3, &mut wait_for_each).await;
-    let (mut our_rates, mut bare_rates) = (Samples::default(), Samples::default());
-    for _ in 0..rounds {
-        bare_rates.0.push(wait_for_each().await);
-        our_rates.0.push(ours.drain(ONE_KEY_BACKLOG).await);
-    }
-    ours.finish().await;
-    bare.finish().await;
-    table.compare("Drain one key", "/s", &our_rates, ("a client that waits", &bare_rates), AtLeast(0.7));
+pub async fn debezium_with_one_key(rounds: usize) -> Samples {
+    let (mut feed, _files) = peers::debezium(peers::FOR_THROUGHPUT).await;
+    feed.keys = 1;
+    drain(feed, (4, rounds), BURST).await.rate
 }

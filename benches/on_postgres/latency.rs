@@ -12,7 +12,7 @@ use crate::common::registrations::Registrations;
 use crate::common::table::Target::AtMost;
 use crate::common::table::{Samples, Table, Target};
 use crate::common::tap::Tap;
-use crate::cost::{self, Cost};
+use crate::cost::Cost;
 use crate::peers;
 
 const IDLE_TIME: Duration = Duration::from_secs(60);
@@ -81,7 +81,7 @@ async fn after_idling(table: &mut Table, rounds: usize, debezium: &mut Feed) {
     our_turn().await;
 
     let [mut our_times, mut their_times, mut cpu, mut statements] = [(); 4].map(|()| Samples::default());
-    let used = || (cost::cpu_micros(&idler.relays[0].id().to_string()), STATEMENTS.load(Ordering::Relaxed));
+    let used = || (crate::common::cpu_micros(&idler.relays[0].id().to_string()), STATEMENTS.load(Ordering::Relaxed));
     for round in 0..rounds {
         // A relay takes 8 s to slow down.
         tokio::time::sleep(IDLE_TIME / 6).await;

@@ -23,9 +23,11 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
+use crate::common::fairness;
 use crate::common::table::Table;
 
 mod dialect {
+    pub const BACKLOG: u64 = crate::common::feed::BACKLOG;
     pub const CHECKPOINT: &str = "CHECKPOINT";
 
     pub fn bytes(text: &str) -> String {
@@ -65,8 +67,14 @@ struct Options {
 enum Part {
     /// A backlog, beside Debezium and the textbook relay
     Drain,
-    /// One key, an old snapshot, stuck rows, a long backlog and a large archive
+    /// An old snapshot, stuck rows, a long backlog and a large archive
     Strain,
+    /// What trouble in the outbox costs other keys and topics
+    FairRelay,
+    /// What trouble in a consumer costs them
+    FairConsumer,
+    /// A consumer of 1,000 idle partitions
+    Partitions,
     /// At 500 events a second, and after an idle minute
     Latency,
     /// The example beside Spring
@@ -79,6 +87,7 @@ enum Part {
 
 #[tokio::main]
 async fn main() {
+    fairness::worker::run_if_asked().await;
     let Options { parts, rounds, chart, soak, textbook, .. } = Options::parse();
     if textbook {
         return peers::be_textbook_relay().await;
@@ -91,6 +100,12 @@ async fn main() {
         match part {
             Part::Drain => drain::beside_peers(table, rounds).await,
             Part::Strain => drain::under_strain(table, rounds).await,
+            Part::FairRelay => {
+                let debezium = drain::debezium_with_one_key(rounds).await;
+                fairness::relay::measure(table, rounds, Some(("Debezium", &debezium))).await;
+            }
+            Part::FairConsumer => fairness::consumer::measure(table, rounds).await,
+            Part::Partitions => fairness::consumer::idle_partitions(table).await,
             Part::Latency => latency::measure(table, rounds).await,
             Part::Consumer => consumer::measure(table, rounds).await,
             Part::Enqueue => enqueue::measure(table, rounds).await,

@@ -3,9 +3,13 @@
 //! Invariant: when this returns `Some`, the message is durable in the database as DONE, QUEUED
 //! or DEAD. Only then may its offset be committed, and the next record of its key be admitted.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
+
 use super::arrival::Arrival;
+use super::assignments::Admission;
 use super::attempt::{Mishap, Run, Suspicion};
 use super::dispatch::Dispatched;
 use super::ownership::Ownership;
@@ -19,7 +23,7 @@ use crate::store::admission::{self, Applicant, Standing};
 use crate::store::alerts::{self, NewAlert};
 use crate::store::inbox::Identity;
 use crate::store::link::in_time;
-use crate::store::queue::{self, Phase, Progress};
+use crate::store::queue::{self, KeyId, Phase, Progress};
 use crate::store::transaction::{Durability, roll_back};
 use crate::store::{Session, horizon, positions};
 use crate::text::pattern;
@@ -33,24 +37,25 @@ enum Appended {
 }
 
 impl<C: Send + 'static> Worker<C> {
-    /// `None` means that the partition is no longer ours.
-    pub(super) async fn admit(&self, arrival: &Arrival, ownership: &Ownership) -> Option<Then> {
-        let (mut suspicion, mut wait) = (Suspicion::default(), self.waits.begin_on(&arrival.record.topic));
-        while !ownership.wanted.is_cancelled() {
-            match self.admit_once(arrival, ownership, &mut suspicion).await {
-                Ok(then) => return Some(then),
-                Err(Mishap::Setback(setback)) => {
-                    wait.end();
-                    return self
-                        .persist(&arrival.record.topic, &ownership.wanted, || {
-                            self.queue_failed(arrival, ownership, &setback)
-                        })
-                        .await;
-                }
-                Err(Mishap::Outage(outage)) => drop(self.wait_out(&outage, &mut wait, &ownership.wanted).await),
-            }
+    /// `None` means that the partition is no longer ours. An error is an outage, after which it must be called again.
+    pub(super) async fn admit(
+        &self,
+        Admission { arrival, ownership, .. }: &Admission,
+        suspicion: &mut Suspicion,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Then>> {
+        if ownership.wanted.is_cancelled() {
+            return Ok(None);
         }
-        None
+        match self.admit_once(arrival, ownership, suspicion, cancel).await {
+            Ok(then) => Ok(Some(then)),
+            Err(Mishap::Setback(setback)) => {
+                let queue = || self.queue_failed(arrival, ownership, &setback);
+                Ok(self.persist(&arrival.record.topic, &ownership.wanted, queue).await)
+            }
+            Err(Mishap::Outage(_)) if ownership.wanted.is_cancelled() => Ok(None),
+            Err(Mishap::Outage(outage)) => Err(outage),
+        }
     }
 
     async fn admit_once(
@@ -58,6 +63,7 @@ impl<C: Send + 'static> Worker<C> {
         arrival: &Arrival,
         ownership: &Ownership,
         suspicion: &mut Suspicion,
+        cancel: &CancellationToken,
     ) -> Result<Then, Mishap> {
         if let Some(why) = &arrival.unreadable {
             self.bury_unreadable(arrival, why).await?;
@@ -69,16 +75,16 @@ impl<C: Send + 'static> Worker<C> {
             return Ok(Then::Step);
         }
         if ownership.is_recovering(self).await? {
-            if !self.queue_waiting(arrival, ownership).await? {
+            if !self.queue_waiting(arrival, &arrival.key, ownership).await? {
                 return Ok(Then::Rest);
             }
-            ownership.count_recovered();
+            ownership.count_recovered(1);
             return Ok(Then::Step);
         }
         let record = &arrival.record;
         // An outside call needs the queue's lease: no transaction is open to keep rivals away.
         if let Some(Work::Direct(effect)) = self.first_attempt(arrival).await? {
-            let _pass = self.gate.pass(suspicion.must_run_alone).await;
+            let pass = self.gate.pass(suspicion.must_run_alone).await;
             let mut loan = self.lend().await?;
             let (db, applicant) = (loan.session(), self.applicant(arrival, ownership));
             let standing = in_time(async {
@@ -90,7 +96,7 @@ impl<C: Send + 'static> Worker<C> {
             });
             match standing.await? {
                 Standing::Free => {
-                    self.apply(&Run::new(applicant.identity, record), loan, effect, suspicion).await?;
+                    self.apply(&Run::new(applicant.identity, record, cancel), loan, effect, suspicion).await?;
                     self.measure(&record.topic, |meters| meters.handled.increment(1));
                     return Ok(Then::Rest);
                 }
@@ -98,13 +104,17 @@ impl<C: Send + 'static> Worker<C> {
                     self.note_duplicate(arrival);
                     return Ok(Then::Rest);
                 }
-                Standing::Held => {}
+                // The key's head may just have left, so the key needs a step even though it was held.
+                Standing::Held => {
+                    drop((loan, pass));
+                    self.queue_waiting(arrival, &arrival.line, ownership).await?;
+                    return Ok(Then::StepHeld);
+                }
                 Standing::OtherServer => return Err(ownership.lose_server().into()),
             }
         }
-        // The key's head may just have left, so the key needs a step even if it was held.
-        self.queue_waiting(arrival, ownership).await?;
-        Ok(Then::StepHeld)
+        self.queue_waiting(arrival, &arrival.key, ownership).await?;
+        Ok(if arrival.key == arrival.line { Then::StepHeld } else { Then::Step })
     }
 
     /// `None` means that the message must wait in the queue for its schema.
@@ -122,40 +132,57 @@ impl<C: Send + 'static> Worker<C> {
 
     pub(super) fn applicant<'a>(
         &'a self,
-        Arrival { record, id, key, .. }: &'a Arrival,
+        Arrival { record, id, line, .. }: &'a Arrival,
         ownership: &Ownership,
     ) -> Applicant<'a> {
         Applicant {
             identity: self.identity(record, id),
-            key,
+            key: line,
             enqueued_at: record.enqueued_at(),
             server: ownership.server,
         }
     }
 
     /// Queues records of one line together. Returns `false` if their partition is no longer ours.
-    pub(super) async fn queue_all(&self, arrivals: &[&Arrival], ownership: &Ownership) -> bool {
+    pub(super) async fn queue_all(&self, admissions: &[Admission]) -> bool {
+        let [Admission { ownership, .. }, ..] = admissions else { return true };
         let append_all = || {
             self.transact(Durability::Durable, |db| {
                 Box::pin(async {
                     check_server(db, ownership).await?;
-                    for arrival in arrivals {
-                        self.append(db, arrival).await?;
-                    }
-                    Ok(())
+                    self.append_all(db, admissions.iter().map(|admission| &admission.arrival).collect()).await
                 })
             })
         };
-        !ownership.wanted.is_cancelled()
-            && self.persist(&ownership.partition.topic, &ownership.wanted, append_all).await.is_some()
+        let is_queued = !ownership.wanted.is_cancelled()
+            && self.persist(&ownership.partition.topic, &ownership.wanted, append_all).await.is_some();
+        ownership.count_recovered(admissions.len());
+        is_queued
+    }
+
+    async fn append_all(&self, db: &mut dyn Session, mut arrivals: Vec<&Arrival>) -> Result<()> {
+        let mut new: BTreeSet<_> = arrivals.iter().map(|it| self.identity(&it.record, &it.id)).collect();
+        queue::reserve_all(db, &mut new).await?;
+        let duplicates = arrivals.extract_if(.., |it| !new.remove(&self.identity(&it.record, &it.id)));
+        duplicates.for_each(|arrival| self.note_duplicate(arrival));
+        let oldest = arrivals.iter().filter_map(|arrival| arrival.record.enqueued_at()).min();
+        let Some(Arrival { record, id, line, .. }) = arrivals.first() else { return Ok(()) };
+        if !horizon::hides(db, self.identity(record, id), oldest).await? {
+            let messages: Vec<_> = arrivals.iter().map(|arrival| (&*arrival.id, &*arrival.record)).collect();
+            return queue::append_all(db, &self.name, line, &messages).await;
+        }
+        for arrival in &arrivals {
+            self.append_reserved(db, arrival, line, &Progress::default(), Duration::ZERO).await?;
+        }
+        Ok(())
     }
 
     /// Queues a message that has not run here. Returns `false` for a duplicate.
-    async fn queue_waiting(&self, arrival: &Arrival, ownership: &Ownership) -> Result<bool> {
+    async fn queue_waiting(&self, arrival: &Arrival, key: &KeyId, ownership: &Ownership) -> Result<bool> {
         let appending = self.transact(Durability::Durable, |db| {
             Box::pin(async {
                 check_server(db, ownership).await?;
-                self.append(db, arrival).await
+                self.append(db, arrival, key).await
             })
         });
         appending.await
@@ -169,7 +196,7 @@ impl<C: Send + 'static> Worker<C> {
         {
             return Ok(());
         }
-        self.append(db, arrival).await.map(drop)
+        self.append(db, arrival, &arrival.key).await.map(drop)
     }
 
     async fn bury_unreadable(&self, Arrival { record, id, .. }: &Arrival, why: &str) -> Result<()> {
@@ -194,14 +221,14 @@ impl<C: Send + 'static> Worker<C> {
         Ok(())
     }
 
-    async fn append(&self, db: &mut dyn Session, arrival: &Arrival) -> Result<bool> {
+    async fn append(&self, db: &mut dyn Session, arrival: &Arrival, key: &KeyId) -> Result<bool> {
         let progress = if arrival.stage == Stage::Dead {
             let error = headers::last_error(&arrival.record);
             failed(Cause::Foreign, error.unwrap_or_else(|| "another program wrote this record to the DLT".to_owned()))
         } else {
             Progress::default()
         };
-        let appended = self.append_as(db, arrival, &progress, Duration::ZERO).await?;
+        let appended = self.append_as(db, arrival, key, &progress, Duration::ZERO).await?;
         if appended == Appended::Duplicate {
             self.note_duplicate(arrival);
         }
@@ -212,14 +239,26 @@ impl<C: Send + 'static> Worker<C> {
         &self,
         db: &mut dyn Session,
         arrival: &Arrival,
+        key: &KeyId,
         progress: &Progress,
         wait: Duration,
     ) -> Result<Appended> {
-        let Arrival { record, id, key, .. } = arrival;
+        match queue::reserve(db, self.identity(&arrival.record, &arrival.id)).await? {
+            true => self.append_reserved(db, arrival, key, progress, wait).await,
+            false => Ok(Appended::Duplicate),
+        }
+    }
+
+    async fn append_reserved(
+        &self,
+        db: &mut dyn Session,
+        Arrival { record, id, .. }: &Arrival,
+        key: &KeyId,
+        progress: &Progress,
+        wait: Duration,
+    ) -> Result<Appended> {
         let identity = self.identity(record, id);
-        if !queue::reserve(db, identity).await? {
-            Ok(Appended::Duplicate)
-        } else if horizon::hides(db, identity, record.enqueued_at()).await? {
+        if horizon::hides(db, identity, record.enqueued_at()).await? {
             let too_old = failed(Cause::TooOld, horizon::EXPLANATION.to_owned());
             queue::append(db, identity, key, record, &too_old, Duration::ZERO).await.map(|()| Appended::TooOld)
         } else {
@@ -243,7 +282,8 @@ impl<C: Send + 'static> Worker<C> {
         let queued = self.transact(Durability::Durable, |db| {
             Box::pin(async {
                 check_server(db, ownership).await?;
-                let is_queued = self.append_as(db, arrival, &progress, next.wait()).await? == Appended::AsAsked;
+                let is_queued =
+                    self.append_as(db, arrival, &arrival.key, &progress, next.wait()).await? == Appended::AsAsked;
                 if let Some(topic) = destination.filter(|_| is_queued) {
                     retry::forward(db, identity, record, &progress, topic, next.wait()).await?;
                 }
@@ -253,7 +293,7 @@ impl<C: Send + 'static> Worker<C> {
         if queued.await? {
             self.announce(identity, setback, next);
         }
-        Ok(Then::Rest)
+        Ok(Then::after(setback, next))
     }
 }
 

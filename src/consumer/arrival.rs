@@ -46,12 +46,17 @@ impl Registrar {
         let id = unreadable_id
             .or_else(|| message_id::stated(&record, self.extractor.as_deref()))
             .unwrap_or_else(|| message_id::of_place(read_from.as_deref().unwrap_or(source), id_scope, &record));
-        let key_id = |kind: &[u8], name| digest([self.consumer.as_bytes(), source.as_bytes(), kind, name]);
-        let alone = || key_id(b"id", id.as_bytes());
-        let line = record.key().map_or_else(alone, |key| key_id(b"key", key));
+        let alone = || key_of_one(&self.consumer, source, &id);
+        let line =
+            record.key().map_or_else(alone, |key| digest([self.consumer.as_bytes(), source.as_bytes(), b"key", key]));
         let key = if self.hold_keys == HoldKeys::Never { alone() } else { line };
         Arrival { record: Arc::new(record), stage, id, line, key, unreadable }
     }
+}
+
+/// The key of a message that waits for no other.
+pub(super) fn key_of_one(consumer: &str, topic: &str, message_id: &str) -> KeyId {
+    digest([consumer.as_bytes(), topic.as_bytes(), b"id", message_id.as_bytes()])
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ use super::arrival::{Arrival, Registrar};
 use super::checkpoint::Report;
 use super::ownership::Ownership;
 use super::resume::{Request, Resumed};
+use super::schedule::Admissible;
 use super::topology::Stages;
 use super::watermark::{Ticket, Watermark};
 use crate::kafka::Fetched;
@@ -32,6 +33,21 @@ pub(super) struct Admission {
     /// It must not join a batch.
     pub is_set_apart: bool,
     ticket: Ticket,
+}
+
+impl Admissible for Admission {
+    fn bytes(&self) -> usize {
+        self.arrival.record.size()
+    }
+
+    fn may_batch(&self) -> bool {
+        !self.is_set_apart
+    }
+
+    fn may_queue_with(&self, first: &Self) -> bool {
+        let Arrival { stage, unreadable, .. } = &self.arrival;
+        *stage == Stage::Source && unreadable.is_none() && Arc::ptr_eq(&self.ownership, &first.ownership)
+    }
 }
 
 struct Assignment {
@@ -267,9 +283,12 @@ impl Assignments {
         goes_on
     }
 
-    /// Each partition that is being read, and whether it must wait for its early records.
-    pub(super) fn pauses(&self) -> impl Iterator<Item = (&Partition, bool)> {
-        self.current.iter().filter_map(|(partition, it)| Some((partition, !it.reading.as_ref()?.early.is_empty())))
+    /// Each partition that is being read, and whether it must wait: for its early records, or with its source topic.
+    pub(super) fn pauses(&self, is_paused: impl Fn(&str) -> bool) -> impl Iterator<Item = (&Partition, bool)> {
+        self.current.iter().filter_map(move |(partition, it)| {
+            let (reading, (source, _)) = (it.reading.as_ref()?, self.stages.get(&partition.topic)?);
+            Some((partition, !reading.early.is_empty() || is_paused(source)))
+        })
     }
 
     /// `is_fetching` says whether a partition's next record would be taken now.

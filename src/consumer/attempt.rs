@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use super::health::Condition;
@@ -46,7 +47,7 @@ impl From<Error> for Mishap {
 }
 
 /// What earlier runs of this attempt have shown.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 pub(super) struct Suspicion {
     /// Its connection broke while the database was well. A neighbour may have done that.
     pub must_run_alone: bool,
@@ -58,11 +59,12 @@ pub(super) struct Suspicion {
 pub(super) struct Run<'a> {
     topic: &'a str,
     span: Span,
+    cancel: &'a CancellationToken,
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(identity: Identity<'a>, record: &Record) -> Self {
-        Self { topic: identity.topic, span: spans::process(identity.consumer, identity.message_id, record) }
+    pub(super) fn new(identity: Identity<'a>, record: &Record, cancel: &'a CancellationToken) -> Self {
+        Self { topic: identity.topic, span: spans::process(identity.consumer, identity.message_id, record), cancel }
     }
 
     fn failed(&self, mishap: Mishap) -> Mishap {
@@ -79,7 +81,8 @@ pub(super) enum Fault {
     Panic(String),
     Timeout,
     Broken(Error),
-    Shutdown,
+    /// By the shutdown, or so that its key can be moved into the queue.
+    Cancelled,
 }
 
 impl<C: Send + 'static> Worker<C> {
@@ -89,7 +92,7 @@ impl<C: Send + 'static> Worker<C> {
         run: &Run<'_>,
         call: impl Future<Output = Result<T, Complaint>>,
     ) -> Result<T, Mishap> {
-        match self.guard(run.topic, self.settings.handler_timeout, call.instrument(run.span.clone())).await {
+        match self.guard(run, self.settings.handler_timeout, call.instrument(run.span.clone())).await {
             Ok(value) => Ok(value),
             Err(Fault::Timeout) => Err(run.failed(self.timed_out("the call"))),
             Err(fault) => Err(run.failed(self.judge(fault, Instant::now(), &mut Suspicion::default()).await)),
@@ -123,15 +126,14 @@ impl<C: Send + 'static> Worker<C> {
         limit: Duration,
     ) -> Result<(), Fault> {
         let began = Instant::now();
-        let ran =
-            self.guard(run.topic, limit, async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
+        let ran = self.guard(run, limit, async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
         self.measure(run.topic, |meters| meters.handler_time.record(began.elapsed()));
         ran
     }
 
     async fn guard<T>(
         &self,
-        topic: &str,
+        Run { topic, cancel, .. }: &Run<'_>,
         limit: Duration,
         run: impl Future<Output = Result<T, Complaint>>,
     ) -> Result<T, Fault> {
@@ -139,11 +141,11 @@ impl<C: Send + 'static> Worker<C> {
         let mut overrun = self.waits.begin_on(topic);
         overrun.note(&OVERRUN, (Instant::now() + self.settings.handler_timeout).into_std());
         let run = timeout(limit, AssertUnwindSafe(run).catch_unwind());
-        match self.abort.run_until_cancelled(run).await {
+        match cancel.run_until_cancelled(run).await {
             Some(Ok(Ok(answer))) => answer.map_err(Fault::Complaint),
             Some(Ok(Err(panic))) => Err(Fault::Panic(panic_text("the handler", &*panic))),
             Some(Err(_)) => Err(Fault::Timeout),
-            None => Err(Fault::Shutdown),
+            None => Err(Fault::Cancelled),
         }
     }
 
@@ -158,7 +160,7 @@ impl<C: Send + 'static> Worker<C> {
                 Verdict::Unavailable => outage(format!("a handler's dependency is unavailable: {error}")),
             },
             Fault::Panic(error) => passing(error, None),
-            Fault::Shutdown => outage("a handler was cancelled by the shutdown".to_owned()),
+            Fault::Cancelled => outage("a handler was cancelled".to_owned()),
             Fault::Timeout | Fault::Broken(_) if self.is_excused(began, suspicion).await => {
                 outage("the database was lost or slow while a handler ran".to_owned())
             }

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::assignments::Admission;
 use super::attempt::{Fault, Run, abandon, commit};
@@ -18,9 +19,9 @@ use crate::store::link::in_time;
 use crate::store::transaction::roll_back;
 
 /// How long one message may keep its neighbours waiting, in its handler or for its inbox row.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 /// After this long a batch commits what it has, since others may be waiting for its locks.
-const LONGEST_RUN: Duration = Duration::from_secs(2);
+pub(super) const LONGEST_RUN: Duration = Duration::from_secs(2);
 
 /// The next admissions of one line.
 pub(super) struct Share {
@@ -57,9 +58,10 @@ fn keep_before(shares: &mut [Share], (share, index): Place) {
 }
 
 impl<C: Send + 'static> Worker<C> {
-    pub(super) async fn admit_together(&self, shares: &mut [Share]) {
+    /// After `hurry`, it commits what it has.
+    pub(super) async fn admit_together(&self, shares: &mut [Share], hurry: &CancellationToken) {
         loop {
-            match self.try_together(shares).await {
+            match self.try_together(shares, hurry).await {
                 Ok(Ending::Committed) => return,
                 Ok(Ending::Shrunk) => {}
                 // Alone, each message waits out an outage.
@@ -71,7 +73,7 @@ impl<C: Send + 'static> Worker<C> {
         }
     }
 
-    async fn try_together(&self, shares: &mut [Share]) -> Result<Ending> {
+    async fn try_together(&self, shares: &mut [Share], hurry: &CancellationToken) -> Result<Ending> {
         let (places, effects): (Vec<_>, Vec<_>) = self.bind_all(shares).await?.into_iter().unzip();
         if places.is_empty() {
             return Ok(Ending::Committed);
@@ -99,12 +101,12 @@ impl<C: Send + 'static> Worker<C> {
 
         let (began, mut end) = (Instant::now(), places.len());
         for (at, effect) in effects.into_iter().enumerate().filter(|(at, _)| standings[*at] == Standing::Free) {
-            if began.elapsed() > LONGEST_RUN {
+            if began.elapsed() > LONGEST_RUN || hurry.is_cancelled() {
                 end = end.min(at);
                 in_time(admission::withdraw(loan.session(), applicants[at].identity)).await?;
                 continue;
             }
-            let run = Run::new(applicants[at].identity, &arrivals[at].record);
+            let run = Run::new(applicants[at].identity, &arrivals[at].record, &self.abort);
             if let Err(fault) = self.run_effect(&run, &mut *loan, effect, limit.min(PATIENCE)).await {
                 abandon(loan, fault).await;
                 // Only the handlers that have just succeeded run again here, so none runs over and over.

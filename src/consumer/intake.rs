@@ -1,40 +1,25 @@
 //! The consumer's loop: reads records, starts jobs, and moves offsets when they end.
 
-use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
-use tokio_util::time::DelayQueue;
 
-use super::assignments::{Admission, Assignments};
-use super::batch::Share;
+use super::assignments::Assignments;
+use super::jobs::Jobs;
 use super::positions::{PositionKeeper, STORE_INTERVAL};
-use super::schedule::{Job, Limits, Schedule};
-use super::worker::{Then, Worker};
+use super::sweeper::Due;
+use super::worker::Worker;
 use crate::Result;
 use crate::kafka::{Event, Subscription};
 use crate::monitor::Progress;
-use crate::store::queue::KeyId;
-use crate::tasks::died;
 use crate::waits::Wait;
 
 const TICK: Duration = Duration::from_millis(100);
 /// A full schedule first just stops the polling, which is free. After this long the partitions
 /// are paused and polling goes on, or the group would drop this member.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
-/// Keys beyond these are left to their retry records and the sweeper.
-const MAX_TIMERS: usize = 10_000;
-
-enum Ended {
-    /// Of one line and one assignment. `None` means that they were given up.
-    Admissions(Vec<Admission>, Option<Then>),
-    Batch(Vec<Share>),
-    Step(KeyId, Then),
-}
 
 pub(super) struct Intake<C> {
     worker: Arc<Worker<C>>,
@@ -45,11 +30,8 @@ pub(super) struct Intake<C> {
     progress: (Progress, Instant),
     /// For Kafka to let this member into the group.
     joining: Wait,
-    schedule: Schedule<Admission>,
-    running: JoinSet<Ended>,
-    timers: DelayQueue<KeyId>,
-    timed: HashSet<KeyId>,
-    overdue: mpsc::Receiver<KeyId>,
+    jobs: Jobs<C>,
+    overdue: mpsc::Receiver<Due>,
     /// Takes the assignments whose markers should go.
     revoked: mpsc::UnboundedSender<i64>,
     last_poll: Instant,
@@ -63,20 +45,17 @@ impl<C: Send + 'static> Intake<C> {
         assignments: Assignments,
         positions: PositionKeeper,
         progress: Progress,
-        overdue: mpsc::Receiver<KeyId>,
+        overdue: mpsc::Receiver<Due>,
         revoked: mpsc::UnboundedSender<i64>,
     ) -> Self {
         Self {
-            schedule: Schedule::new(Limits::new(&worker.settings)),
+            jobs: Jobs::new(worker.clone()),
             joining: worker.waits.begin(),
             worker,
             subscription,
             assignments,
             positions,
             progress: (progress, Instant::now()),
-            running: JoinSet::new(),
-            timers: DelayQueue::new(),
-            timed: HashSet::new(),
             overdue,
             revoked,
             last_poll: Instant::now(),
@@ -89,14 +68,18 @@ impl<C: Send + 'static> Intake<C> {
         let mut tick = interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            self.start_jobs();
-            let next_due = self.assignments.next_due;
+            self.jobs.start();
+            let (next_due, schedule) = (self.assignments.next_due, &self.jobs.schedule);
+            let (takes_overdue, takes_records) =
+                (schedule.has_room_for_overdue(), self.all_paused || !schedule.read_ahead.is_full());
             tokio::select! {
                 biased;
                 _ = tick.tick() => {
+                    let read_ahead = &mut self.jobs.schedule.read_ahead;
+                    read_ahead.review(Instant::now().into_std());
                     self.all_paused = match self.all_paused {
-                        true => !self.schedule.has_room_again(),
-                        false => self.schedule.is_full() && self.last_poll.elapsed() >= PAUSE_AFTER,
+                        true => !read_ahead.has_room_again(),
+                        false => read_ahead.is_full() && self.last_poll.elapsed() >= PAUSE_AFTER,
                     };
                     self.tend_partitions();
                     self.show_progress();
@@ -107,16 +90,15 @@ impl<C: Send + 'static> Intake<C> {
                     self.tend_partitions();
                 }
                 () = sleep_until(next_due.unwrap_or(self.last_poll)), if next_due.is_some() => {
-                    self.assignments.take_due().into_iter().for_each(|admission| self.add(admission));
+                    self.assignments.take_due().into_iter().for_each(|admission| self.jobs.add(admission));
                     self.tend_partitions();
                 }
-                Some(ended) = self.running.join_next() => self.note_end(ended.map_err(died)?),
-                Some(timer) = self.timers.next(), if self.schedule.has_room_for_overdue() => {
-                    self.timed.remove(timer.get_ref());
-                    self.schedule.add_step(timer.into_inner());
-                }
-                Some(key) = self.overdue.recv(), if self.schedule.has_room_for_overdue() => self.schedule.add_step(key),
-                event = self.subscription.next(), if self.all_paused || !self.schedule.is_full() => {
+                advanced = self.jobs.advance(&mut self.assignments) => advanced?,
+                Some((topic, key, wait)) = self.overdue.recv(), if takes_overdue => match wait {
+                    Duration::ZERO => self.jobs.schedule.add_overdue(topic, key),
+                    wait => self.jobs.timers.set(topic, key, wait),
+                },
+                event = self.subscription.next(), if takes_records => {
                     self.last_poll = Instant::now();
                     if self.note_event(event?) {
                         self.tend_partitions();
@@ -128,10 +110,7 @@ impl<C: Send + 'static> Intake<C> {
 
     /// Waits for the jobs that are running, and starts no more. Safe to cancel.
     pub(super) async fn drain(&mut self) -> Result<()> {
-        while let Some(ended) = self.running.join_next().await {
-            self.note_end(ended.map_err(died)?);
-        }
-        Ok(())
+        self.jobs.drain(&mut self.assignments).await
     }
 
     /// Stores the last positions, and hands them to Kafka's client.
@@ -143,8 +122,10 @@ impl<C: Send + 'static> Intake<C> {
     fn tend_partitions(&mut self) {
         self.note_ready_events();
         self.positions.tend(&mut self.assignments, &mut self.subscription);
-        for (partition, has_early_records) in self.assignments.pauses() {
-            self.subscription.set_paused(partition, self.all_paused || has_early_records);
+        let is_paused =
+            |source: &str| self.worker.topic_id(source).is_some_and(|id| self.jobs.schedule.read_ahead.is_paused(id));
+        for (partition, must_wait) in self.assignments.pauses(is_paused) {
+            self.subscription.set_paused(partition, self.all_paused || must_wait);
         }
         self.subscription.tend();
     }
@@ -156,7 +137,7 @@ impl<C: Send + 'static> Intake<C> {
     }
 
     fn show_progress(&mut self) {
-        let ((shown, due), has_room) = (&mut self.progress, !self.schedule.is_full());
+        let ((shown, due), has_room) = (&mut self.progress, !self.jobs.schedule.read_ahead.is_full());
         if *due <= Instant::now() {
             *due = Instant::now() + STORE_INTERVAL;
             *shown.lock().unwrap_or_else(PoisonError::into_inner) =
@@ -177,7 +158,7 @@ impl<C: Send + 'static> Intake<C> {
         match event {
             Event::Fetched(fetched) => match self.assignments.receive(fetched) {
                 Some(admission) => {
-                    self.add(admission);
+                    self.jobs.add(admission);
                     return false;
                 }
                 None => return true,
@@ -196,78 +177,4 @@ impl<C: Send + 'static> Intake<C> {
         }
         true
     }
-
-    fn add(&mut self, admission: Admission) {
-        let (line, bytes) = (admission.arrival.line, admission.arrival.record.size());
-        self.schedule.add_admission(line, admission, bytes);
-    }
-
-    fn start_jobs(&mut self) {
-        while let free_places @ 1.. = self.worker.settings.concurrency as usize - self.running.len()
-            && let Some(job) = self.schedule.start_next(free_places, |admission| !admission.is_set_apart)
-        {
-            let worker = self.worker.clone();
-            match job {
-                Job::Admit(_, admission) => self.running.spawn(async move {
-                    let then = worker.admit(&admission.arrival, &admission.ownership).await;
-                    Ended::Admissions(vec![admission], then)
-                }),
-                Job::Batch(lines) => self.running.spawn(async move {
-                    let mut shares: Vec<_> = lines.into_iter().map(Share::new).collect();
-                    worker.admit_together(&mut shares).await;
-                    Ended::Batch(shares)
-                }),
-                Job::Queue(admissions) => self.running.spawn(async move {
-                    let arrivals: Vec<_> = admissions.iter().map(|admission| &admission.arrival).collect();
-                    let is_queued = worker.queue_all(&arrivals, &admissions[0].ownership).await;
-                    Ended::Admissions(admissions, is_queued.then_some(Then::Step))
-                }),
-                Job::Step(key) => self.running.spawn(async move { Ended::Step(key, worker.step(&key).await) }),
-            };
-        }
-    }
-
-    fn note_end(&mut self, ended: Ended) {
-        let (key, then) = match ended {
-            Ended::Admissions(admissions, then) => {
-                let Admission { arrival, ownership, .. } = &admissions[0];
-                self.schedule.admissions_ended(arrival.line, admissions.len(), size_of_all(&admissions), |next| {
-                    then == Some(Then::StepHeld)
-                        && next.arrival.key == arrival.key
-                        && next.arrival.unreadable.is_none()
-                        && Arc::ptr_eq(&next.ownership, ownership)
-                });
-                let Some(then) = then else { return };
-                admissions.iter().for_each(|admission| self.assignments.finish(admission));
-                (arrival.key, then)
-            }
-            Ended::Batch(shares) => {
-                for Share { mut admissions, kept } in shares {
-                    let line = admissions[0].arrival.line;
-                    self.schedule.put_back(line, admissions.split_off(kept));
-                    self.schedule.admissions_ended(line, kept, size_of_all(&admissions), |_| false);
-                    admissions.iter().for_each(|admission| self.assignments.finish(admission));
-                }
-                return;
-            }
-            Ended::Step(key, then) => {
-                self.schedule.step_ended(key);
-                (key, then)
-            }
-        };
-        match then {
-            Then::Step | Then::StepHeld => self.schedule.add_step(key),
-            // A retry record comes early if the database's clock is behind ours.
-            Then::StepIn(wait) if wait <= self.worker.settings.sweep_interval => {
-                if self.timed.len() < MAX_TIMERS && self.timed.insert(key) {
-                    self.timers.insert(key, wait);
-                }
-            }
-            Then::StepIn(_) | Then::Rest => {}
-        }
-    }
-}
-
-fn size_of_all(admissions: &[Admission]) -> usize {
-    admissions.iter().map(|admission| admission.arrival.record.size()).sum()
 }

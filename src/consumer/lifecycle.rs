@@ -1,5 +1,6 @@
 //! Starts a consumer's parts, and stops them in order.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use super::gate::Gate;
 use super::health::Health;
 use super::intake::Intake;
 use super::positions::{Instance, PositionKeeper};
+use super::sweeper::Due;
 use super::worker::Worker;
 use super::{Consumer, topology};
 use crate::avro::WriterSchemas;
@@ -69,6 +71,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         settings: own.clone(),
         pool,
         meters: sources.keys().map(|topic| (topic.clone(), TopicMeters::new(&name, topic))).collect(),
+        topics: BTreeSet::from_iter(sources.keys().cloned()).into_iter().collect(),
         sources,
         schemas,
         health: Health::default(),
@@ -138,7 +141,7 @@ async fn register(
 async fn keep_house<C: Send + 'static>(
     worker: Arc<Worker<C>>,
     connector: SharedConnector,
-    overdue: mpsc::Sender<crate::store::queue::KeyId>,
+    overdue: mpsc::Sender<Due>,
     mut revoked: mpsc::UnboundedReceiver<i64>,
     stop: CancellationToken,
 ) {

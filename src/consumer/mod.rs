@@ -1,8 +1,8 @@
 //! The consumer loop: from a Kafka record to one effect, or to a FAIL mark and an alert.
 //!
-//! `intake` reads records and runs jobs: `admit` for a record, `batch` for several, and `step` for a
-//! key with queued messages. All run users' functions through `attempt`. `positions` keeps how far each
-//! partition has come in the database, through `resume` and `checkpoint`.
+//! `intake` reads records into the `schedule`, whose `jobs` are `admit` for a record, `batch` for several,
+//! and `step` or `drain` for a key with queued messages. All run users' functions through `attempt`.
+//! `positions` keeps how far each partition has come in the database, through `resume` and `checkpoint`.
 
 mod admit;
 mod arrival;
@@ -11,18 +11,23 @@ mod attempt;
 mod batch;
 mod checkpoint;
 mod dispatch;
+mod drain;
 mod gate;
 mod health;
 mod intake;
+mod jobs;
 mod lifecycle;
 mod ownership;
 mod positions;
+mod read_ahead;
 mod resume;
 mod route;
 mod schedule;
 mod step;
 mod sweeper;
+mod timers;
 pub(crate) mod topology;
+mod turns;
 mod watermark;
 mod worker;
 

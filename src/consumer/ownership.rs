@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicIsize, Ordering};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use super::schedule::Limits;
+use super::read_ahead::Load;
 use super::worker::Worker;
 use crate::position::Partition;
 use crate::store::owners;
@@ -47,9 +47,9 @@ impl Ownership {
         Ok(suspects.load(Ordering::Relaxed) > 0)
     }
 
-    pub(super) fn count_recovered(&self) {
+    pub(super) fn count_recovered(&self, records: usize) {
         if let Some(suspects) = self.suspects.get() {
-            suspects.fetch_sub(1, Ordering::Relaxed);
+            suspects.fetch_sub(records.cast_signed(), Ordering::Relaxed);
         }
     }
 
@@ -67,6 +67,6 @@ impl Ownership {
             return Ok(AtomicIsize::new(0));
         }
         tracing::debug!(%topic, partition = number, "the last owner did not stop cleanly, so the next records go through the queue");
-        Ok(AtomicIsize::new(Limits::new(&worker.settings).jobs.cast_signed()))
+        Ok(AtomicIsize::new(Load::limit(&worker.settings).jobs.cast_signed()))
     }
 }

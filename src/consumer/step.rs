@@ -3,10 +3,12 @@
 //! The take commits before anything of the user's runs, so a crash leaves its token behind.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::arrival::key_of_one;
 use super::attempt::{Mishap, Run, Suspicion};
 use super::dispatch::{Dispatch, Dispatched};
+use super::jobs::Memory;
 use super::route::{Effect, Marking, Work};
 use super::worker::{Then, Worker};
 use crate::handler::message::Envelope;
@@ -19,6 +21,7 @@ use crate::store::inbox::Identity;
 use crate::store::link::{self, in_time, transact};
 use crate::store::pool::Loan;
 use crate::store::queue::{self, Burial, Head, KeyId, Phase, Progress, Queued, Take};
+use crate::store::runs::{self, Claim, Claimed};
 use crate::store::transaction::{Durability, begin, hand_over, roll_back};
 use crate::text::pattern;
 use crate::{AlertKind, Cause, DeadLetter, Record, Result};
@@ -30,6 +33,7 @@ const TAKE_MARGIN: Duration = Duration::from_secs(5);
 
 /// A head that this process has the right to run.
 struct Taken<'a> {
+    key: &'a KeyId,
     take: Take<'a>,
     identity: Identity<'a>,
     record: &'a Arc<Record>,
@@ -38,32 +42,63 @@ struct Taken<'a> {
 }
 
 impl<C: Send + 'static> Worker<C> {
-    pub(super) async fn step(&self, key: &KeyId) -> Then {
-        let (mut suspicion, mut wait) = (Suspicion::default(), self.waits.begin());
-        while !self.stop.is_cancelled() {
-            match self.step_once(key, &mut suspicion).await {
-                Ok(then) => return then,
-                Err(outage) => drop(self.wait_out(&outage, &mut wait, &self.stop).await),
+    /// An error is an outage, after which it must be called again.
+    pub(super) async fn step(&self, key: &KeyId, Memory { suspicion, run_length, .. }: &mut Memory) -> Result<Then> {
+        // A message that an earlier run has left in doubt goes by itself.
+        let (began, longest_run) = (Instant::now(), if *suspicion == Suspicion::default() { run_length.0 } else { 1 });
+        let looking = self.transact(Durability::Repeatable, |db| {
+            Box::pin(async {
+                let head = queue::head(db, key).await?;
+                let is_for_run =
+                    |record| self.source(record).is_ok_and(|source| source.routes().any(|route| !route.calls_out));
+                match &head {
+                    Head::Due { message, is_untried: true, .. } if is_for_run(&message.record) => {
+                        Ok((runs::claim(db, key, longest_run, self.take_lease()).await?, head))
+                    }
+                    _ => Ok((Claimed::Nothing, head)),
+                }
+            })
+        });
+        let (message, has_crashed) = match looking.await? {
+            (_, Head::Nothing) => return Ok(Then::Rest),
+            (Claimed::ByRival(wait), _) | (_, Head::DueIn(wait)) => return Ok(Then::StepIn(wait)),
+            (claimed, Head::Due { message, has_crashed, .. }) => {
+                if let Claimed::Run(claim) = claimed
+                    && let Some(then) = self.drain(&claim, run_length, suspicion).await?
+                {
+                    return Ok(then);
+                }
+                (message, has_crashed)
             }
+        };
+        let then = self.take_and_run(key, message, has_crashed, suspicion).await?;
+        if longest_run == 1 {
+            run_length.note(1, began.elapsed());
         }
-        Then::Rest
+        Ok(then)
     }
 
-    async fn step_once(&self, key: &KeyId, suspicion: &mut Suspicion) -> Result<Then> {
-        let Queued { seq, has_crashed, redrive, message_id, record } =
-            match self.transact(Durability::Repeatable, |db| Box::pin(queue::head(db, key))).await? {
-                Head::Nothing => return Ok(Then::Rest),
-                Head::DueIn(wait) => return Ok(Then::StepIn(wait)),
-                Head::Due(queued) => *queued,
-            };
-        let (record, token) = (Arc::new(record), uuid::Uuid::now_v7().to_string());
+    fn take_lease(&self) -> Duration {
+        TAKE_LEASE.min(self.settings.handler_timeout + TAKE_MARGIN)
+    }
+
+    async fn take_and_run(
+        &self,
+        key: &KeyId,
+        message: Queued,
+        has_crashed: bool,
+        suspicion: &mut Suspicion,
+    ) -> Result<Then> {
+        if self.stop.is_cancelled() {
+            return Ok(Then::Rest);
+        }
+        let (Queued { seq, redrive, message_id, record }, token) = (message, uuid::Uuid::now_v7().to_string());
         let take = Take { seq, token: &token };
         let dispatch = match self.dispatch(&record).await? {
             Dispatched::Now(dispatch) => dispatch,
             Dispatched::Later(wait, _) => return Ok(Then::StepIn(wait)),
         };
-        let timeout = self.settings.handler_timeout;
-        let expires_in = timeout * dispatch.route.calls_out.into() + TAKE_LEASE.min(timeout + TAKE_MARGIN);
+        let expires_in = self.settings.handler_timeout * dispatch.route.calls_out.into() + self.take_lease();
 
         let pass = self.gate.pass(has_crashed || suspicion.must_run_alone).await;
         let mut loan = self.lend().await?;
@@ -79,7 +114,8 @@ impl<C: Send + 'static> Worker<C> {
                 return Err(outage);
             }
         };
-        let taken = Taken { take, identity: self.identity(&record, &message_id), record: &record, redrive, progress };
+        let taken =
+            Taken { key, take, identity: self.identity(&record, &message_id), record: &record, redrive, progress };
         let ran = self.run_taken(loan, &taken, &dispatch, suspicion).await;
         drop(pass);
         match ran {
@@ -95,7 +131,24 @@ impl<C: Send + 'static> Worker<C> {
         }
     }
 
-    async fn release(&self, topic: &str, take: Take<'_>) {
+    /// For a message of a run, which has failed with no take of its own.
+    pub(super) async fn count_failure(&self, claim: &Claim, message: &Queued, setback: &Setback) -> Then {
+        let Queued { seq, redrive, ref message_id, ref record } = *message;
+        let (take, identity) = (claim.take_of(seq), self.identity(record, message_id));
+        let count = || async {
+            let taking = self.transact(Durability::Repeatable, |db| Box::pin(queue::take(db, take, self.take_lease())));
+            let Some(progress) = taking.await? else { return Ok(Then::Rest) };
+            // The failure is counted already, by a commit whose answer was lost or by a rival.
+            if progress != Progress::default() {
+                self.release(&record.topic, take).await;
+                return Ok(Then::Step);
+            }
+            self.reschedule(&Taken { key: &claim.key, take, identity, record, redrive, progress }, setback).await
+        };
+        self.persist(&record.topic, &self.abort, count).await.unwrap_or(Then::Rest)
+    }
+
+    pub(super) async fn release(&self, topic: &str, take: Take<'_>) {
         let release = || self.transact(Durability::Repeatable, |db| Box::pin(queue::release(db, take)));
         self.persist(topic, &self.abort, release).await;
     }
@@ -107,9 +160,9 @@ impl<C: Send + 'static> Worker<C> {
         dispatch: &Dispatch<'_, C>,
         suspicion: &mut Suspicion,
     ) -> Result<(), Mishap> {
-        let Taken { take, identity, record, redrive, ref progress } = *taken;
+        let Taken { take, identity, record, redrive, ref progress, .. } = *taken;
         policy::may_run(progress, self.settings.max_crashes).map_err(Mishap::Setback)?;
-        let run = Run::new(identity, record);
+        let run = Run::new(identity, record, &self.abort);
         let (id, record) = (identity.message_id.to_owned(), record.clone());
         if progress.phase == Phase::Run {
             let envelope =
@@ -187,7 +240,10 @@ impl<C: Send + 'static> Worker<C> {
     }
 
     async fn reschedule(&self, taken: &Taken<'_>, setback: &Setback) -> Result<Then> {
-        let Taken { take, identity, record, .. } = *taken;
+        let Taken { key, take, identity, record, .. } = *taken;
+        let own_key = key_of_one(identity.consumer, identity.topic, identity.message_id);
+        // It was queued in its line with a burst, and must not hold that.
+        let leaves_line = self.settings.hold_keys == HoldKeys::Never && *key != own_key;
         let mut progress = taken.progress.clone();
         let next = policy::after(setback, &mut progress, &self.settings.retry_delays);
         let destination = self.source(record)?.retry_topics.destination(next);
@@ -197,6 +253,9 @@ impl<C: Send + 'static> Worker<C> {
                     return self.bury(db, taken, Some(setback.error())).await;
                 }
                 let still_ours = queue::reschedule(db, take, &progress, next.wait()).await?;
+                if still_ours && leaves_line {
+                    queue::move_to(db, take.seq, &own_key).await?;
+                }
                 if let Some(topic) = destination.filter(|_| still_ours) {
                     retry::forward(db, identity, record, &progress, topic, next.wait()).await?;
                 }
@@ -206,6 +265,6 @@ impl<C: Send + 'static> Worker<C> {
         if still_ours.await? {
             self.announce(identity, setback, next);
         }
-        Ok(if destination.is_some() { Then::Rest } else { Then::Step })
+        Ok(if destination.is_some() && !leaves_line { Then::after(setback, next) } else { Then::Step })
     }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
+use super::turns::TopicId;
 use super::worker::Worker;
 use crate::Result;
 use crate::store::link::Link;
@@ -13,9 +14,12 @@ use crate::store::queue::{self, KeyId};
 const PAGE: u32 = 1000;
 const SCHEMA_RETRY_MARGIN: Duration = Duration::from_secs(3);
 
+/// A key whose head is due after this wait.
+pub(super) type Due = (TopicId, KeyId, Duration);
+
 impl<C: Send + 'static> Worker<C> {
     /// Every instance sweeps every key of its consumer. Takes keep them apart.
-    pub(super) async fn sweep(&self, mut link: Link, overdue: mpsc::Sender<KeyId>) {
+    pub(super) async fn sweep(&self, mut link: Link, overdue: mpsc::Sender<Due>) {
         let mut wait = self.waits.begin();
         loop {
             match self.sweep_once(&mut link, &overdue).await {
@@ -31,15 +35,19 @@ impl<C: Send + 'static> Worker<C> {
         }
     }
 
-    async fn sweep_once(&self, link: &mut Link, overdue: &mpsc::Sender<KeyId>) -> Result<()> {
+    async fn sweep_once(&self, link: &mut Link, overdue: &mpsc::Sender<Due>) -> Result<()> {
         // Until then a key's retry record may still come.
-        let grace = self.settings.sweep_interval / 2;
+        let grace_ms = (self.settings.sweep_interval / 2).as_millis() as i64;
         let mut after = Vec::new();
         loop {
-            let page = link.transact(|db| Box::pin(queue::held_keys(db, &after, PAGE, grace))).await?;
-            for held in &page {
-                if held.overdue && held.consumer == *self.name && self.sources.contains_key(&held.topic) {
-                    overdue.send(held.key).await.ok();
+            let page = link.transact(|db| Box::pin(queue::held_keys(db, &after, PAGE))).await?;
+            for held in page.iter().filter(|held| held.consumer == *self.name) {
+                let due_in_ms = held.due_in_ms.filter(|&millis| millis > 0 || millis <= -grace_ms);
+                let wait = due_in_ms.map(|millis| Duration::from_millis((millis + 1).try_into().unwrap_or(0)));
+                if let Some((topic, wait)) =
+                    self.topic_id(&held.topic).zip(wait.filter(|&wait| wait <= self.timer_horizon()))
+                {
+                    overdue.send((topic, held.key, wait)).await.ok();
                 }
             }
             match page.last() {

@@ -10,6 +10,7 @@ use super::dispatch::{Dispatch, Dispatched, Source};
 use super::gate::Gate;
 use super::health::Health;
 use super::route::{Work, no_effect};
+use super::turns::TopicId;
 use crate::avro::WriterSchemas;
 use crate::handler::message::Envelope;
 use crate::monitor::meters::TopicMeters;
@@ -30,6 +31,8 @@ pub(super) struct Worker<C> {
     pub settings: ConsumerSettings,
     pub pool: Arc<dyn Lender<C>>,
     pub sources: HashMap<String, Source<C>>,
+    /// The names of `sources`, sorted. A [`TopicId`] is an index here.
+    pub topics: Vec<String>,
     pub meters: HashMap<String, TopicMeters>,
     pub schemas: Option<WriterSchemas>,
     pub health: Health,
@@ -49,9 +52,20 @@ pub(super) struct Worker<C> {
 pub(super) enum Then {
     Rest,
     Step,
-    /// Like `Step`. The key is held, so the records behind this one may be queued in bulk.
+    /// Like `Step`, for its line's key. That is held, so the records behind this one may be queued in bulk.
     StepHeld,
     StepIn(Duration),
+}
+
+impl Then {
+    /// After a failure. A retry record waits no longer than its topic's delay, and may lie behind others,
+    /// so a handler's own wait needs a timer.
+    pub(super) fn after(setback: &Setback, next: Next) -> Self {
+        match (setback, next) {
+            (Setback::Passing { wait: Some(_), .. }, Next::Retry { wait, .. }) => Self::StepIn(wait),
+            _ => Self::Rest,
+        }
+    }
 }
 
 impl<C: Send + 'static> Worker<C> {
@@ -67,6 +81,15 @@ impl<C: Send + 'static> Worker<C> {
         let unknown =
             || Error::new(ErrorKind::Topic, format!("this consumer has no handler for topic `{}`", record.topic));
         self.sources.get(&record.topic).ok_or_else(unknown)
+    }
+
+    pub(super) fn topic_id(&self, topic: &str) -> Option<TopicId> {
+        self.topics.binary_search_by(|known| known.as_str().cmp(topic)).ok()
+    }
+
+    /// A key that is due within this time gets a timer, since the next sweep may come too late for it.
+    pub(super) fn timer_horizon(&self) -> Duration {
+        2 * self.settings.sweep_interval
     }
 
     pub(super) fn measure(&self, topic: &str, record: impl FnOnce(&TopicMeters)) {
@@ -108,12 +131,8 @@ impl<C: Send + 'static> Worker<C> {
         transact(self.lend().await?.session(), durability, work).await
     }
 
-    /// Waits before work is repeated. Returns `false` if it is no longer `wanted`.
-    pub(super) async fn wait_out(&self, outage: &Error, wait: &mut Wait, wanted: &CancellationToken) -> bool {
-        !wanted.is_cancelled() && wanted.run_until_cancelled(wait.pause_after(outage)).await.is_some()
-    }
-
-    /// Repeats `work` through outages. `None` means that it is no longer `wanted`.
+    /// Repeats `work` through outages of the database, in which no other job could use the worker either.
+    /// `None` means that it is no longer `wanted`.
     pub(super) async fn persist<T, F>(
         &self,
         topic: &str,
@@ -127,8 +146,8 @@ impl<C: Send + 'static> Worker<C> {
         loop {
             match work().await {
                 Ok(value) => return Some(value),
-                Err(outage) if self.wait_out(&outage, &mut wait, wanted).await => {}
-                Err(_) => return None,
+                Err(_) if wanted.is_cancelled() => return None,
+                Err(outage) => wanted.run_until_cancelled(wait.pause_after(&outage)).await?,
             }
         }
     }

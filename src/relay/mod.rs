@@ -5,6 +5,8 @@ mod floor;
 mod leases;
 mod left_out;
 mod missing_topics;
+#[cfg(test)]
+mod models;
 mod pace;
 mod partitioning;
 mod pipeline;

@@ -91,6 +91,11 @@ impl Readers {
         }
     }
 
+    #[cfg(test)]
+    pub(super) fn ids(&self) -> impl Iterator<Item = ReaderId> {
+        self.all().map(|reader| reader.id)
+    }
+
     pub(super) fn has_others(&self) -> bool {
         !self.others.is_empty()
     }

@@ -357,3 +357,6 @@ impl Fill {
         *self = Self { rows: self.rows + 1, bytes: self.bytes + bytes };
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,8 +6,6 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
-use diesel::result::DatabaseErrorKind::UniqueViolation;
-use diesel::result::Error::DatabaseError;
 use serde_json::json;
 
 use super::inbox::{self, Identity};
@@ -15,7 +13,7 @@ use super::pool::Pooled;
 use super::positions::{self, ServerId};
 use super::queue::KeyId;
 use super::transaction::{begin_for_handler, begin_for_handler_with};
-use super::{Dialect, Row, Session, Statement, horizon, sql};
+use super::{Dialect, Row, Session, horizon, sql};
 use crate::Result;
 
 #[derive(Clone, Copy)]
@@ -63,9 +61,8 @@ pub(crate) async fn admit_all(
     timeout: Duration,
 ) -> Result<Vec<Standing>> {
     begin_for_handler(db, timeout).await?;
-    // Rivals that insert in one order cannot deadlock.
     let mut new: BTreeSet<_> = applicants.iter().map(|applicant| applicant.identity).collect();
-    keep_new(db, &mut new).await?;
+    inbox::insert_all(db, &mut new, "DONE").await?;
     let held = held_among(db, applicants.iter().map(|applicant| applicant.key).collect()).await?;
     let server = positions::server(db).await?;
     let mut standings = Vec::with_capacity(applicants.len());
@@ -90,34 +87,6 @@ async fn standing(db: &mut dyn Session, applicant: Applicant<'_>, found: Option<
         Some((false, _)) if !horizon::hides(db, applicant.identity, applicant.enqueued_at).await? => Standing::Free,
         Some(_) => Standing::Held,
     })
-}
-
-/// Inserts the inbox rows, and removes the duplicates from `identities`.
-async fn keep_new(db: &mut dyn Session, identities: &mut BTreeSet<Identity<'_>>) -> Result<()> {
-    let Some(&Identity { consumer, .. }) = identities.first() else { return Ok(()) };
-    if db.dialect() == Dialect::Postgres {
-        let pairs = json!(identities.iter().map(|one| (one.topic, one.message_id)).collect::<Vec<_>>()).to_string();
-        let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
-             SELECT ?, pair ->> 0, pair ->> 1, 'DONE' FROM jsonb_array_elements(?) pair
-             ON CONFLICT DO NOTHING RETURNING topic, message_id");
-        let pair = |row: &mut Row| Ok((row.next::<String>()?, row.next::<String>()?));
-        let inserted = db.rows(insert.bind(consumer).bind_json(Some(&pairs)), pair).await?;
-        let inserted: HashSet<_> = inserted.iter().map(|(topic, id)| (&**topic, &**id)).collect();
-        identities.retain(|one| inserted.contains(&(one.topic, one.message_id)));
-        return Ok(());
-    }
-    let values = vec!["(?, ?, ?, 'DONE')"; identities.len()].join(", ");
-    let insert = sql(format!("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES {values}"));
-    match db.run_statement(identities.iter().copied().fold(insert, Statement::bind_identity)).await {
-        // MySQL does not say which rows it would have taken.
-        Err(DatabaseError(UniqueViolation, _)) => {
-            for identity in std::mem::take(identities) {
-                identities.extend(inbox::record_done(db, identity).await?.then_some(identity));
-            }
-            Ok(())
-        }
-        inserted => Ok(inserted.map(drop)?),
-    }
 }
 
 /// Each key is looked at once, so that its messages all get one answer.

@@ -38,3 +38,38 @@ pub(super) async fn insert(db: &mut dyn Session, identity: Identity<'_>, state: 
 pub(crate) async fn record_done(db: &mut dyn Session, identity: Identity<'_>) -> Result<bool> {
     insert(db, identity, "DONE").await
 }
+
+/// Inserts the rows of one consumer, and removes the duplicates from `identities`. Rivals that insert in one
+/// order cannot deadlock.
+#[cfg(feature = "kafka")]
+pub(super) async fn insert_all(
+    db: &mut dyn Session,
+    identities: &mut std::collections::BTreeSet<Identity<'_>>,
+    state: &'static str,
+) -> Result<()> {
+    let Some(&Identity { consumer, .. }) = identities.first() else { return Ok(()) };
+    if db.dialect() == Dialect::Postgres {
+        let pairs =
+            serde_json::json!(identities.iter().map(|one| (one.topic, one.message_id)).collect::<Vec<_>>()).to_string();
+        let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
+             SELECT ?, pair ->> 0, pair ->> 1, ? FROM jsonb_array_elements(?) pair
+             ON CONFLICT DO NOTHING RETURNING topic, message_id");
+        let pair = |row: &mut super::Row| Ok((row.next::<String>()?, row.next::<String>()?));
+        let inserted = db.rows(insert.bind(consumer).bind(state).bind_json(Some(&pairs)), pair).await?;
+        let inserted: foldhash::HashSet<_> = inserted.iter().map(|(topic, id)| (&**topic, &**id)).collect();
+        identities.retain(|one| inserted.contains(&(one.topic, one.message_id)));
+        return Ok(());
+    }
+    let values = vec![format!("(?, ?, ?, '{state}')"); identities.len()].join(", ");
+    let insert = sql(format!("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES {values}"));
+    match db.run_statement(identities.iter().copied().fold(insert, Statement::bind_identity)).await {
+        // MySQL does not say which rows it would have taken.
+        Err(DatabaseError(UniqueViolation, _)) => {
+            for identity in std::mem::take(identities) {
+                identities.extend(self::insert(db, identity, state).await?.then_some(identity));
+            }
+            Ok(())
+        }
+        inserted => Ok(inserted.map(drop)?),
+    }
+}

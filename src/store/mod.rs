@@ -46,6 +46,8 @@ pub(crate) mod receipts;
 #[cfg(feature = "kafka")]
 pub(crate) mod reminders;
 #[cfg(feature = "kafka")]
+pub(crate) mod runs;
+#[cfg(feature = "kafka")]
 pub(crate) mod set_aside;
 #[cfg(feature = "kafka")]
 pub(crate) mod stalls;

@@ -3,6 +3,8 @@
 //! A change to a message locks its inbox row before its queue row. Every write after a take needs
 //! that take's token.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::inbox::{self, Identity};
@@ -11,6 +13,9 @@ use crate::{Cause, Error, ErrorKind, Record, Result, header};
 
 /// Names a line of messages that run one after another.
 pub(crate) type KeyId = [u8; 32];
+
+/// Starts the token of a [run](super::runs), which says nothing about the row that has it.
+pub(super) const RUN_TOKEN: &str = "run:";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
@@ -41,19 +46,23 @@ impl Progress {
 }
 
 pub(crate) enum Head {
-    /// The key is free, or stays held behind a dead letter.
+    /// The key is free, stays held behind a dead letter, or is being run by a rival.
     Nothing,
     DueIn(Duration),
-    Due(Box<Queued>),
+    Due {
+        message: Queued,
+        /// Its last take ended with no verdict.
+        has_crashed: bool,
+        /// It has not been taken, and has never failed.
+        is_untried: bool,
+    },
 }
 
 pub(crate) struct Queued {
     pub seq: i64,
-    /// Its last take ended with no verdict.
-    pub has_crashed: bool,
     pub redrive: bool,
     pub message_id: String,
-    pub record: Record,
+    pub record: Arc<Record>,
 }
 
 /// The right to run one queue row.
@@ -66,6 +75,11 @@ pub(crate) struct Take<'a> {
 /// Records the message as QUEUED, for [`append`]. Returns `false` for a duplicate.
 pub(crate) async fn reserve(db: &mut dyn Session, identity: Identity<'_>) -> Result<bool> {
     inbox::insert(db, identity, "QUEUED").await
+}
+
+/// Like [`reserve`] for several messages of one consumer. It removes the duplicates from `identities`.
+pub(crate) async fn reserve_all(db: &mut dyn Session, identities: &mut BTreeSet<Identity<'_>>) -> Result<()> {
+    inbox::insert_all(db, identities, "QUEUED").await
 }
 
 /// Puts the message at the end of its key's line.
@@ -99,24 +113,48 @@ pub(crate) async fn append(
     db.execute(insert).await.map(drop)
 }
 
-/// Looks at a key's oldest row without locking it.
-pub(crate) async fn head(db: &mut dyn Session, key: &KeyId) -> Result<Head> {
-    let select = sql("SELECT phase = 'DEAD', {millis due_at} - {millis now} + 1,
-                seq, token IS NOT NULL, redrive, message_id,
-                topic, kafka_partition, kafka_offset, kafka_timestamp, message_key,
-                CASE WHEN due_at <= {now} THEN payload END, headers, due_at <= {now}
-         FROM oncebox_queue {by oncebox_queue_heads} WHERE key_id = ? ORDER BY seq LIMIT 1");
-    Ok(db.first(select.bind(&key[..]), head_row).await?.unwrap_or(Head::Nothing))
+/// Puts messages of one topic, which have not run, at the end of their key's line in this order.
+pub(crate) async fn append_all(
+    db: &mut dyn Session,
+    consumer: &str,
+    key: &KeyId,
+    messages: &[(&str, &Record)],
+) -> Result<()> {
+    if messages.is_empty() {
+        return Ok(());
+    }
+    let headers: Vec<_> = messages.iter().map(|(_, record)| header::to_json(&record.headers)).collect();
+    let mut insert = sql(format!(
+        "INSERT INTO oncebox_queue (consumer, topic, message_id, key_id, kafka_partition, kafka_offset,
+                                    kafka_timestamp, message_key, payload, headers, phase)
+         VALUES {}",
+        vec!["(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'RUN')"; messages.len()].join(", ")
+    ));
+    for (&(message_id, record), headers) in messages.iter().zip(&headers) {
+        let identity = Identity { consumer, topic: &record.topic, message_id };
+        insert = insert.bind_identity(identity).bind(&key[..]).bind(record.partition).bind(record.offset);
+        insert = insert.bind(record.timestamp_ms).bind(record.key()).bind(record.payload()).bind_json(Some(headers));
+    }
+    db.execute(insert).await.map(drop)
 }
 
-fn head_row(row: &mut Row) -> Result<Head> {
-    let (dead, due_in) = (row.next()?, row.next()?);
-    let queued = Queued {
+macro_rules! queued_columns {
+    ($payload:literal) => {
+        concat!(
+            "seq, redrive, message_id, topic, kafka_partition, kafka_offset, kafka_timestamp, message_key, ",
+            $payload,
+            ", headers"
+        )
+    };
+}
+pub(super) use queued_columns;
+
+pub(super) fn queued_row(row: &mut Row) -> Result<Queued> {
+    Ok(Queued {
         seq: row.next()?,
-        has_crashed: row.next()?,
         redrive: row.next()?,
         message_id: row.next()?,
-        record: Record {
+        record: Arc::new(Record {
             topic: row.next()?,
             partition: row.next()?,
             offset: row.next()?,
@@ -126,21 +164,54 @@ fn head_row(row: &mut Row) -> Result<Head> {
             headers: header::from_json(&row.next::<String>()?).map_err(|why| {
                 Error::new(ErrorKind::Database, format!("a row of oncebox_queue has corrupt headers: {why}"))
             })?,
-        },
-    };
-    Ok(match (dead, row.next()?) {
+        }),
+    })
+}
+
+/// Looks at a key's oldest row.
+pub(crate) async fn head(db: &mut dyn Session, key: &KeyId) -> Result<Head> {
+    // With an equality, PostgreSQL may look for it in the order of `seq`, through the long queue of another key.
+    let select = sql(concat!(
+        "SELECT phase = 'DEAD', due_at <= {now}, {millis due_at} - {millis now} + 1, token,
+                phase = 'RUN' AND attempts = 0 AND crashes = 0, ",
+        queued_columns!("CASE WHEN due_at <= {now} THEN payload END"),
+        " FROM oncebox_queue {by oncebox_queue_heads} WHERE key_id BETWEEN ? AND ? ORDER BY key_id, seq LIMIT 1"
+    ));
+    match db.first(select.bind(&key[..]).bind(&key[..]), head_row).await?.unwrap_or(Head::Nothing) {
+        // A handler may run for longer than its take's lease. Its transaction then has the row's lock.
+        Head::Due { message, has_crashed: true, .. } if is_locked(db, message.seq).await? => Ok(Head::Nothing),
+        head => Ok(head),
+    }
+}
+
+fn head_row(row: &mut Row) -> Result<Head> {
+    let (is_dead, is_due, due_in) = (row.next()?, row.next()?, row.next()?);
+    let (token, has_never_failed): (Option<String>, bool) = (row.next()?, row.next()?);
+    let has_crashed = token.as_ref().is_some_and(|token| !token.starts_with(RUN_TOKEN));
+    Ok(match (is_dead, is_due) {
         (true, _) => Head::Nothing,
         (false, false) => Head::DueIn(due_in),
-        (false, true) => Head::Due(Box::new(queued)),
+        (false, true) => {
+            Head::Due { message: queued_row(row)?, has_crashed, is_untried: has_never_failed && token.is_none() }
+        }
     })
+}
+
+async fn is_locked(db: &mut dyn Session, seq: i64) -> Result<bool> {
+    Ok(db
+        .value::<i64>(sql("SELECT 1 FROM oncebox_queue WHERE seq = ? FOR UPDATE SKIP LOCKED").bind(seq))
+        .await?
+        .is_none())
 }
 
 /// Takes a row that is due and that nobody is running. Finding an earlier token counts a crash.
 pub(crate) async fn take(db: &mut dyn Session, take: Take<'_>, expires_in: Duration) -> Result<Option<Progress>> {
     let due = sql("SELECT phase = 'FAIL', attempts, mark_attempts,
-                CASE WHEN token IS NULL THEN crashes ELSE crashes + 1 END, cause, last_error
-         FROM oncebox_queue WHERE seq = ? AND due_at <= {now} AND phase <> 'DEAD' FOR UPDATE SKIP LOCKED");
-    let Some(progress) = db.first(due.bind(take.seq), progress_row).await? else { return Ok(None) };
+                CASE WHEN token NOT LIKE concat(?, '%') THEN crashes + 1 ELSE crashes END, cause, last_error
+         FROM oncebox_queue WHERE seq = ? AND (due_at <= {now} OR token = ?) AND phase <> 'DEAD' FOR UPDATE SKIP LOCKED");
+    let Some(progress) = db.first(due.bind(RUN_TOKEN).bind(take.seq).bind(take.token), progress_row).await? else {
+        return Ok(None);
+    };
     let update = sql("UPDATE oncebox_queue SET crashes = ?, token = ?, due_at = {now} + ? WHERE seq = ?");
     db.execute(update.bind(progress.crashes).bind(take.token).bind(expires_in).bind(take.seq)).await?;
     Ok(Some(progress))
@@ -155,6 +226,11 @@ fn progress_row(row: &mut Row) -> Result<Progress> {
         cause: row.next::<Option<String>>()?.as_deref().map(Cause::from_stored_name),
         error: row.next()?,
     })
+}
+
+/// Moves a row that has failed out of its key's line, for a consumer that holds no keys.
+pub(crate) async fn move_to(db: &mut dyn Session, seq: i64, key: &KeyId) -> Result<()> {
+    db.execute(sql("UPDATE oncebox_queue SET key_id = ? WHERE seq = ?").bind(&key[..]).bind(seq)).await.map(drop)
 }
 
 /// Gives a take back at no cost to the message.
@@ -289,16 +365,12 @@ pub(crate) struct HeldKey {
     pub key: KeyId,
     pub consumer: String,
     pub topic: String,
-    pub overdue: bool,
+    /// How long until its head is due, which is negative if that is past. `None` behind a dead letter.
+    pub due_in_ms: Option<i64>,
 }
 
 /// Lists held keys after `after`, at one index probe a key however long its line is.
-pub(crate) async fn held_keys(
-    db: &mut dyn Session,
-    after: &[u8],
-    limit: u32,
-    overdue_by: Duration,
-) -> Result<Vec<HeldKey>> {
+pub(crate) async fn held_keys(db: &mut dyn Session, after: &[u8], limit: u32) -> Result<Vec<HeldKey>> {
     let select = match db.dialect() {
         Dialect::Postgres => sql("WITH RECURSIVE head AS (
                  (SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
@@ -307,18 +379,14 @@ pub(crate) async fn held_keys(
                  SELECT next.* FROM head, LATERAL (
                      SELECT key_id, consumer, topic, phase, due_at FROM oncebox_queue
                      WHERE key_id > head.key_id ORDER BY key_id, seq LIMIT 1) next)
-             SELECT key_id, consumer, topic, phase <> 'DEAD' AND due_at + ? <= {now} FROM head LIMIT ?")
-        .bind(after)
-        .bind(overdue_by),
-        Dialect::Mysql => sql("SELECT key_id, consumer, topic, phase <> 'DEAD' AND due_at + ? <= {now}
+             SELECT key_id, consumer, topic, CASE WHEN phase <> 'DEAD' THEN {millis due_at} - {millis now} END FROM head LIMIT ?"),
+        Dialect::Mysql => sql("SELECT key_id, consumer, topic, CASE WHEN phase <> 'DEAD' THEN {millis due_at} - {millis now} END
              FROM (SELECT min(seq) AS seq FROM oncebox_queue WHERE key_id > ?
                    GROUP BY key_id ORDER BY key_id LIMIT ?) head
-             STRAIGHT_JOIN oncebox_queue q ON q.seq = head.seq ORDER BY key_id")
-        .bind(overdue_by)
-        .bind(after),
+             STRAIGHT_JOIN oncebox_queue q ON q.seq = head.seq ORDER BY key_id"),
     };
-    db.rows(select.bind(limit), |row| {
-        Ok(HeldKey { key: row.next()?, consumer: row.next()?, topic: row.next()?, overdue: row.next()? })
+    db.rows(select.bind(after).bind(limit), |row| {
+        Ok(HeldKey { key: row.next()?, consumer: row.next()?, topic: row.next()?, due_in_ms: row.next()? })
     })
     .await
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::checker::{History, Promise, Violation};
-use crate::ledger::GROUPS;
+use crate::ledger::{Fate, GROUPS};
 
 /// The run's `alerts.stall-age-ms`.
 pub const STALL_AGE: Duration = Duration::from_secs(4);
@@ -80,11 +80,14 @@ fn silent_losses(History { timeline, lost, .. }: &History) -> Vec<String> {
 }
 
 /// Before the first fault only bad messages may alert, and a database that was only restarted has lost nothing.
-fn false_alarms(History { timeline, consumers, .. }: &History) -> Vec<String> {
+fn false_alarms(History { timeline, consumers, postings, lost, .. }: &History) -> Vec<String> {
+    let has_oversized =
+        postings.iter().chain(&lost.old_primarys_postings).any(|posting| posting.fate == Fate::Oversized);
     let has_cause = |alert: &&Alert| {
         let follows = |cause: Option<Duration>| cause.is_some_and(|cause| cause <= alert.at);
         match &*alert.kind {
             "dead-letter" | "unmarked-dead-letter" => true,
+            "dead-outbox-row" => has_oversized,
             LOSS_KIND => follows(timeline.failover),
             kind => STALL_KINDS.contains(&kind) && follows(timeline.first_fault),
         }

@@ -31,6 +31,15 @@ pub struct History {
     pub complaints: Vec<String>,
     pub lost: Lost,
     pub timeline: Timeline,
+    pub burst_without_faults: Option<Burst>,
+}
+
+/// Many postings to one account, and postings to others that committed right after them.
+#[derive(Debug, Clone)]
+pub struct Burst {
+    /// The posting in its middle, which no neighbour may wait for.
+    pub midpoint: i64,
+    pub neighbours: Vec<i64>,
 }
 
 /// What the old primary holds after a failover. It is empty if there was none.
@@ -128,6 +137,7 @@ pub fn check(history: &History) -> Vec<Violation> {
     for (group, outcomes) in GROUPS.iter().zip(&history.consumers) {
         checker.check_order(group, outcomes.effects.iter().map(|effect| effect.posting), in_the_topic.iter().copied());
         checker.check_balances(group, outcomes);
+        checker.check_that_neighbours_moved(group, outcomes);
         let mut effects = HashMap::<_, Vec<_>>::new();
         for effect in &outcomes.effects {
             effects.entry(effect.posting).or_default().push(effect.attempt);
@@ -144,8 +154,11 @@ pub fn check(history: &History) -> Vec<Violation> {
         }
     }
     for id in &history.charged_by_relay {
-        let account = checker.committed.get(id).map(|posting| posting.account);
-        checker.report(Promise::OutageIsFree, account, format!("a relay counted an attempt against posting {id}"));
+        let posting = checker.committed.get(id).copied();
+        if posting.is_none_or(|posting| posting.fate != Fate::Oversized) {
+            let what = format!("a relay counted an attempt against posting {id}");
+            checker.report(Promise::OutageIsFree, posting.map(|posting| posting.account), what);
+        }
     }
     history.complaints.iter().for_each(|what| checker.report(Promise::OutageIsFree, None, what.clone()));
     checker.violations
@@ -212,6 +225,15 @@ impl<'h> Checker<'h> {
         }
     }
 
+    fn check_that_neighbours_moved(&mut self, group: &str, outcomes: &Outcomes) {
+        let Some(Burst { midpoint, neighbours }) = &self.history.burst_without_faults else { return };
+        let after_midpoint = outcomes.effects.iter().map(|effect| effect.posting).skip_while(|id| id != midpoint);
+        for id in after_midpoint.filter(|id| neighbours.contains(id)) {
+            let what = format!("{group}: posting {id} waited for half of another account's burst");
+            self.report(Promise::InOrder, self.committed.get(&id).map(|posting| posting.account), what);
+        }
+    }
+
     /// The effects are checked against the postings, and the balances against the effects.
     fn check_balances(&mut self, group: &str, outcomes: &Outcomes) {
         let mut expected = HashMap::new();
@@ -241,10 +263,10 @@ fn judge(
     let letter = outcomes.dead_letters.get(&posting.id);
     let due_attempts = match posting.fate {
         Fate::Fails(times) => ATTEMPTS.min(times + 1),
-        Fate::Invalid => 1,
+        Fate::Invalid | Fate::Oversized | Fate::Slow => 1,
         Fate::Garbled => 0,
     };
-    let is_good = matches!(posting.fate, Fate::Fails(times) if times < ATTEMPTS);
+    let is_good = matches!(posting.fate, Fate::Fails(..ATTEMPTS) | Fate::Oversized | Fate::Slow);
     let attempts = match (effects, letter) {
         (&[Some(attempt)], None) if is_good => attempt,
         ([None], Some(letter)) => letter.attempts,

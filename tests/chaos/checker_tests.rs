@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use alert_rules::{ALERT_WITHIN, Alert, Standstill, Timeline};
 use checker::Promise::{self, *};
-use checker::{DeadLetter, Effect, History, Lost, Outcomes, Posting, Record, check, story};
+use checker::{Burst, DeadLetter, Effect, History, Lost, Outcomes, Posting, Record, check, story};
 use ledger::{ATTEMPTS, Fate};
 
 const ACCOUNT: i64 = 7;
@@ -220,4 +220,24 @@ fn an_alert_without_its_cause_is_a_false_alarm() {
         });
     }
     assert_breaks(NothingIsSilent, "1 has an alert, and is no dead letter", |it| it.consumers[0].alerted.extend([1]));
+}
+
+#[test]
+fn a_neighbour_may_not_wait_for_half_of_a_burst() {
+    let with_burst = |midpoint, neighbour| Some(Burst { midpoint, neighbours: vec![neighbour] });
+    assert!(check(&History { burst_without_faults: with_burst(2, 1), ..sound() }).is_empty());
+    assert_breaks(InOrder, "waited for half", |history| history.burst_without_faults = with_burst(1, 2));
+}
+
+#[test]
+fn only_an_oversized_posting_may_be_refused_and_alert_for_that() {
+    let refuse = |history: &mut History| {
+        history.charged_by_relay.push(1);
+        history.timeline.alerts.push(alert(1, "relay-0", "dead-outbox-row", None));
+    };
+    assert_breaks(NothingIsSilent, "dead-outbox-row", refuse);
+    let mut history = sound();
+    history.postings[0].fate = Fate::Oversized;
+    refuse(&mut history);
+    assert!(check(&history).is_empty());
 }

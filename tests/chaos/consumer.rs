@@ -4,7 +4,7 @@ use diesel_async::SimpleAsyncConnection;
 use oncebox::{Alert, AlertSink, BoxError, Consumer, DeadLetter, Failure, Message, Settings};
 
 use crate::database::Database;
-use crate::ledger::{FACTOR, Fate, MODULUS, Posted, SCHEMA, TOPIC};
+use crate::ledger::{FACTOR, Fate, MODULUS, Posted, SCHEMA, SLOW_HANDLER, TOPIC};
 
 /// Starts the line that the sink prints for an alert, before its consumer and message id.
 pub const ALERT_MARK: &str = "delivered alert: ";
@@ -22,6 +22,11 @@ pub async fn build<D: Database>(group: &'static str, settings: &Settings) -> onc
         conn.batch_execute(&effect).await?;
         match Fate::from(fate) {
             Fate::Fails(times) if attempt > times => Ok(()),
+            Fate::Oversized => Ok(()),
+            Fate::Slow => {
+                tokio::time::sleep(SLOW_HANDLER).await;
+                Ok(())
+            }
             Fate::Fails(_) => Err("not yet".into()),
             Fate::Invalid | Fate::Garbled => Err(Failure::permanent("invalid")),
         }

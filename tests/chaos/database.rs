@@ -15,6 +15,8 @@ pub trait Database: 'static {
     /// Is in a producer's COMMIT, and then in oncebox's own, but not in READ COMMITTED.
     const COMMITS: [&[u8]; 2];
     const PAYLOAD_IN_HEX: &str;
+    /// The id that this connection has drawn last.
+    const LAST_ID: &str;
 
     async fn pool(settings: &Settings) -> oncebox::Result<Self::Pool>;
 }
@@ -30,6 +32,7 @@ impl Database for Postgres {
     const SHORT_LOCK_WAIT: &str = "SET lock_timeout = 200";
     const COMMITS: [&[u8]; 2] = [b"COMMIT\0"; 2];
     const PAYLOAD_IN_HEX: &str = "encode(payload, 'hex')";
+    const LAST_ID: &str = "(SELECT lastval())";
 
     async fn pool(settings: &Settings) -> oncebox::Result<Self::Pool> {
         oncebox::postgres::pool(settings).await
@@ -47,6 +50,7 @@ impl Database for Mysql {
     const SHORT_LOCK_WAIT: &str = "SET innodb_lock_wait_timeout = 1";
     const COMMITS: [&[u8]; 2] = [b"COMMIT", b"COMMIT;"];
     const PAYLOAD_IN_HEX: &str = "hex(payload)";
+    const LAST_ID: &str = "last_insert_id()";
 
     async fn pool(settings: &Settings) -> oncebox::Result<Self::Pool> {
         oncebox::mysql::pool(settings).await

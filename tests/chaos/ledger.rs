@@ -1,5 +1,7 @@
 //! The business under test. A lost, doubled or misplaced posting changes its account's balance.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 pub const TOPIC: &str = "postings";
@@ -8,6 +10,7 @@ pub const GROUPS: [&str; 2] = ["ledger", "audit"];
 pub const ACCOUNTS: i64 = 1000;
 /// One more than the default retry delays.
 pub const ATTEMPTS: u32 = 4;
+pub const SLOW_HANDLER: Duration = Duration::from_millis(5);
 /// A balance is `(balance * FACTOR + amount) % MODULUS` over its postings.
 pub const FACTOR: i64 = 31;
 pub const MODULUS: i64 = 1_000_000_007;
@@ -32,6 +35,10 @@ pub enum Fate {
     Invalid,
     /// Its bytes are not Avro.
     Garbled,
+    /// Kafka refuses it for a header, until an operator has taken that off. It then succeeds.
+    Oversized,
+    /// It takes [`SLOW_HANDLER`] to succeed.
+    Slow,
 }
 
 impl From<Fate> for i64 {
@@ -40,6 +47,8 @@ impl From<Fate> for i64 {
             Fate::Fails(times) => times.into(),
             Fate::Invalid => -1,
             Fate::Garbled => -2,
+            Fate::Oversized => -3,
+            Fate::Slow => -4,
         }
     }
 }
@@ -49,6 +58,8 @@ impl From<i64> for Fate {
         match code {
             -1 => Self::Invalid,
             -2 => Self::Garbled,
+            -3 => Self::Oversized,
+            -4 => Self::Slow,
             times => Self::Fails(times as u32),
         }
     }

@@ -4,6 +4,7 @@
 
 mod actor;
 mod alert_rules;
+mod bursts;
 mod checker;
 mod consumer;
 mod database;

@@ -14,12 +14,15 @@ use crate::ledger::{ACCOUNTS, ATTEMPTS, Fate, Posted, SCHEMA, TOPIC};
 const CLERKS: u32 = 4;
 const MEAN_POSTINGS: u32 = 8;
 const BUSY_ACCOUNTS: i64 = 20;
+/// More than a topic takes by default.
+const OVERSIZED_BYTES: usize = 1_100_000;
 const GIVE_UP_AFTER: Duration = Duration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Teller {
     events: Outbox<Posted>,
     garbage: Outbox<Vec<u8>>,
+    last_id: &'static str,
 }
 
 enum Ending {
@@ -29,9 +32,9 @@ enum Ending {
 }
 
 impl Teller {
-    pub async fn new(settings: &Settings, conn: &mut impl Connection) -> oncebox::Result<Self> {
+    pub async fn new<D: Database>(settings: &Settings, conn: &mut D::Conn) -> oncebox::Result<Self> {
         let events = Outbox::avro(TOPIC, SCHEMA, &Registry::new(settings)?, conn).await?;
-        Ok(Self { events, garbage: Outbox::raw(TOPIC)? })
+        Ok(Self { events, garbage: Outbox::raw(TOPIC)?, last_id: D::LAST_ID })
     }
 
     /// Stores the postings and enqueues their events. An account's lock gives them their order.
@@ -50,13 +53,21 @@ impl Teller {
         fn entry<'e, T>(event: &'e T, posting: &Posted) -> Entry<'e, T> {
             Entry::new(event).key(posting.account.to_string()).id(posting.id.to_string())
         }
-        let is_garbled = |posting: &Posted| Fate::from(posting.fate) == Fate::Garbled;
-        for run in postings.chunk_by(|a, b| !is_garbled(a) && !is_garbled(b)) {
-            if is_garbled(&run[0]) {
+        let goes_alone = |posting: &Posted| matches!(posting.fate.into(), Fate::Garbled | Fate::Oversized);
+        for run in postings.chunk_by(|a, b| !goes_alone(a) && !goes_alone(b)) {
+            if Fate::from(run[0].fate) == Fate::Garbled {
                 let bytes = [&[0xff], &run[0].id.to_be_bytes()[..]].concat();
                 self.garbage.enqueue_entry(conn, entry(&bytes, &run[0])).await?;
             } else {
                 self.events.enqueue_all(conn, run.iter().map(|posting| entry(posting, posting))).await?;
+            }
+            // `enqueue` would refuse such a header.
+            if Fate::from(run[0].fate) == Fate::Oversized {
+                let (padding, id) = ("x".repeat(OVERSIZED_BYTES), self.last_id);
+                conn.batch_execute(&format!(
+                    r#"UPDATE oncebox_outbox SET headers = '[["padding", "{padding}"]]' WHERE id = {id}"#
+                ))
+                .await?;
             }
         }
         Ok(())
@@ -80,7 +91,7 @@ impl Teller {
 /// Posts about `rate` events a second until it is killed. With `gentle`, no posting fails twice.
 pub async fn run<D: Database>(settings: Settings, seed: u64, rate: u32, gentle: bool) -> Result<(), BoxError> {
     let url = settings.database_url()?.to_owned();
-    let teller = Teller::new(&settings, &mut D::Conn::establish(&url).await?).await?;
+    let teller = Teller::new::<D>(&settings, &mut D::Conn::establish(&url).await?).await?;
     println!("producer started");
     let (mut seeds, mut clerks) = (Rng::with_seed(seed), JoinSet::new());
     for clerk in 0..=CLERKS {
@@ -125,7 +136,8 @@ fn postings(rng: &mut Rng, gentle: bool) -> Vec<Posted> {
     for _ in 0..rng.u32(1..2 * MEAN_POSTINGS) {
         account = match rng.u8(0..100) {
             0..35 => account,
-            35..40 => rng.i64(0..BUSY_ACCOUNTS),
+            // The lower a busy account's number, the more it gets.
+            35..45 => rng.i64(0..BUSY_ACCOUNTS).min(rng.i64(0..BUSY_ACCOUNTS)),
             _ => rng.i64(0..ACCOUNTS),
         };
         let fate = match rng.u32(0..1000) {
@@ -134,6 +146,7 @@ fn postings(rng: &mut Rng, gentle: bool) -> Vec<Posted> {
             20..22 if !gentle => Fate::Fails(ATTEMPTS),
             22..24 => Fate::Invalid,
             24 => Fate::Garbled,
+            25 if !gentle && rng.bool() => Fate::Oversized,
             _ => Fate::Fails(0),
         };
         postings.push(Posted { id: rng.i64(1..), account, amount: rng.i64(1..10_000), fate: fate.into() });

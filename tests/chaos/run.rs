@@ -1,11 +1,12 @@
 //! One run, from empty servers to the verdict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use diesel_async::{AsyncConnection, SimpleAsyncConnection};
+use fastrand::Rng;
 use oncebox::{BoxError, Settings};
 use tokio::process::Command;
 use tokio::time::sleep;
@@ -18,7 +19,7 @@ use crate::ledger::PARTITIONS;
 use crate::producer::Teller;
 use crate::schedule::{self, Actor, Peer, QUIET, Strike};
 use crate::stage::Stage;
-use crate::{Options, consumer, history, ledger, recovery};
+use crate::{Options, bursts, consumer, history, ledger, recovery};
 
 /// Of each consumer. Each group has rivals with batches and without.
 const BATCH_SIZES: [&str; 4] = ["1", "20", "20", "1"];
@@ -37,41 +38,47 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     let database = DatabaseServers::start(D::SERVER, &logs).await;
     let teller = set_up::<D>(database.url()).await?;
     let stage = Stage::open(database, &logs, commands::<D>(options.clone())).await;
+    let mut seeds = Rng::with_seed(options.seed);
+    let (during_faults, afterwards) = (seeds.fork(), seeds.fork());
     let play = async {
         sleep(QUIET).await;
-        match options.recovery {
-            true => recovery::measure::<D>(&stage, &teller, &strikes).await,
-            false if options.no_faults => sleep(length).await,
-            false => stage.play::<D>(&strikes).await,
+        let faults = async { if options.no_faults { sleep(length).await } else { stage.play::<D>(&strikes).await } };
+        tokio::select! {
+            () = recovery::measure::<D>(&stage, &teller, &strikes), if options.recovery => {}
+            () = faults, if !options.recovery => {}
+            () = bursts::keep_posting::<D>(&stage, &teller, during_faults), if !options.recovery => {}
         }
         stage.stop(|actor| matches!(actor, Actor::Producer(_))).await;
         let under_faults = history::count(stage.database.url(), "effect").await;
-        (under_faults, history::until_quiet(stage.database.url()).await)
+        let burst = bursts::post_beside_neighbours::<D>(&stage, &teller, afterwards).await;
+        (under_faults, burst, history::until_quiet(stage.database.url()).await)
     };
-    let (under_faults, is_quiet) = tokio::select! {
+    let (under_faults, burst, is_quiet) = tokio::select! {
         played = play => played,
         () = stage.supervise() => unreachable!(),
+        () = bursts::mend_dead_rows::<D>(&stage) => unreachable!(),
     };
     stage.stop(|_| true).await;
 
-    let history = history::read::<D>(&stage).await;
+    let history = History { burst_without_faults: Some(burst?), ..history::read::<D>(&stage).await };
     let violations = checker::check(&history);
     let effects: usize = history.consumers.iter().map(|outcomes| outcomes.effects.len()).sum();
     println!(
         "{title}: {} faults, {} events, {} published again, {effects} effects ({under_faults} before the last fault \
-         healed), {} dead letters, {} COMMIT and {} produce answers lost, {} violations",
+         healed), {} dead letters, {} rows refused, {} COMMIT and {} produce answers lost, {} violations",
         strikes.len(),
         history.postings.len(),
         history.records.len() - history.published().len(),
         history.consumers.iter().map(|outcomes| outcomes.dead_letters.len()).sum::<usize>(),
+        HashSet::<_>::from_iter(&history.charged_by_relay).len(),
         stage.answers_lost(Peer::Database),
         stage.answers_lost(Peer::Kafka),
         violations.len(),
     );
     println!("{title}: {}", describe_losses_and_alerts(&history));
-    // A failover that lost nothing would prove nothing.
+    // A failover that lost nothing would prove nothing, and neither would oversized rows that Kafka took.
     let has_lost_effects = options.no_faults || history.lost.effects.iter().all(|&lost| lost > 0);
-    if violations.is_empty() && is_quiet && effects > 0 && has_lost_effects {
+    if violations.is_empty() && is_quiet && effects > 0 && has_lost_effects && !history.charged_by_relay.is_empty() {
         return Ok(());
     }
     explain(&strikes, &history, &violations);
@@ -86,7 +93,7 @@ async fn set_up<D: Database>(url: &Url) -> Result<Teller, BoxError> {
     for group in ledger::GROUPS {
         consumer::build::<D>(group, &settings).await?.create_topics(PARTITIONS).await?;
     }
-    Ok(Teller::new(&settings, &mut conn).await?)
+    Ok(Teller::new::<D>(&settings, &mut conn).await?)
 }
 
 fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone + Send + Sync + 'static {

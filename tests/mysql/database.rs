@@ -19,6 +19,8 @@ pub const KILL_OWN_CONNECTION: &str = "KILL connection_id()";
 #[allow(dead_code, reason = "the drivers' tests use it")]
 pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";
 pub const LANE: &str = "lane";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const LOCK_OUTBOX: &str = "LOCK TABLES oncebox_outbox WRITE";
 pub const SLEEP: &str = "DO sleep(1000)";
 pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
 /// A setting of the whole server under which oncebox cannot write, its repair, and the words that name it.

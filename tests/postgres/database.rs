@@ -15,6 +15,8 @@ pub const KILL_OWN_CONNECTION: &str = "SELECT pg_terminate_backend(pg_backend_pi
 #[allow(dead_code, reason = "the drivers' tests use it")]
 pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";
 pub const LANE: &str = "oncebox_lane_of(message_key, id)";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const LOCK_OUTBOX: &str = "BEGIN; LOCK TABLE oncebox_outbox";
 pub const SLEEP: &str = "SELECT pg_sleep(1000)";
 pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
 /// A setting of the whole server under which oncebox cannot write, its repair, and the words that name it.

@@ -14,6 +14,7 @@ mod large_records;
 mod own_schema;
 mod page_guard;
 mod pgbouncer;
+mod pipelines;
 mod recipients;
 mod registry_credentials;
 mod relay_stalls;

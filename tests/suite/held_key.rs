@@ -38,31 +38,37 @@ async fn until_queued(world: &World, goal: usize) {
     until_it_reaches(goal, count).await;
 }
 
-async fn queue_and_drain(length: usize) {
+async fn queue_and_drain(length: usize, most_mib: u64) {
     consume_if_child().await;
     let world = World::with_topic(1, &[]).await;
     let held: Vec<_> = (0..=length).map(|n| format!("held/{n}")).collect();
-    world.enqueue(["held/0 broken"].into_iter().chain(held[1..].iter().map(String::as_str)).chain(["free/1"])).await;
     let consumer = world.start(&mut this_test_as(&world.name));
+    world.enqueue(["held/0 broken"]).await;
+    until_queued(&world, 1).await;
+    // Each free message is enqueued right behind a part of the backlog, and takes effect before the next part comes.
+    for (number, part) in held[1..].chunks(length / 2).enumerate() {
+        let free = format!("free/{number}");
+        world.enqueue(part.iter().chain([&free])).await;
+        assert_eq!(world.until_effects(number + 1).await[number], free);
+    }
     until_queued(&world, held.len()).await;
-    world.enqueue(["free/2"]).await;
-    assert_eq!(world.until_effects(2).await, ["free/1", "free/2"]);
 
     consumer.signal(Signal::SIGUSR1);
     until_queued(&world, 0).await;
     assert!(world.effects().await[2..] == held);
     let peak = consumer.peak_mib();
     println!("the consumer's peak memory: {peak} MiB");
-    assert!(peak < 150);
+    assert!(peak < most_mib);
 }
 
 #[tokio::test]
-async fn other_keys_pass_a_queue_longer_than_the_read_ahead_which_then_drains_in_order() {
-    queue_and_drain(2500).await;
+async fn other_keys_pass_while_a_queue_longer_than_the_read_ahead_arrives_which_then_drains_in_order() {
+    // A debug build is larger.
+    queue_and_drain(2500, 150).await;
 }
 
 #[tokio::test]
 #[ignore = "takes minutes: ./dev test --release -- --ignored a_hundred_thousand"]
-async fn a_hundred_thousand_messages_behind_one_key_fit_in_150_mib() {
-    queue_and_drain(100_000).await;
+async fn a_hundred_thousand_messages_behind_one_key_fit_in_64_mib() {
+    queue_and_drain(100_000, 64).await;
 }

@@ -9,6 +9,8 @@ mod consumer;
 mod crashes;
 mod dead_letters;
 mod failovers;
+mod fair_consumer;
+mod fair_relay;
 mod held_key;
 #[cfg(feature = "testing")]
 mod helpers;
@@ -37,4 +39,5 @@ mod seek;
 mod stalls;
 mod stuck_rows;
 mod tls;
+mod upgrades;
 mod verify;

@@ -61,7 +61,7 @@ async fn a_paused_retry_partition_is_read_when_due_after_it_has_changed_hands() 
 async fn neither_a_long_delay_nor_a_full_buffer_makes_the_group_drop_a_consumer() {
     const ASSIGNMENTS: &str = "SELECT assignment FROM oncebox_partition_owner";
     let world = World::with_topic(1, &[]).await;
-    let settings = world.settings().set("consumer.retry-delays-ms", "50,8000");
+    let settings = world.settings().set("consumer.retry-delays-ms", "50,8000").set("consumer.handler-timeout-ms", 6000);
     let settings = settings.set("kafka.consumer.session-timeout-ms", 4000);
     let _consumer = world.consume(settings.set("kafka.consumer.max-poll-interval-ms", 4000)).await;
     world.enqueue(["a/1 fails-twice"]).await;
@@ -70,12 +70,14 @@ async fn neither_a_long_delay_nor_a_full_buffer_makes_the_group_drop_a_consumer(
     world.enqueue(["b/1 fails-once"]).await;
     assert_eq!(world.until_effects(1).await, ["b/1"]);
 
-    world.enqueue(["k0/gate gated".to_owned()].into_iter().chain(steps(1, 1500))).await;
-    world.probe.until_runs("a/1", 3).await;
+    // Handlers take every worker until they time out, and no key has enough records to be moved aside.
+    let all = steps(1100, 1);
+    world.enqueue(all.iter().map(|name| format!("{name} gated"))).await;
+    world.probe.until_runs("k16/0", 1).await;
     world.probe.mend();
-    world.until_committed(1503).await;
+    let effects = world.until_effects(1102).await;
     assert_eq!(world.rows(ASSIGNMENTS).await, assignments);
-    assert_eq!(by_key(world.effects().await)[3..], steps(1, 1500));
+    assert_eq!(by_key(effects)[2..], by_key(all));
 }
 
 #[tokio::test]

@@ -165,3 +165,21 @@ BEGIN
     ) probed
     WHERE holder IS NOT NULL;
 END $$;
+
+-- Sets queued messages DONE, and removes their rows unless they have failed or a rival has taken them. It
+-- returns how many it removed. The settings keep a plan that was cached while a table was empty from scanning it.
+CREATE FUNCTION oncebox_finish_queued(of_consumer text, of_topic text, ids jsonb, seqs bigint[], own_token text)
+RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    removed bigint;
+BEGIN
+    -- It is sent along with its BEGIN, and must not commit by itself if that failed.
+    IF current_setting('oncebox.begun') <> 'on' THEN RAISE 'no transaction has begun'; END IF;
+    UPDATE oncebox_inbox SET state = 'DONE', updated_at = now()
+    WHERE consumer = of_consumer AND topic = of_topic AND message_id = ANY (ARRAY(SELECT jsonb_array_elements_text(ids)));
+    DELETE FROM oncebox_queue
+    WHERE seq = ANY (seqs) AND phase = 'RUN' AND attempts = 0 AND crashes = 0 AND coalesce(token = own_token, true);
+    GET DIAGNOSTICS removed = ROW_COUNT;
+    RETURN removed;
+END $$;

@@ -10,7 +10,8 @@ use crate::{Cause, Result};
 
 macro_rules! is_head {
     () => {
-        "seq = (SELECT seq FROM oncebox_queue {by oncebox_queue_heads} WHERE key_id = t.key_id ORDER BY seq LIMIT 1)"
+        // With an ORDER BY or a plain comparison, a database may walk a long queue for each of its rows.
+        "(SELECT 1 FROM oncebox_queue {by oncebox_queue_heads} WHERE key_id = t.key_id AND seq - t.seq < 0 LIMIT 1) IS NULL"
     };
 }
 

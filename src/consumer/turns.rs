@@ -1,0 +1,118 @@
+//! Whose turn it is when a worker is free: topics in turn, and the keys of each in turn. No I/O.
+//!
+//! A topic whose last job met an outage gets few workers, and repeats such jobs slowly. Its calls may
+//! take long to fail, and whatever they call is in trouble already.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use crate::store::queue::KeyId;
+
+const PROBE_INTERVAL: Duration = Duration::from_millis(100);
+/// A failing topic has this fraction of the workers.
+const FAILING_DIVISOR: usize = 4;
+
+/// The index of a topic that has a handler. It stands for its retry topics and its DLT too.
+pub(super) type TopicId = usize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Turn {
+    /// For the next records of a line.
+    Line(KeyId),
+    /// For a key's queued messages.
+    Step(KeyId),
+}
+
+#[derive(Default)]
+struct Topic {
+    ready: VecDeque<Turn>,
+    /// Turns that met an outage, and have rested since.
+    rested: VecDeque<Turn>,
+    running: usize,
+    /// While it is failing, when the next rested turn may go.
+    next_probe: Option<Instant>,
+}
+
+pub(super) struct Turns {
+    topics: Vec<Topic>,
+    next: TopicId,
+    most_while_failing: usize,
+}
+
+impl Turns {
+    pub(super) fn new(topics: usize, workers: usize) -> Self {
+        let topics = std::iter::repeat_with(Topic::default).take(topics).collect();
+        Self { topics, next: 0, most_while_failing: workers.div_ceil(FAILING_DIVISOR) }
+    }
+
+    pub(super) fn push(&mut self, topic: TopicId, turn: Turn) {
+        self.topics[topic].ready.push_back(turn);
+    }
+
+    pub(super) fn push_rested(&mut self, topic: TopicId, turn: Turn) {
+        self.topics[topic].rested.push_back(turn);
+    }
+
+    pub(super) fn pop(&mut self, now: Instant) -> Option<(TopicId, Turn)> {
+        let count = self.topics.len();
+        (self.next..self.next + count).map(|at| at % count).find_map(|id| {
+            let topic = &mut self.topics[id];
+            let turn = match &mut topic.next_probe {
+                None => topic.rested.pop_front().or_else(|| topic.ready.pop_front()),
+                Some(_) if topic.running >= self.most_while_failing => None,
+                Some(due) if *due <= now && !topic.rested.is_empty() => {
+                    *due = now + PROBE_INTERVAL;
+                    topic.rested.pop_front()
+                }
+                Some(_) => topic.ready.pop_front(),
+            };
+            turn.map(|turn| (id, turn)).inspect(|_| self.next = (id + 1) % count)
+        })
+    }
+
+    /// The turns that a batch may take along.
+    pub(super) fn ready_mut(&mut self, topic: TopicId) -> &mut VecDeque<Turn> {
+        &mut self.topics[topic].ready
+    }
+
+    pub(super) fn is_failing(&self, topic: TopicId) -> bool {
+        self.topics[topic].next_probe.is_some()
+    }
+
+    pub(super) fn note_start(&mut self, topic: TopicId) {
+        self.topics[topic].running += 1;
+    }
+
+    /// `is_failing` is `None` if the job says nothing about the topic's handler.
+    pub(super) fn note_end(&mut self, topic: TopicId, is_failing: Option<bool>, now: Instant) {
+        let topic = &mut self.topics[topic];
+        topic.running -= 1;
+        if let Some(is_failing) = is_failing {
+            topic.next_probe = is_failing.then(|| topic.next_probe.unwrap_or(now));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn start_all(turns: &mut Turns, now: Instant) -> Vec<TopicId> {
+        std::iter::from_fn(|| turns.pop(now).map(|(topic, _)| topic).inspect(|&topic| turns.note_start(topic)))
+            .collect()
+    }
+
+    #[test]
+    fn topics_take_turns_and_a_failing_one_has_few_workers_and_probes_slowly() {
+        let (mut turns, now) = (Turns::new(2, 8), Instant::now());
+        [0, 0, 0, 1].into_iter().for_each(|topic| turns.push(topic, Turn::Step([0; 32])));
+        assert_eq!(start_all(&mut turns, now), [0, 1, 0, 0]);
+        for _ in 0..3 {
+            turns.note_end(0, Some(true), now);
+            turns.push_rested(0, Turn::Step([0; 32]));
+        }
+        assert_eq!([0, 0, 1, 2].map(|probes| start_all(&mut turns, now + PROBE_INTERVAL * probes).len()), [1, 0, 1, 0]);
+        turns.note_end(0, Some(false), now);
+        assert_eq!(start_all(&mut turns, now), [0]);
+    }
+}
