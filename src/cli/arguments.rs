@@ -70,7 +70,7 @@ pub enum Command {
     /// Messages that a consumer has given up on
     #[command(subcommand)]
     DeadLetters(DeadLetters),
-    /// Keys that wait behind a failed message
+    /// Keys whose messages wait in the database, behind a failed one or in a burst
     #[command(subcommand)]
     Held(Held),
     /// Events that are stuck, waiting or sent

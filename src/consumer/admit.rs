@@ -78,7 +78,7 @@ impl<C: Send + 'static> Worker<C> {
             if !self.queue_waiting(arrival, &arrival.key, ownership).await? {
                 return Ok(Then::Rest);
             }
-            ownership.count_recovered(1);
+            ownership.count_recovered();
             return Ok(Then::Step);
         }
         let record = &arrival.record;
@@ -154,10 +154,8 @@ impl<C: Send + 'static> Worker<C> {
                 })
             })
         };
-        let is_queued = !ownership.wanted.is_cancelled()
-            && self.persist(&ownership.partition.topic, &ownership.wanted, append_all).await.is_some();
-        ownership.count_recovered(admissions.len());
-        is_queued
+        !ownership.wanted.is_cancelled()
+            && self.persist(&ownership.partition.topic, &ownership.wanted, append_all).await.is_some()
     }
 
     async fn append_all(&self, db: &mut dyn Session, mut arrivals: Vec<&Arrival>) -> Result<()> {

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::attempt::{Fault, Mishap, Run, Suspicion, abandon, commit};
 use super::batch::{LONGEST_RUN, PATIENCE};
 use super::dispatch::Dispatched;
+use super::jobs::Memory;
 use super::route::{Effect, Work};
 use super::worker::{Then, Worker};
 use crate::Result;
@@ -54,17 +55,12 @@ enum Ending {
 
 impl<C: Send + 'static> Worker<C> {
     /// `None` means that not even the first message could go this way.
-    pub(super) async fn drain(
-        &self,
-        claim: &Claim,
-        length: &mut RunLength,
-        suspicion: &mut Suspicion,
-    ) -> Result<Option<Then>> {
+    pub(super) async fn drain(&self, claim: &Claim, memory: &mut Memory) -> Result<Option<Then>> {
         let (began, mut finished) = (Instant::now(), 0);
-        let then = self.run_claimed(claim, &mut finished, suspicion).await;
-        if finished > 0 {
-            length.note(finished, began.elapsed());
-        }
+        let then = self.run_claimed(claim, &mut finished, &mut memory.suspicion).await;
+        memory.run_length.note(finished, began.elapsed());
+        // The key has moved, so an outage now is a new one.
+        memory.wait.take_if(|_| finished > 0);
         if let Some(Queued { seq, record, .. }) = claim.messages.last().filter(|_| finished < claim.messages.len()) {
             self.release(&record.topic, claim.take_of(*seq)).await;
         }
@@ -79,7 +75,11 @@ impl<C: Send + 'static> Worker<C> {
     ) -> Result<Option<Then>> {
         // Those in this range go one at a time.
         let (began, mut alone) = (Instant::now(), 0..0_usize);
-        while *finished < claim.messages.len() && !self.stop.is_cancelled() && began.elapsed() < 2 * TIME_SLICE {
+        while *finished < claim.messages.len() && !self.stop.is_cancelled() {
+            // A failure is followed up first, or the next run would meet it again.
+            if began.elapsed() > 2 * TIME_SLICE && *finished > alone.start {
+                break;
+            }
             let most = match alone.start.checked_sub(*finished) {
                 Some(before @ 1..) => before,
                 _ if alone.contains(finished) => 1,

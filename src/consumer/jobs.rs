@@ -30,7 +30,7 @@ pub(super) struct Memory {
     pub suspicion: Suspicion,
     pub run_length: RunLength,
     /// From its first outage on.
-    wait: Option<Wait>,
+    pub wait: Option<Wait>,
 }
 
 enum Ended {

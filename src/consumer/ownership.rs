@@ -47,9 +47,9 @@ impl Ownership {
         Ok(suspects.load(Ordering::Relaxed) > 0)
     }
 
-    pub(super) fn count_recovered(&self, records: usize) {
+    pub(super) fn count_recovered(&self) {
         if let Some(suspects) = self.suspects.get() {
-            suspects.fetch_sub(records.cast_signed(), Ordering::Relaxed);
+            suspects.fetch_sub(1, Ordering::Relaxed);
         }
     }
 

@@ -45,7 +45,8 @@ impl Load {
 #[derive(Clone, Copy, Default)]
 struct Topic {
     load: Load,
-    is_paused: bool,
+    /// While it is paused, the load that it had then. It goes on when half of that is done.
+    paused_at: Option<Load>,
 }
 
 pub(super) struct ReadAhead {
@@ -71,29 +72,35 @@ impl ReadAhead {
 
     /// Paused topics may take the memory up to three times the limit.
     pub(super) fn is_full(&self) -> bool {
-        self.sum(|topic| !topic.is_paused).reaches(self.limit, (1, 1)) || self.sum(|_| true).reaches(self.limit, (3, 1))
+        self.sum(|topic| topic.paused_at.is_none()).reaches(self.limit, (1, 1))
+            || self.sum(|_| true).reaches(self.limit, (3, 1))
     }
 
     pub(super) fn has_room_again(&self) -> bool {
-        let Load { jobs, bytes } = self.sum(|topic| !topic.is_paused);
+        let Load { jobs, bytes } = self.sum(|topic| topic.paused_at.is_none());
         jobs < self.limit.jobs * 3 / 4 && bytes < self.limit.bytes / 2 && !self.is_full()
     }
 
     pub(super) fn is_paused(&self, topic: TopicId) -> bool {
-        self.topics[topic].is_paused
+        self.topics[topic].paused_at.is_some()
     }
 
     /// Pauses and resumes topics. Call it several times a second.
     pub(super) fn review(&mut self, now: Instant) {
         let limit = self.limit;
-        self.topics.iter_mut().for_each(|topic| topic.is_paused &= topic.load.reaches(limit, (1, 2)));
+        for Topic { load, paused_at } in &mut self.topics {
+            paused_at.take_if(|then| 2 * load.jobs <= then.jobs);
+        }
         let was_full = self.full.filter(|(_, left)| !left.reaches(limit, (1, 1)));
         self.full = (!self.has_room_again()).then(|| was_full.unwrap_or((now, Load::default())));
         if self.full.is_some_and(|(since, _)| now - since >= LONGEST_TURNOVER) {
-            let mut flowing: Vec<_> = self.topics.iter_mut().filter(|topic| !topic.is_paused).collect();
+            let flowing: Vec<_> = self.topics.iter_mut().filter(|topic| topic.paused_at.is_none()).collect();
+            let share = |Load { jobs, bytes }: Load| (jobs * limit.bytes).max(bytes * limit.jobs);
             // With no other topic to let through, it is enough not to read.
-            if flowing.len() > 1 {
-                flowing.iter_mut().for_each(|topic| topic.is_paused = topic.load.reaches(limit, (1, 2)));
+            if flowing.len() > 1
+                && let Some(largest) = flowing.into_iter().max_by_key(|topic| share(topic.load))
+            {
+                largest.paused_at = Some(largest.load);
             }
         }
     }
@@ -121,6 +128,24 @@ mod tests {
             read_ahead.has_room_again()
         });
         assert_eq!((fullness, room), ([false, false, true], [false, true]));
+    }
+
+    #[test]
+    fn several_topics_that_stand_still_together_leave_room_for_another() {
+        let (mut read_ahead, mut now) = (ReadAhead::new(LIMIT, 5), Instant::now());
+        for _ in 0..300 {
+            for topic in 0..4 {
+                if !read_ahead.is_full() && !read_ahead.is_paused(topic) {
+                    read_ahead.add(topic, Load { jobs: 1, bytes: 0 });
+                }
+            }
+            now += LONGEST_TURNOVER;
+            read_ahead.review(now);
+        }
+        assert_eq!(
+            ([0, 3, 4].map(|topic| read_ahead.is_paused(topic)), read_ahead.is_full()),
+            ([true, true, false], false)
+        );
     }
 
     #[test]

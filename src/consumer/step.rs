@@ -43,9 +43,10 @@ struct Taken<'a> {
 
 impl<C: Send + 'static> Worker<C> {
     /// An error is an outage, after which it must be called again.
-    pub(super) async fn step(&self, key: &KeyId, Memory { suspicion, run_length, .. }: &mut Memory) -> Result<Then> {
+    pub(super) async fn step(&self, key: &KeyId, memory: &mut Memory) -> Result<Then> {
         // A message that an earlier run has left in doubt goes by itself.
-        let (began, longest_run) = (Instant::now(), if *suspicion == Suspicion::default() { run_length.0 } else { 1 });
+        let (began, longest_run) =
+            (Instant::now(), if memory.suspicion == Suspicion::default() { memory.run_length.0 } else { 1 });
         let looking = self.transact(Durability::Repeatable, |db| {
             Box::pin(async {
                 let head = queue::head(db, key).await?;
@@ -64,18 +65,25 @@ impl<C: Send + 'static> Worker<C> {
             (Claimed::ByRival(wait), _) | (_, Head::DueIn(wait)) => return Ok(Then::StepIn(wait)),
             (claimed, Head::Due { message, has_crashed, .. }) => {
                 if let Claimed::Run(claim) = claimed
-                    && let Some(then) = self.drain(&claim, run_length, suspicion).await?
+                    && let Some(then) = self.drain(&claim, memory).await?
                 {
                     return Ok(then);
                 }
                 (message, has_crashed)
             }
         };
-        let then = self.take_and_run(key, message, has_crashed, suspicion).await?;
+        let then = self.take_and_run(key, message, has_crashed, &mut memory.suspicion).await?;
         if longest_run == 1 {
-            run_length.note(1, began.elapsed());
+            memory.run_length.note(1, began.elapsed());
         }
         Ok(then)
+    }
+
+    /// If keys are not held, a message that was queued in its line with a burst moves to this key before it waits.
+    fn key_apart(&self, key: &KeyId, Identity { consumer, topic, message_id }: Identity<'_>) -> Option<KeyId> {
+        (self.settings.hold_keys == HoldKeys::Never)
+            .then(|| key_of_one(consumer, topic, message_id))
+            .filter(|own| own != key)
     }
 
     fn take_lease(&self) -> Duration {
@@ -96,7 +104,13 @@ impl<C: Send + 'static> Worker<C> {
         let take = Take { seq, token: &token };
         let dispatch = match self.dispatch(&record).await? {
             Dispatched::Now(dispatch) => dispatch,
-            Dispatched::Later(wait, _) => return Ok(Then::StepIn(wait)),
+            Dispatched::Later(wait, _) => {
+                let Some(own_key) = self.key_apart(key, self.identity(&record, &message_id)) else {
+                    return Ok(Then::StepIn(wait));
+                };
+                self.transact(Durability::Repeatable, |db| Box::pin(queue::move_to(db, seq, &own_key))).await?;
+                return Ok(Then::Step);
+            }
         };
         let expires_in = self.settings.handler_timeout * dispatch.route.calls_out.into() + self.take_lease();
 
@@ -136,7 +150,8 @@ impl<C: Send + 'static> Worker<C> {
         let Queued { seq, redrive, ref message_id, ref record } = *message;
         let (take, identity) = (claim.take_of(seq), self.identity(record, message_id));
         let count = || async {
-            let taking = self.transact(Durability::Repeatable, |db| Box::pin(queue::take(db, take, self.take_lease())));
+            let taking = self
+                .transact(Durability::Repeatable, |db| Box::pin(runs::take_failed(db, claim, seq, self.take_lease())));
             let Some(progress) = taking.await? else { return Ok(Then::Rest) };
             // The failure is counted already, by a commit whose answer was lost or by a rival.
             if progress != Progress::default() {
@@ -241,9 +256,7 @@ impl<C: Send + 'static> Worker<C> {
 
     async fn reschedule(&self, taken: &Taken<'_>, setback: &Setback) -> Result<Then> {
         let Taken { key, take, identity, record, .. } = *taken;
-        let own_key = key_of_one(identity.consumer, identity.topic, identity.message_id);
-        // It was queued in its line with a burst, and must not hold that.
-        let leaves_line = self.settings.hold_keys == HoldKeys::Never && *key != own_key;
+        let own_key = self.key_apart(key, identity);
         let mut progress = taken.progress.clone();
         let next = policy::after(setback, &mut progress, &self.settings.retry_delays);
         let destination = self.source(record)?.retry_topics.destination(next);
@@ -253,7 +266,7 @@ impl<C: Send + 'static> Worker<C> {
                     return self.bury(db, taken, Some(setback.error())).await;
                 }
                 let still_ours = queue::reschedule(db, take, &progress, next.wait()).await?;
-                if still_ours && leaves_line {
+                if let Some(own_key) = own_key.filter(|_| still_ours) {
                     queue::move_to(db, take.seq, &own_key).await?;
                 }
                 if let Some(topic) = destination.filter(|_| still_ours) {
@@ -265,6 +278,6 @@ impl<C: Send + 'static> Worker<C> {
         if still_ours.await? {
             self.announce(identity, setback, next);
         }
-        Ok(if destination.is_some() && !leaves_line { Then::after(setback, next) } else { Then::Step })
+        Ok(if destination.is_some() && own_key.is_none() { Then::after(setback, next) } else { Then::Step })
     }
 }

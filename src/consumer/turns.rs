@@ -88,7 +88,8 @@ impl Turns {
         let topic = &mut self.topics[topic];
         topic.running -= 1;
         if let Some(is_failing) = is_failing {
-            topic.next_probe = is_failing.then(|| topic.next_probe.unwrap_or(now));
+            // The worker that has become free goes to a new turn, if there is one.
+            topic.next_probe = is_failing.then_some(now + PROBE_INTERVAL);
         }
     }
 }
@@ -111,7 +112,10 @@ mod tests {
             turns.note_end(0, Some(true), now);
             turns.push_rested(0, Turn::Step([0; 32]));
         }
-        assert_eq!([0, 0, 1, 2].map(|probes| start_all(&mut turns, now + PROBE_INTERVAL * probes).len()), [1, 0, 1, 0]);
+        assert_eq!(
+            [0, 1, 1, 2, 3].map(|probes| start_all(&mut turns, now + PROBE_INTERVAL * probes).len()),
+            [0, 1, 0, 1, 0]
+        );
         turns.note_end(0, Some(false), now);
         assert_eq!(start_all(&mut turns, now), [0]);
     }

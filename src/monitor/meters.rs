@@ -60,7 +60,7 @@ pub(super) fn show_undelivered_alerts(count: u64) {
 
 pub(super) fn show_consumer(status: &ConsumerStatus) {
     let (labels, age) = ([("consumer", status.name.clone())], status.oldest_held_seconds.unwrap_or_default());
-    gauge!(description: "Keys that wait behind a failed message", "consumer.keys.held", &labels)
+    gauge!(description: "Keys that wait behind a failed message or a burst", "consumer.keys.held", &labels)
         .set(status.held_keys as f64);
     gauge!(description: "The age of the oldest queued message", "consumer.keys.oldest.age.seconds", &labels).set(age);
     gauge!(description: "Stored dead letters", "consumer.dead.letters", &labels).set(status.dead_letters as f64);

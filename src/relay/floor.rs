@@ -35,6 +35,11 @@ impl Proof {
         self.complete
     }
 
+    /// Above this id, a transaction that has been passed may still add rows.
+    pub(super) fn settled(&self) -> i64 {
+        self.passed.iter().map(|&(_, below)| below).fold(self.complete, i64::min)
+    }
+
     pub(super) fn open_writers(&self) -> Vec<TransactionId> {
         self.passed.iter().map(|&(writer, _)| writer).collect()
     }

@@ -145,10 +145,15 @@ impl Pump {
 
     /// Has at most one read, which needs all that the window has refused or dropped before it.
     async fn round(&mut self) -> Result<()> {
-        let (Round { refusals, look_back_to }, now) = (self.sender.window.start_round(), Instant::now());
-        look_back_to.into_iter().for_each(|id| self.reading.readers.lower_floors(id - 1));
+        // First, since a read takes the room that rows need in order to be brought back.
+        let look = self.turns().next().and(self.reading.sweep.next_look());
+        if let Some((look, _)) = look.filter(|&(_, due)| due <= Instant::now().into_std()) {
+            self.reading.bring_back(look, &self.leases.lanes, &mut self.sender).await?;
+        }
+        let (Round { refusals, dropped }, now) = (self.sender.window.start_round(), Instant::now());
+        self.reading.readers.look_back(&dropped);
         self.reading.readers.follow(&mut self.sender.window, now.into_std());
-        let (may_read, turn) = (self.turns().next().is_some(), self.turns().find(|&(_, due)| due <= now));
+        let turn = self.turns().find(|&(_, due)| due <= now);
         let turn = turn.map(|(reader, _)| (reader, self.sender.in_memory()));
         self.write_charges(refusals).await?;
 
@@ -157,9 +162,6 @@ impl Pump {
             reading.recheck_below_floors(&in_memory, lanes, sender).await?;
             reading.read(reader, in_memory, lanes, sender).await?;
             reading.prove_floors(sender).await;
-        }
-        if let Some((look, _)) = reading.sweep.next_look().filter(|&(_, due)| may_read && due <= now.into_std()) {
-            reading.bring_back(look, lanes, sender).await?;
         }
         if sender.is_waiting() && self.next_look_up <= now {
             let rows = sender.window.slots().map(|slot| slot.row.identity.clone()).collect();

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use super::floor::Proof;
 use super::pace;
 use super::skipped_ids::SkippedIds;
-use super::window::{Fill, ReaderId, Window};
+use super::window::{Dropped, Fill, ReaderId, Window};
 use crate::settings::OutboxSettings;
 use crate::store::pending::{KeyHash, PendingRow};
 use crate::store::poll::{Filter, Found, Survey};
@@ -26,6 +26,10 @@ const CROWDING_DIVISOR: usize = 64;
 const MOST_READERS_OF_KEYS: usize = 8;
 /// A topic crowds the main reader if that has had no room for this long.
 const LONGEST_FULL: Duration = Duration::from_millis(200);
+/// A read that takes this long, and is not cut short, has walked many rows of other readers.
+const SLOW_READ: Duration = Duration::from_millis(20);
+const HOPELESS_READ: Duration = Duration::from_secs(10);
+const TIME_WITHOUT_SPLITS: Duration = Duration::from_secs(60);
 /// Rows that will only be written to are read in small portions, since a write takes longer.
 const UNSENDABLE_ROWS_PER_READ: u32 = 500;
 
@@ -43,6 +47,7 @@ struct Reader {
     finds_unsendable: bool,
     last_read: Instant,
     last_activity: Instant,
+    rests_until: Instant,
 }
 
 /// What a read has brought.
@@ -63,6 +68,7 @@ pub(super) struct Readers {
     last_id: ReaderId,
     origin: Option<i64>,
     main_full_since: Option<Instant>,
+    no_splits_until: Instant,
     settings: OutboxSettings,
 }
 
@@ -77,6 +83,7 @@ impl Readers {
             finds_unsendable: false,
             last_read: now,
             last_activity: now,
+            rests_until: now,
         };
         Self {
             proof: Proof::default(),
@@ -87,6 +94,7 @@ impl Readers {
             last_id: MAIN,
             origin: None,
             main_full_since: None,
+            no_splits_until: now,
             settings: settings.clone(),
         }
     }
@@ -134,7 +142,7 @@ impl Readers {
             true => Duration::ZERO,
             false => pace::poll_wait(reader.last_read.saturating_duration_since(reader.last_activity), &self.settings),
         };
-        readers.into_iter().map(|reader| (reader.id, reader.last_read + wait(reader))).collect()
+        readers.into_iter().map(|reader| (reader.id, reader.rests_until.max(reader.last_read + wait(reader)))).collect()
     }
 
     /// Whether rows of this key would be sent soon if they were brought back.
@@ -160,10 +168,40 @@ impl Readers {
         self.all_mut().for_each(|reader| reader.floor = reader.floor.min(id));
     }
 
+    /// Lets the rows be read again. The other readers' floors stay, or they would walk past the same backlog each time.
+    pub(super) fn look_back(&mut self, dropped: &[Dropped]) {
+        for Dropped { id, topic, key_hash } in dropped {
+            let reader = self.get_mut(self.reader_of(topic, *key_hash).id);
+            reader.floor = reader.floor.min(id - 1);
+        }
+    }
+
+    /// A read that walks past the rows of others leaves them as much time as it took.
+    pub(super) fn note_uncut_read(&mut self, id: ReaderId, took: Duration, now: Instant) {
+        if self.has_others() && took >= SLOW_READ {
+            self.get_mut(id).rests_until = now + took;
+            if id == MAIN {
+                self.skipped.note_slow_read(now);
+            }
+        }
+    }
+
+    /// The read may have timed out on its way past the rows of others. So for a while all go in id order.
+    pub(super) fn note_failed_read(&mut self, took: Duration, window: &mut Window, now: Instant) {
+        if self.has_others() && took >= HOPELESS_READ {
+            (self.others, self.no_splits_until) = (Vec::new(), now + TIME_WITHOUT_SPLITS);
+            self.reassign(window);
+            self.start_over();
+        }
+    }
+
     /// For when the database may have lost commits, or give out its ids again.
     pub(super) fn start_over(&mut self) {
         (self.proof, self.skipped) = Default::default();
         self.lower_floors(0);
+        if self.has_others() {
+            self.skipped.note_split();
+        }
     }
 
     /// Takes in a read, with its last id if a limit cut it short.
@@ -212,7 +250,8 @@ impl Readers {
             reader.last_activity = reader.last_read;
         }
         let (reader, known) = (self.get(id).clone(), (self.last_id, self.others.len()));
-        if reader.keys.is_empty() && (reader.is_behind || !self.has_room(&reader, window)) {
+        let may_split = reader.keys.is_empty() && self.no_splits_until <= reader.last_read;
+        if may_split && (reader.is_behind || !self.has_room(&reader, window)) {
             let has_split = self.split_off_keys(&reader, unsendable, window);
             if !has_split && id == MAIN && finds_unsendable {
                 self.split_off_largest_topic(unsendable.iter().map(|(topic, _)| &**topic));
@@ -229,7 +268,7 @@ impl Readers {
 
     /// When [`Self::follow`] may find that a topic has filled the main reader's share for too long.
     pub(super) fn crowded_at(&mut self, window: &Window, now: Instant) -> Option<Instant> {
-        let is_full = !self.is_within(window.fill_of(MAIN), 1);
+        let is_full = !self.is_within(window.fill_of(MAIN), 1) && self.no_splits_until <= now;
         self.main_full_since = is_full.then(|| self.main_full_since.unwrap_or(now));
         self.main_full_since.map(|since| since + LONGEST_FULL)
     }

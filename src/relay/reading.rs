@@ -69,6 +69,7 @@ impl Reading {
             lanes,
             loaded: left_out.ids(),
             floor,
+            highest_floor: self.readers.proof.complete(),
             open_writers: self.readers.proof.open_writers(),
             skipped: if reader == MAIN { self.readers.skipped.ranges().to_vec() } else { Vec::new() },
             max_rows,
@@ -76,12 +77,14 @@ impl Reading {
             hold_key_behind_dead: self.settings.hold_key_behind_dead,
         };
         let began = Instant::now();
-        let mut found = sender.beside(self.link.look(|db| Box::pin(poll::read(db, read)))).await?;
-        let (now, bytes) = (Instant::now(), found.rows.iter().map(|row| row.size).sum::<i64>());
+        let found = sender.beside(self.link.look(|db| Box::pin(poll::read(db, read)))).await;
+        let now = Instant::now();
+        let mut found = found.inspect_err(|_| self.readers.note_failed_read(now - began, &mut sender.window, now))?;
+        let bytes: i64 = found.rows.iter().map(|row| row.size).sum();
         let is_cut = found.rows.len() == max_rows as usize || bytes >= max_bytes.into();
-        let cut_at = found.rows.last().map(|row| row.identity.id).filter(|_| is_cut);
-        if reader == MAIN && !is_cut && self.readers.has_others() {
-            self.readers.skipped.note_uncut_read(now - began, now);
+        let cut_at = found.rows.last().map(|row| row.identity.id).filter(|_| is_cut).or(found.survey.stopped_at);
+        if cut_at.is_none() {
+            self.readers.note_uncut_read(reader, now - began, now);
         }
         self.sweep.has_set_aside = found.survey.has_set_aside;
         if found.survey.first_dead_in_place.is_some() {
@@ -165,8 +168,10 @@ impl Reading {
             has_brought_back: !wanted.is_empty(),
         };
         if outcome.has_brought_back {
+            // One read takes a whole portion, so that few rows are ever on their way back.
+            let portion = ROWS_PER_LOOK.min(self.settings.batch_size.div_ceil(2));
             let keys = wanted.iter().map(|head| head.key_hash).collect();
-            let bringing = self.link.transact(|db| Box::pin(set_aside::bring_back(db, keys, ROWS_PER_LOOK)));
+            let bringing = self.link.transact(|db| Box::pin(set_aside::bring_back(db, keys, portion)));
             if let cut @ Some(_) = sender.beside(bringing).await? {
                 (outcome.stopped_at, outcome.unfinished) = (cut, cut);
             }
@@ -201,7 +206,7 @@ impl Reading {
         lanes: &[Lane],
         sender: &mut Sender,
     ) -> Result<()> {
-        let ((due, first), floor) = (self.next_recheck, self.readers.lowest_floor());
+        let ((due, first), floor) = (self.next_recheck, self.readers.lowest_floor().min(self.readers.proof.settled()));
         if floor == 0 || Instant::now() < due {
             return Ok(());
         }

@@ -9,8 +9,6 @@ use std::time::{Duration, Instant};
 /// Each range makes a statement longer, so only the longest are kept.
 const MOST_RANGES: usize = 256;
 const FEWEST_IDS: i64 = 32;
-/// A read that takes this long, and is not cut short, has walked many rows of other readers.
-const SLOW_READ: Duration = Duration::from_millis(20);
 /// Rows that lie apart form no ranges, and looking for them must not take much of the time.
 const REST_FACTOR: u32 = 4;
 
@@ -36,8 +34,8 @@ impl SkippedIds {
         self.is_wanted = true;
     }
 
-    pub(super) fn note_uncut_read(&mut self, took: Duration, now: Instant) {
-        self.is_wanted |= took >= SLOW_READ && self.rests_until <= Some(now);
+    pub(super) fn note_slow_read(&mut self, now: Instant) {
+        self.is_wanted |= self.rests_until <= Some(now);
     }
 
     pub(super) fn note_search(&mut self, took: Duration, now: Instant) {

@@ -16,7 +16,7 @@ use foldhash::{HashMap, HashSet};
 use super::pipeline::{Pipeline, PipelineLimits};
 use crate::kafka::{Obstacle, Route, Tag};
 use crate::store::lanes::Lane;
-use crate::store::pending::{Identity, PendingRow};
+use crate::store::pending::{Identity, KeyHash, PendingRow};
 
 /// A hash of topic and key, which unlike the database's nobody can make collide.
 type KeyId = u64;
@@ -69,12 +69,19 @@ pub(super) enum Reason {
     },
 }
 
+#[derive(Debug, Clone)]
+pub(super) struct Dropped {
+    pub id: i64,
+    pub topic: String,
+    pub key_hash: KeyHash,
+}
+
 /// What must be done before the next read.
 pub(super) struct Round {
     /// These must be written.
     pub refusals: Vec<Refusal>,
-    /// The lowest id that has left the window unsent, and must be read again.
-    pub look_back_to: Option<i64>,
+    /// The first row of each key that has left the window unsent. It must be read again.
+    pub dropped: Vec<Dropped>,
 }
 
 #[derive(Clone, Default)]
@@ -87,9 +94,8 @@ pub(super) struct Window {
     in_flight: usize,
     fills: HashMap<ReaderId, Fill>,
     refusals: Vec<Refusal>,
-    look_back_to: Option<i64>,
-    /// Keys that lost rows during the read under way, which would bring only their later ones.
-    interrupted: HashSet<KeyId>,
+    /// Since the round began. The read under way would bring only the later rows of these keys.
+    dropped: HashMap<KeyId, Dropped>,
     /// Topics that Kafka does not take now, each with the one row that keeps trying.
     sidelined: HashMap<String, Tag>,
     last_tag: Tag,
@@ -150,8 +156,10 @@ impl Window {
 
     /// The rows of the one read that follows go to [`Self::load`].
     pub(super) fn start_round(&mut self) -> Round {
-        self.interrupted.clear();
-        Round { refusals: std::mem::take(&mut self.refusals), look_back_to: self.look_back_to.take() }
+        Round {
+            refusals: std::mem::take(&mut self.refusals),
+            dropped: self.dropped.drain().map(|(_, row)| row).collect(),
+        }
     }
 
     pub(super) fn load(&mut self, reader: ReaderId, rows: Vec<PendingRow>) {
@@ -162,8 +170,8 @@ impl Window {
                 Some(key) => self.hasher.hash_one((&row.topic, key)),
                 None => self.hasher.hash_one(tag),
             };
-            if self.interrupted.contains(&id) {
-                self.look_back(row.identity.id);
+            if self.dropped.contains_key(&id) {
+                self.note_dropped(id, row);
                 continue;
             }
             let key = self.keys.entry(id).or_default();
@@ -323,13 +331,13 @@ impl Window {
             self.keys.remove(&id);
         }
         for tag in dropped {
-            self.interrupted.insert(id);
-            self.remove(tag).into_iter().for_each(|slot| self.look_back(slot.row.identity.id));
+            self.remove(tag).into_iter().for_each(|slot| self.note_dropped(id, slot.row));
         }
     }
 
-    fn look_back(&mut self, id: i64) {
-        self.look_back_to = Some(self.look_back_to.map_or(id, |lowest| lowest.min(id)));
+    fn note_dropped(&mut self, key: KeyId, PendingRow { identity, topic, key_hash, .. }: PendingRow) {
+        let first = self.dropped.entry(key).or_insert(Dropped { id: identity.id, topic, key_hash });
+        first.id = first.id.min(identity.id);
     }
 
     fn remove(&mut self, tag: Tag) -> Option<Slot> {

@@ -39,6 +39,8 @@ pub(crate) struct Read<'a> {
     pub loaded: Vec<i64>,
     /// On PostgreSQL only higher ids are read, and the rows that were brought back.
     pub floor: i64,
+    /// How far the floor may rise after this read.
+    pub highest_floor: i64,
     /// The transactions that the floor has passed while they were open.
     pub open_writers: Vec<TransactionId>,
     /// On MySQL these ids are not walked.
@@ -55,6 +57,8 @@ pub(crate) struct Survey {
     pub origin: i64,
     /// The highest id above the floor. MySQL gives none.
     pub top: Option<i64>,
+    /// The last id that the read has looked at, if it did not look at all.
+    pub stopped_at: Option<i64>,
     pub has_set_aside: bool,
     /// On PostgreSQL, the first DEAD row that is not set aside, as release 0.1.0 leaves them. No floor may pass it.
     pub first_dead_in_place: Option<i64>,
@@ -128,8 +132,8 @@ pub(crate) async fn read(db: &mut dyn Session, read: Read<'_>) -> Result<Found> 
     };
     let select = match db.dialect() {
         Dialect::Postgres => {
-            let select = sql("SELECT * FROM oncebox_read_outbox(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-            among(select.bind(read.floor).bind(read.open_writers))
+            let select = sql("SELECT * FROM oncebox_read_outbox(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+            among(select.bind(read.floor).bind(read.highest_floor).bind(read.open_writers))
                 .bind(left_out_keys)
                 .bind(only_keys)
                 .bind(read.max_rows)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::inbox::{self, Identity};
-use super::{Dialect, Row, Session, sql};
+use super::{Dialect, Row, Session, Statement, sql};
 use crate::{Cause, Error, ErrorKind, Record, Result, header};
 
 /// Names a line of messages that run one after another.
@@ -113,29 +113,51 @@ pub(crate) async fn append(
     db.execute(insert).await.map(drop)
 }
 
-/// Puts messages of one topic, which have not run, at the end of their key's line in this order.
+/// Puts messages that have not run at the end of their key's line, in this order. They share a partition and a key.
 pub(crate) async fn append_all(
     db: &mut dyn Session,
     consumer: &str,
     key: &KeyId,
     messages: &[(&str, &Record)],
 ) -> Result<()> {
-    if messages.is_empty() {
-        return Ok(());
+    macro_rules! insert {
+        () => {
+            "INSERT INTO oncebox_queue (consumer, topic, key_id, kafka_partition, message_key, phase,
+                                        message_id, kafka_offset, kafka_timestamp, payload, headers) "
+        };
     }
+    let Some((_, first)) = messages.first() else { return Ok(()) };
+    let bind_shared = |insert| {
+        Statement::bind(insert, consumer).bind(&first.topic).bind(&key[..]).bind(first.partition).bind(first.key())
+    };
     let headers: Vec<_> = messages.iter().map(|(_, record)| header::to_json(&record.headers)).collect();
-    let mut insert = sql(format!(
-        "INSERT INTO oncebox_queue (consumer, topic, message_id, key_id, kafka_partition, kafka_offset,
-                                    kafka_timestamp, message_key, payload, headers, phase)
-         VALUES {}",
-        vec!["(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'RUN')"; messages.len()].join(", ")
-    ));
-    for (&(message_id, record), headers) in messages.iter().zip(&headers) {
-        let identity = Identity { consumer, topic: &record.topic, message_id };
-        insert = insert.bind_identity(identity).bind(&key[..]).bind(record.partition).bind(record.offset);
-        insert = insert.bind(record.timestamp_ms).bind(record.key()).bind(record.payload()).bind_json(Some(headers));
+    if db.dialect() == Dialect::Mysql {
+        let mut insert = sql(format!(
+            "{} VALUES {}",
+            insert!(),
+            vec!["(?, ?, ?, ?, ?, 'RUN', ?, ?, ?, ?, ?)"; messages.len()].join(", ")
+        ));
+        for (&(id, record), headers) in messages.iter().zip(&headers) {
+            insert = bind_shared(insert).bind(id).bind(record.offset).bind(record.timestamp_ms);
+            insert = insert.bind(record.payload()).bind_json(Some(headers));
+        }
+        return db.execute(insert).await.map(drop);
     }
-    db.execute(insert).await.map(drop)
+    // PostgreSQL takes longer to prepare a long statement than to run it. So the payloads go as one value, and the rest as a list.
+    let (mut payloads, mut listed) = (Vec::new(), Vec::with_capacity(messages.len()));
+    for (&(id, record), headers) in messages.iter().zip(&headers) {
+        let fields = (id, record.offset, record.timestamp_ms, payloads.len() + 1, record.payload().map(<[u8]>::len));
+        listed.push(format!("[{}, {headers}]", serde_json::json!(fields)));
+        payloads.extend(record.payload().unwrap_or_default());
+    }
+    let insert = sql(concat!(
+        insert!(),
+        "SELECT ?, ?, ?, ?, ?, 'RUN', fields ->> 0, (fields ->> 1)::bigint, (fields ->> 2)::bigint,
+                substr(?, (fields ->> 3)::integer, (fields ->> 4)::integer), message -> 1
+         FROM jsonb_array_elements(?) message, LATERAL (SELECT message -> 0 AS fields OFFSET 0) split"
+    ));
+    let listed = format!("[{}]", listed.join(","));
+    db.execute(bind_shared(insert).bind(&payloads[..]).bind_json(Some(&listed))).await.map(drop)
 }
 
 macro_rules! queued_columns {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::pool::Pooled;
 use super::positions::{self, ServerId};
-use super::queue::{KeyId, Queued, RUN_TOKEN, Take, queued_columns, queued_row};
+use super::queue::{self, KeyId, Progress, Queued, RUN_TOKEN, Take, queued_columns, queued_row};
 use super::transaction::{begin_for_handler, begin_for_handler_with, roll_back};
 use super::{Dialect, Row, Session, sql};
 use crate::Result;
@@ -84,6 +84,22 @@ pub(crate) async fn claim(db: &mut dyn Session, key: &KeyId, most: usize, lease:
     let select = select.bind(&key[..]).bind(&key[..]).bind(first.seq).bind(last.seq).bind(run.len() as i64);
     let messages = db.rows(select, queued_row).await?;
     Ok(Claimed::Run(Claim { key: *key, messages, token, server: positions::server(db).await? }))
+}
+
+/// Takes a message of the run that has failed, unless the database has gone back since.
+///
+/// It waits for the row's lock, which the failed transaction may not have given up yet.
+pub(crate) async fn take_failed(
+    db: &mut dyn Session,
+    claim: &Claim,
+    seq: i64,
+    lease: Duration,
+) -> Result<Option<Progress>> {
+    let lock = sql("SELECT 1 FROM oncebox_queue WHERE seq = ? AND {server} = ? FOR UPDATE");
+    match db.value::<i64>(lock.bind(seq).bind(claim.server)).await? {
+        Some(_) => queue::take(db, claim.take_of(seq), lease).await,
+        None => Ok(None),
+    }
 }
 
 /// Begins the handlers' transaction, sets the messages DONE and removes their rows. `timeout` is the handler's.

@@ -4,7 +4,7 @@
 //! So any relay may set aside or bring back any row at any time, even one that has lost its lease.
 
 use super::lanes::{Lane, lane_mask};
-use super::pending::KeyHash;
+use super::pending::{IDS_PER_STATEMENT, KeyHash};
 use super::{Dialect, Row, Session, sql};
 use crate::Result;
 
@@ -18,14 +18,17 @@ pub(crate) struct Head {
 }
 
 pub(crate) async fn set_aside(db: &mut dyn Session, ids: Vec<i64>) -> Result<()> {
-    let update = sql("UPDATE oncebox_outbox o {by PRIMARY} SET set_aside = {key-hash} WHERE id {in} ?");
-    db.execute(update.bind(ids)).await.map(drop)
+    for ids in ids.chunks(IDS_PER_STATEMENT) {
+        let update = sql("UPDATE oncebox_outbox o {by PRIMARY} SET set_aside = {key-hash} WHERE id {in} ?");
+        db.execute(update.bind(ids.to_vec())).await?;
+    }
+    Ok(())
 }
 
 /// For PostgreSQL: sets aside up to `limit` of the DEAD rows that are not.
 pub(crate) async fn set_dead_aside(db: &mut dyn Session, limit: u32) -> Result<()> {
     let select = sql("SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN 0 AND 0 AND state = 'DEAD'
-         ORDER BY set_aside, id LIMIT ?");
+         ORDER BY set_aside, id LIMIT ? FOR UPDATE SKIP LOCKED");
     let ids = db.rows(select.bind(limit), Row::next).await?;
     set_aside(db, ids).await
 }

@@ -5,7 +5,7 @@ use oncebox::Decoder;
 use crate::support::kafka;
 use crate::support::script::LATER;
 use crate::support::world::{Running, World, by_key, steps};
-use crate::support::{until, until_it_reaches};
+use crate::support::{assert_mentions, until, until_it_reaches};
 
 /// A burst of the key `k0` that is longer than the read-ahead, whose message number `at` has this script.
 fn burst_with(at: usize, script: &str) -> Vec<String> {
@@ -160,4 +160,44 @@ async fn a_wait_that_ends_between_two_sweeps_is_kept_by_an_instance_that_starts_
     first.stop().await;
     let _second = world.consume_json(settings().set("consumer.sweep-interval-ms", 3_600_000)).await;
     assert_eq!(world.until_effects(1).await, ["a/1"]);
+}
+
+#[tokio::test]
+async fn a_slow_handler_in_batches_runs_each_queued_message_only_a_few_times() {
+    let world = World::with_topic(1, &[]).await;
+    let all: Vec<_> = steps(1, 12).into_iter().map(|name| name + " dawdles").collect();
+    let consumer = world.consume_json(world.settings().set("consumer.retry-delays-ms", 600_000)).await;
+    kafka::produce_steps(&world.topic, &[vec!["k0/first fails-once".to_owned()], all].concat(), true).await;
+    world.until_count("oncebox_queue", 13).await;
+    consumer.stop().await;
+    world.says("held retry --all --yes").await;
+    let _consumer = world.consume_json(world.settings().set("consumer.batch-size", 100)).await;
+    assert_eq!(world.until_effects(13).await[1..], steps(1, 12));
+    assert!(steps(1, 12).iter().all(|name| world.probe.attempts(name).len() <= 3));
+}
+
+#[tokio::test]
+async fn a_burst_is_queued_byte_for_byte() {
+    let world = World::with_topic(1, &[]).await;
+    let _consumer = world.consume_json(world.settings().set("consumer.retry-delays-ms", 600_000)).await;
+    let insert = "INSERT INTO oncebox_outbox (topic, message_key, message_id, payload, headers) VALUES";
+    let rows = [
+        r#"'first', '{"name": "a", "script": "fails"}', NULL"#,
+        "'second', 'p', NULL",
+        "'tombstone', NULL, NULL",
+        "'empty', '', NULL",
+        r#"'last', 'payload', '{"name": "value"}'"#,
+    ];
+    let rows = rows.map(|row| format!("('{}', 'a', {row})", world.topic)).join(", ");
+    world.rows(&format!("{insert} {rows}")).await;
+    world.until_count("oncebox_queue", 5).await;
+    let queued = "SELECT message_id, kafka_offset, length(payload), payload = 'payload' FROM oncebox_queue
+                  WHERE message_key = 'a' AND kafka_timestamp > 0 AND attempts = 0 ORDER BY seq";
+    let queued: Vec<_> =
+        world.rows(queued).await.iter().map(|row| row.replace("|t", "|1").replace("|f", "|0")).collect();
+    assert_eq!(queued, ["second|1|1|0", "tombstone|2|NULL|NULL", "empty|3|0|0", "last|4|7|1"]);
+    assert_mentions(
+        &world.rows("SELECT headers FROM oncebox_queue WHERE message_id = 'last'").await[0],
+        &[r#"["name", "value"]"#],
+    );
 }

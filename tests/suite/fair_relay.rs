@@ -128,7 +128,7 @@ async fn a_topic_that_has_stayed_missing_costs_each_later_row_one_refusal_until_
     let _relay = world.start(&mut relay);
     let refusals = async || {
         let metrics = get(format!("http://{address}/metrics")).await.1;
-        metrics.lines().find_map(|line| line.strip_prefix("outbox_events_failed_total ")?.parse::<u32>().ok()).unwrap()
+        metrics.lines().find_map(|line| line.strip_prefix("outbox_events_failed ")?.parse::<u32>().ok()).unwrap()
     };
     let dead = "oncebox_outbox WHERE state = 'DEAD' AND attempts = 3";
     enqueue_to(&world, &missing, 0..1).await;

@@ -76,5 +76,8 @@ SET @oncebox_change = if(
     'ALTER TABLE oncebox_outbox ADD set_aside bigint NOT NULL DEFAULT 0,
          ADD INDEX oncebox_outbox_set_aside (set_aside, state, id)');
 PREPARE oncebox_change FROM @oncebox_change;
+-- Every enqueue would wait behind a request for the table's lock, so this fails rather than wait for long.
+SET @oncebox_lock_wait = @@lock_wait_timeout, lock_wait_timeout = 5;
 EXECUTE oncebox_change;
+SET lock_wait_timeout = @oncebox_lock_wait;
 DEALLOCATE PREPARE oncebox_change;

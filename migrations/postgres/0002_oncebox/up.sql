@@ -65,6 +65,26 @@ CREATE TABLE oncebox_publisher (
     name text -- the relays' partitioner, or `connector`
 );
 
+-- Every enqueue would wait behind a request for this lock, so it is withdrawn and made again.
+DO $$
+DECLARE
+    usual text := current_setting('lock_timeout');
+BEGIN
+    PERFORM set_config('lock_timeout', '1500ms', true);
+    FOR tries_left IN REVERSE 19 .. 0 LOOP
+        BEGIN
+            LOCK TABLE oncebox_outbox;
+            EXIT;
+        EXCEPTION WHEN lock_not_available THEN
+            IF tries_left = 0 THEN
+                RAISE 'a transaction has used oncebox_outbox for a minute: end it, and migrate again';
+            END IF;
+            PERFORM pg_sleep(1.5);
+        END;
+    END LOOP;
+    PERFORM set_config('lock_timeout', usual, true);
+END $$;
+
 -- A relay sets aside the rows that wait, so that no poll walks them. The column is 0 for most rows, the
 -- key's hash for one that is set aside, and -1 for one that is brought back. Release 0.1.0 ignores it.
 ALTER TABLE oncebox_outbox ADD set_aside bigint NOT NULL DEFAULT 0;
@@ -82,7 +102,8 @@ AS $$ SELECT coalesce(hashtextextended(encode(key, 'escape'), hashtext(topic)) &
 -- It returns three kinds of row: one with a `survey` of the table, one for each event, and one with no
 -- topic for each of their keys that is held, whose id is that of the first row that holds it.
 CREATE FUNCTION oncebox_read_outbox(
-    floor_id bigint, open_writers bigint[], lane_mask bigint, loaded bigint[], left_out_topics text, only_topic text,
+    floor_id bigint, highest_floor bigint, open_writers bigint[],
+    lane_mask bigint, loaded bigint[], left_out_topics text, only_topic text,
     left_out_keys bigint[], only_keys bigint[], max_rows bigint, max_bytes bigint, dead_holds_key boolean
 ) RETURNS TABLE (
     survey text, id bigint, key_hash bigint, topic text, lane smallint, attempts integer, size bigint,
@@ -95,6 +116,9 @@ SET plan_cache_mode = force_generic_plan SET lock_timeout = '15s' AS $$
 DECLARE
     relays_publish boolean := NOT EXISTS (SELECT FROM oncebox_cdc_mode);
     top bigint := (SELECT id FROM oncebox_outbox WHERE id > floor_id AND relays_publish ORDER BY id DESC LIMIT 1);
+    -- A read stops after so many ids if the floor can follow, so that none takes long.
+    last_id bigint := CASE WHEN highest_floor - floor_id > 500000 THEN (
+        SELECT id + 500000 FROM oncebox_outbox WHERE id > floor_id AND id < highest_floor - 500000 ORDER BY id LIMIT 1) END;
     -- Each ORDER BY, range and `+ 0` below keeps a query on the right index, whatever the statistics say.
     has_set_aside boolean := (
         SELECT true FROM oncebox_outbox WHERE set_aside > 0 AND state = 'PENDING'
@@ -109,6 +133,7 @@ BEGIN
         'origin', hashtextextended(
             pg_relation_filenode('oncebox_outbox') || ' ' || date_part('epoch', pg_postmaster_start_time()), 0),
         'top', top,
+        'stopped_at', last_id,
         'has_set_aside', has_set_aside,
         'first_dead_in_place', (
             SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN 0 AND 0 AND state = 'DEAD' ORDER BY set_aside, id LIMIT 1),
@@ -132,7 +157,8 @@ BEGIN
                       UNION ALL
                       (SELECT * FROM oncebox_outbox WHERE id > floor_id AND set_aside = 0 AND state = 'PENDING'
                        ORDER BY id)) unsent
-                WHERE topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
+                WHERE id <= coalesce(last_id, 9223372036854775807)
+                  AND topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
                   AND (cardinality(left_out_keys) = 0
                        OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
                   AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
@@ -176,8 +202,11 @@ DECLARE
 BEGIN
     -- It is sent along with its BEGIN, and must not commit by itself if that failed.
     IF current_setting('oncebox.begun') <> 'on' THEN RAISE 'no transaction has begun'; END IF;
-    UPDATE oncebox_inbox SET state = 'DONE', updated_at = now()
-    WHERE consumer = of_consumer AND topic = of_topic AND message_id = ANY (ARRAY(SELECT jsonb_array_elements_text(ids)));
+    -- Given a list, a plan may look at all of the consumer's ids.
+    FOR place IN 0 .. jsonb_array_length(ids) - 1 LOOP
+        UPDATE oncebox_inbox SET state = 'DONE', updated_at = now()
+        WHERE consumer = of_consumer AND topic = of_topic AND message_id = ids ->> place;
+    END LOOP;
     DELETE FROM oncebox_queue
     WHERE seq = ANY (seqs) AND phase = 'RUN' AND attempts = 0 AND crashes = 0 AND coalesce(token = own_token, true);
     GET DIAGNOSTICS removed = ROW_COUNT;

@@ -69,10 +69,12 @@ impl Properties {
     }
 
     /// For a client that has several records of one key in flight. It ends at its first failure, where
-    /// another would renumber the later records and send them on. That does not cover a timeout of its own.
+    /// another would renumber the later records and send them on. That covers neither a timeout of its own
+    /// nor retries that run out, which by default they do not.
     pub(super) fn for_pipelines(&self) -> ClientConfig {
         let mut config = self.config.clone();
         config.set("enable.gapless.guarantee", "true").set("message.timeout.ms", "0");
+        config.remove("retries").remove("message.send.max.retries");
         config
     }
 

@@ -135,7 +135,8 @@ impl State {
 
     /// Whether some reader would find the row, once the window's look back has been made.
     fn is_within_reach(&self, id: i64) -> bool {
-        let looks_back = self.window.clone().start_round().look_back_to.is_some_and(|lowest| lowest <= id);
+        let looks_back =
+            self.window.clone().start_round().dropped.iter().any(|row| key_of(row.id) == key_of(id) && row.id <= id);
         let mut readers = self.readers.ids().filter(|&reader| self.readers.filter(reader).may_have(key_of(id).into()));
         readers.next().is_some_and(|reader| looks_back || self.readers.floor(reader) < id) && readers.next().is_none()
     }
@@ -144,8 +145,9 @@ impl State {
 impl SetAside {
     fn begin_read(&self, state: &mut State, reader: ReaderId) {
         let round = state.window.start_round();
-        let look_back_to = round.look_back_to.filter(|_| self.variant != Variant::NeverLooksBack);
-        look_back_to.into_iter().for_each(|id| state.readers.lower_floors(id - 1));
+        if self.variant != Variant::NeverLooksBack {
+            state.readers.look_back(&round.dropped);
+        }
         for refusal in round.refusals {
             state.table.entry(refusal.row.id).and_modify(|stored| *stored = Stored::Dead);
         }

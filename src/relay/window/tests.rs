@@ -17,7 +17,7 @@ impl Window {
         let mut keys: Vec<_> = self.keys.iter().map(key).collect();
         keys.sort_by_key(|(rows, ..)| rows[0].0);
         let refused: Vec<_> = self.refusals.iter().map(|refusal| refusal.row.id).collect();
-        (keys, refused, self.look_back_to, self.interrupted.len())
+        (keys, refused, self.dropped.values().map(|row| row.id).collect::<std::collections::BTreeSet<_>>())
     }
 
     /// Breaks the rule that a pipeline opens with an acknowledgement.
@@ -84,8 +84,8 @@ impl World {
     }
 
     fn settle_and_read(&mut self, limit: usize) -> Vec<PendingRow> {
-        let Round { refusals, look_back_to } = self.window.start_round();
-        self.next_id = look_back_to.unwrap_or(i64::MAX).min(self.next_id);
+        let Round { refusals, dropped } = self.window.start_round();
+        self.next_id = dropped.iter().map(|row| row.id).fold(self.next_id, i64::min);
         self.table.retain(|id, _| !self.topic.contains(id));
         self.backed_off.extend(refusals.iter().filter_map(|refusal| self.table.get(&refusal.row.id)));
         if self.window.sidelined_topics().count() > 0 {

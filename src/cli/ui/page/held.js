@@ -1,4 +1,4 @@
-// The view of keys that wait behind a failed message.
+// The view of keys whose messages wait in the database.
 
 import { GIVE_UP, RETRY_HELD } from "./actions.js";
 import { changeButton } from "./change.js";
@@ -30,7 +30,7 @@ export function heldView() {
   const list = pagedList("held", selection, layout, () =>
     active ? noMatch() : empty("No held keys", "A key shows here while one of its messages waits for a retry."),
   );
-  const summary = "The head of each key has failed, and its later messages wait behind it. Other keys flow.";
+  const summary = "Each key waits behind a failed message, or is working through a burst. Other keys flow.";
   return [
     heading("Held keys", summary, button("Refresh", list.reload)),
     form,
