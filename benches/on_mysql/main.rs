@@ -64,7 +64,7 @@ async fn main() {
     for part in Part::value_variants().iter().filter(|part| parts.is_empty() || parts.contains(part)) {
         match part {
             Part::Speed => speed(table, rounds).await,
-            Part::FairRelay => fairness::relay::measure(table, rounds, None).await,
+            Part::FairRelay => fairness::relay::measure(table, rounds).await,
             Part::FairConsumer => fairness::consumer::measure(table, rounds).await,
         }
     }

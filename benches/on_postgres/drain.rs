@@ -88,8 +88,16 @@ pub async fn under_strain(table: &mut Table, rounds: usize) {
     table.state("The relay's peak memory in that", " MiB", &long.peak_mib, AtMost(64.0));
 }
 
-pub async fn debezium_with_one_key(rounds: usize) -> Samples {
+pub async fn one_key(table: &mut Table, rounds: usize) {
     let (mut feed, _files) = peers::debezium(peers::FOR_THROUGHPUT).await;
     feed.keys = 1;
-    drain(feed, (4, rounds), BURST).await.rate
+    let debezium = drain(feed, (4, rounds), BURST).await;
+    for (how, retention) in [("deleting", DELETING), ("archiving", ARCHIVING)] {
+        let mut feed = Feed::new(OURS).await;
+        feed.keys = 1;
+        let ours = drain(feed.relayed(1, &[retention]).await, (1, rounds), BURST).await;
+        table.compare(&format!("Drain one key, {how}"), "/s", &ours.rate, ("Debezium", &debezium.rate), AtLeast(1.0));
+        let cpu = ("Debezium", &debezium.cpu_micros);
+        table.compare("Its database CPU for each event", " µs", &ours.cpu_micros, cpu, Target::None);
+    }
 }

@@ -101,8 +101,8 @@ async fn main() {
             Part::Drain => drain::beside_peers(table, rounds).await,
             Part::Strain => drain::under_strain(table, rounds).await,
             Part::FairRelay => {
-                let debezium = drain::debezium_with_one_key(rounds).await;
-                fairness::relay::measure(table, rounds, Some(("Debezium", &debezium))).await;
+                drain::one_key(table, rounds).await;
+                fairness::relay::measure(table, rounds).await;
             }
             Part::FairConsumer => fairness::consumer::measure(table, rounds).await,
             Part::Partitions => fairness::consumer::idle_partitions(table).await,

@@ -143,21 +143,27 @@ pub(crate) async fn append_all(
         }
         return db.execute(insert).await.map(drop);
     }
-    // PostgreSQL takes longer to prepare a long statement than to run it. So the payloads go as one value, and the rest as a list.
-    let (mut payloads, mut listed) = (Vec::new(), Vec::with_capacity(messages.len()));
-    for (&(id, record), headers) in messages.iter().zip(&headers) {
-        let fields = (id, record.offset, record.timestamp_ms, payloads.len() + 1, record.payload().map(<[u8]>::len));
-        listed.push(format!("[{}, {headers}]", serde_json::json!(fields)));
+    // PostgreSQL takes longer to prepare a long statement than to run it. So the payloads go as one value, and
+    // the rest as lists, in which -1 stands for NULL.
+    let (mut payloads, [mut offsets, mut timestamps, mut starts, mut lengths]) =
+        (Vec::new(), <[Vec<i64>; 4]>::default());
+    for (_, record) in messages {
+        offsets.push(record.offset);
+        timestamps.push(record.timestamp_ms.unwrap_or(-1));
+        starts.push(payloads.len() as i64 + 1);
+        lengths.push(record.payload().map_or(-1, |payload| payload.len() as i64));
         payloads.extend(record.payload().unwrap_or_default());
     }
     let insert = sql(concat!(
         insert!(),
-        "SELECT ?, ?, ?, ?, ?, 'RUN', fields ->> 0, (fields ->> 1)::bigint, (fields ->> 2)::bigint,
-                substr(?, (fields ->> 3)::integer, (fields ->> 4)::integer), message -> 1
-         FROM jsonb_array_elements(?) message, LATERAL (SELECT message -> 0 AS fields OFFSET 0) split"
+        "SELECT ?, ?, ?, ?, ?, 'RUN', id, at, nullif(stamp, -1), substr(?, start::integer, nullif(length, -1)::integer), headers
+         FROM ROWS FROM (jsonb_array_elements_text(?), jsonb_array_elements(?), unnest(?), unnest(?), unnest(?), unnest(?))
+             AS message (id, headers, at, stamp, start, length)"
     ));
-    let listed = format!("[{}]", listed.join(","));
-    db.execute(bind_shared(insert).bind(&payloads[..]).bind_json(Some(&listed))).await.map(drop)
+    let ids = serde_json::json!(messages.iter().map(|(id, _)| id).collect::<Vec<_>>()).to_string();
+    let headers = format!("[{}]", headers.join(","));
+    let insert = bind_shared(insert).bind(&payloads[..]).bind_json(Some(&ids)).bind_json(Some(&headers));
+    db.execute(insert.bind(offsets).bind(timestamps).bind(starts).bind(lengths)).await.map(drop)
 }
 
 macro_rules! queued_columns {

@@ -91,11 +91,10 @@ impl Scene {
     }
 }
 
-/// `peer` drains a burst of one key too.
-pub async fn measure(table: &mut Table, rounds: usize, peer: Option<(&str, &Samples)>) {
+pub async fn measure(table: &mut Table, rounds: usize) {
     let quiet = Scene::new().await.delays_during(sleep(QUIET_TIME)).await;
     let peaks = [
-        one_key(table, rounds, &quiet, peer).await,
+        one_key(table, rounds, &quiet).await,
         missing_topic(table, &quiet).await,
         behind_a_dead_row(table, &quiet).await,
         dead_rows(table, &quiet).await,
@@ -109,7 +108,7 @@ pub async fn measure(table: &mut Table, rounds: usize, peer: Option<(&str, &Samp
     );
 }
 
-async fn one_key(table: &mut Table, rounds: usize, quiet: &Samples, peer: Option<(&str, &Samples)>) -> u64 {
+async fn one_key(table: &mut Table, rounds: usize, quiet: &Samples) -> u64 {
     let (scene, mut rates, mut delays) = (Scene::new().await, Samples::default(), Samples::default());
     // The first round warms the relay and the broker.
     for round in 0..=rounds as u64 {
@@ -138,10 +137,7 @@ async fn one_key(table: &mut Table, rounds: usize, quiet: &Samples, peer: Option
     };
     assert_eq!(kafka::fold(&scene.topics[0], 0, check).await, (rounds as u64 + 1) * BURST);
     report(table, "200,000 rows of one key", &delays, quiet);
-    match peer {
-        Some(peer) => table.compare("That key's drain", "/s", &rates, peer, AtLeast(1.0)),
-        None => table.state("That key's drain", "/s", &rates, Target::None),
-    }
+    table.state("That key's drain beside them", "/s", &rates, Target::None);
     scene.relay.peak_mib()
 }
 
