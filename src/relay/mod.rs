@@ -10,6 +10,7 @@ mod models;
 mod pace;
 mod partitioning;
 mod pipeline;
+mod portion;
 mod pump;
 mod readers;
 mod reading;

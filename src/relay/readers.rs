@@ -13,6 +13,7 @@ use foldhash::HashMap;
 
 use super::floor::Proof;
 use super::pace;
+use super::portion::Portion;
 use super::skipped_ids::SkippedIds;
 use super::window::{Dropped, Fill, ReaderId, Window};
 use crate::settings::OutboxSettings;
@@ -30,8 +31,8 @@ const LONGEST_FULL: Duration = Duration::from_millis(200);
 const SLOW_READ: Duration = Duration::from_millis(20);
 const HOPELESS_READ: Duration = Duration::from_secs(10);
 const TIME_WITHOUT_SPLITS: Duration = Duration::from_secs(60);
-/// Rows that will only be written to are read in small portions, since a write takes longer.
-const UNSENDABLE_ROWS_PER_READ: u32 = 500;
+/// A main reader that has had no rows for this long is not waited for.
+const QUIET: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone)]
 struct Reader {
@@ -61,6 +62,7 @@ pub(super) struct Sorted {
 pub(super) struct Readers {
     pub proof: Proof,
     pub skipped: SkippedIds,
+    pub portion: Portion,
     /// Fewer rows of one key never crowd a reader.
     pub fewest_crowding_rows: usize,
     main: Reader,
@@ -88,6 +90,7 @@ impl Readers {
         Self {
             proof: Proof::default(),
             skipped: SkippedIds::default(),
+            portion: Portion::new(settings.batch_size),
             fewest_crowding_rows: 4,
             main,
             others: Vec::new(),
@@ -128,10 +131,12 @@ impl Readers {
         }
     }
 
-    /// The others read less at a time, since the main reader waits meanwhile.
     pub(super) fn rows_per_read(&self, id: ReaderId, window: &Window) -> u32 {
-        let rows = if id == MAIN { self.settings.batch_size } else { self.share_of_others(window).div_ceil(2) };
-        if self.get(id).finds_unsendable { rows.min(UNSENDABLE_ROWS_PER_READ) } else { rows }
+        let share = if id == MAIN { self.settings.batch_size } else { self.share_of_others(window) };
+        // Rows that cannot be sent are written to, which takes longer than reading them.
+        let is_portioned =
+            self.get(id).finds_unsendable || id != MAIN && self.main.last_read < self.main.last_activity + QUIET;
+        if is_portioned { share.min(self.portion.rows()) } else { share }
     }
 
     /// Each reader that has room for more rows, with when it wants to read. The longest unserved comes first.
@@ -178,6 +183,7 @@ impl Readers {
 
     /// A read that walks past the rows of others leaves them as much time as it took.
     pub(super) fn note_uncut_read(&mut self, id: ReaderId, took: Duration, now: Instant) {
+        self.portion.note_poll(took);
         if self.has_others() && took >= SLOW_READ {
             self.get_mut(id).rests_until = now + took;
             if id == MAIN {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::left_out::{LeftOut, Missing};
 use super::readers::{MAIN, Readers, Sorted};
 use super::sender::Sender;
-use super::sweep::{KEYS_PER_LOOK, Look, Outcome, ROWS_PER_LOOK, Sweep};
+use super::sweep::{Look, Outcome, Sweep};
 use super::window::ReaderId;
 use crate::Result;
 use crate::settings::OutboxSettings;
@@ -29,6 +29,7 @@ pub(super) struct Reading {
     pub readers: Readers,
     pub sweep: Sweep,
     settings: OutboxSettings,
+    expects_holders: bool,
     next_proof: Instant,
     /// When, and from which id on.
     next_recheck: (Instant, i64),
@@ -42,6 +43,7 @@ impl Reading {
             readers: Readers::new(settings, now),
             sweep: Sweep::new(settings.poll_interval, now),
             settings: settings.clone(),
+            expects_holders: false,
             next_proof: now,
             next_recheck: (now + RECHECK_INTERVAL, 0),
         }
@@ -62,7 +64,8 @@ impl Reading {
         in_memory.retain(|row| (row.identity.id > floor || row.is_brought_back) && filter.may_have(row.key_hash));
         let left_out = LeftOut::new(in_memory.into_iter().map(|row| (row.identity, row.size)));
         let (more_rows, more_bytes) = left_out.allowance();
-        let max_rows = self.readers.rows_per_read(reader, &sender.window) + more_rows;
+        let rows = self.readers.rows_per_read(reader, &sender.window);
+        let max_rows = rows + more_rows;
         let max_bytes = self.settings.batch_bytes + more_bytes;
         let read = poll::Read {
             filter,
@@ -75,9 +78,10 @@ impl Reading {
             max_rows,
             max_bytes,
             hold_key_behind_dead: self.settings.hold_key_behind_dead,
+            expects_holders: self.expects_holders,
         };
         let began = Instant::now();
-        let found = sender.beside(self.link.look(|db| Box::pin(poll::read(db, read)))).await;
+        let found = sender.beside(self.link.look(|db| Box::pin(poll::read(db, &read)))).await;
         let now = Instant::now();
         let mut found = found.inspect_err(|_| self.readers.note_failed_read(now - began, &mut sender.window, now))?;
         let bytes: i64 = found.rows.iter().map(|row| row.size).sum();
@@ -86,7 +90,7 @@ impl Reading {
         if cut_at.is_none() {
             self.readers.note_uncut_read(reader, now - began, now);
         }
-        self.sweep.has_set_aside = found.survey.has_set_aside;
+        (self.sweep.has_set_aside, self.expects_holders) = (found.survey.has_set_aside, found.survey.has_holders());
         if found.survey.first_dead_in_place.is_some() {
             sender.beside(self.link.transact(|db| Box::pin(set_aside::set_dead_aside(db, DEAD_ROWS_PER_READ)))).await?;
         }
@@ -100,7 +104,11 @@ impl Reading {
         {
             return Ok(());
         }
-        self.take_in(reader, Readers::sort_out(found, &sender.window), sender).await
+        self.take_in(reader, Readers::sort_out(found, &sender.window), sender).await?;
+        if is_cut && rows == self.readers.portion.rows() {
+            self.readers.portion.note_round(began.elapsed());
+        }
+        Ok(())
     }
 
     async fn take_in(
@@ -154,7 +162,7 @@ impl Reading {
     pub(super) async fn bring_back(&mut self, look: Look, lanes: &[Lane], sender: &mut Sender) -> Result<()> {
         let (began, hold) = (Instant::now(), self.settings.hold_key_behind_dead);
         let (first, limit) = match look {
-            Look::Pass(first) => (first, KEYS_PER_LOOK),
+            Look::Pass(first) => (first, self.readers.portion.rows()),
             Look::Unfinished(key) => (key, 1),
         };
         let heads =
@@ -169,13 +177,15 @@ impl Reading {
         };
         if outcome.has_brought_back {
             // One read takes a whole portion, so that few rows are ever on their way back.
-            let portion = ROWS_PER_LOOK.min(self.settings.batch_size.div_ceil(2));
+            let portion = self.readers.portion.rows();
             let keys = wanted.iter().map(|head| head.key_hash).collect();
             let bringing = self.link.transact(|db| Box::pin(set_aside::bring_back(db, keys, portion)));
             if let cut @ Some(_) = sender.beside(bringing).await? {
                 (outcome.stopped_at, outcome.unfinished) = (cut, cut);
             }
             self.readers.read_at_once();
+            // The read that follows in this round takes as long again.
+            self.readers.portion.note_round(2 * began.elapsed());
         }
         self.sweep.note(look, outcome, began.elapsed(), Instant::now());
         Ok(())

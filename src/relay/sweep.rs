@@ -7,8 +7,6 @@ use std::time::{Duration, Instant};
 
 use crate::store::pending::KeyHash;
 
-pub(super) const KEYS_PER_LOOK: u32 = 500;
-pub(super) const ROWS_PER_LOOK: u32 = 500;
 /// Keys that stay held must not take much of the database's time.
 const REST_FACTOR: u32 = 30;
 /// For a key whose reader has not taken the last portion yet.

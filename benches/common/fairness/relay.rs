@@ -112,13 +112,10 @@ async fn one_key(table: &mut Table, rounds: usize, quiet: &Samples) -> u64 {
     let (scene, mut rates, mut delays) = (Scene::new().await, Samples::default(), Samples::default());
     // The first round warms the relay and the broker.
     for round in 0..=rounds as u64 {
-        scene.world.rows("BEGIN").await;
         scene.insert(&scene.topics[0], "'busy'", (round * BURST, BURST), "PENDING").await;
         let last_id = scene.world.rows("SELECT max(id) FROM oncebox_outbox").await.remove(0);
-        let mut took = Duration::ZERO;
+        let (began, mut took) = (Instant::now(), Duration::ZERO);
         let drain = async {
-            scene.world.rows("COMMIT").await;
-            let began = Instant::now();
             scene.until_drained(&last_id).await;
             took = began.elapsed();
         };
@@ -177,7 +174,9 @@ async fn behind_a_dead_row(table: &mut Table, quiet: &Samples) -> u64 {
         }
         let last = "SELECT count(*) FROM (SELECT set_aside FROM oncebox_outbox WHERE message_key = 'stuck' ORDER BY id DESC LIMIT 1) newest
                     WHERE set_aside <> 0";
-        scene.world.until_rows(last, &["1"]).await;
+        while scene.world.rows(last).await != ["1"] {
+            sleep(Duration::from_millis(200)).await;
+        }
     };
     report(table, "While a million rows arrive behind a DEAD one", &scene.delays_during(arrive).await, quiet);
     scene.world.rows(dialect::CHECKPOINT).await;

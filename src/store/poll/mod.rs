@@ -1,17 +1,17 @@
 //! A relay's read of the outbox, and what tells it where the next read may start.
 
+mod mysql;
+
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 use serde::Deserialize;
 
+pub(crate) use self::mysql::ids_left_out;
 use super::lanes::{Lane, lane_mask};
 use super::pending::{Identity, KeyHash, PendingRow};
 use super::{Dialect, Row, Session, Statement, sql};
 use crate::{Error, ErrorKind, Result};
-
-/// How many ids [`ids_left_out`] looks at in one statement.
-const IDS_PER_LOOK: i64 = 65_536;
 
 /// PostgreSQL's 64-bit id of a transaction.
 pub(crate) type TransactionId = i64;
@@ -48,6 +48,8 @@ pub(crate) struct Read<'a> {
     pub max_rows: u32,
     pub max_bytes: u32,
     pub hold_key_behind_dead: bool,
+    /// As the last [`Survey`] said.
+    pub expects_holders: bool,
 }
 
 /// What a read's snapshot shows of the whole table.
@@ -60,6 +62,9 @@ pub(crate) struct Survey {
     /// The last id that the read has looked at, if it did not look at all.
     pub stopped_at: Option<i64>,
     pub has_set_aside: bool,
+    /// Only MySQL says this.
+    #[serde(default)]
+    pub has_refused: bool,
     /// On PostgreSQL, the first DEAD row that is not set aside, as release 0.1.0 leaves them. No floor may pass it.
     pub first_dead_in_place: Option<i64>,
     /// Those of the read's open writers that are no longer open.
@@ -76,92 +81,43 @@ pub(crate) struct Found {
     pub held_from: HashMap<KeyHash, i64>,
 }
 
-// The same three kinds of row as from PostgreSQL's `oncebox_read_outbox`. The blobs are joined last, or MySQL
-// would copy them into a temporary table. An ORDER BY with fewer columns would sort all of a key's rows.
-macro_rules! mysql_read {
-    ($skipped:literal) => {
-        concat!(
-            "WITH events AS (
-                 SELECT id, key_hash, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-                 FROM (SELECT id, size, {key-hash} AS key_hash FROM oncebox_outbox o {by oncebox_outbox_set_aside}
-                       WHERE set_aside = 0 AND state = 'PENDING' ",
-            $skipped,
-            "            AND (? >> lane) & 1 = 1 AND id NOT IN ? AND NOT find_in_set(topic, ?) AND topic = coalesce(?, topic)
-                         AND (? OR {key-hash} NOT IN ?) AND (? OR {key-hash} IN ?)
-                       ORDER BY id LIMIT ?) oldest)
-             SELECT NULL, o.id, key_hash, topic, lane, attempts, size, {millis coalesce(first_enqueued_at, enqueued_at)},
-                    first_enqueued_at IS NOT NULL, retry_at IS NULL OR retry_at <= {now}, false, message_id, event_type,
-                    message_key, CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
-             FROM events STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = events.id WHERE bytes_before < ?
-             UNION ALL
-             SELECT NULL, (SELECT id FROM oncebox_outbox {by oncebox_outbox_set_aside}
-                           WHERE set_aside = key_hash AND state = 'PENDING' ORDER BY set_aside, state, id LIMIT 1) AS holder,
-                    key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
-             FROM (SELECT DISTINCT key_hash FROM events
-                   WHERE (SELECT 1 FROM oncebox_outbox {by oncebox_outbox_set_aside} WHERE set_aside > 0 LIMIT 1)) k
-             HAVING holder IS NOT NULL
-             UNION ALL
-             SELECT NULL, (SELECT min(dead.id) FROM oncebox_outbox o {by PRIMARY}
-                           STRAIGHT_JOIN oncebox_outbox dead {by oncebox_outbox_refused}
-                               ON dead.refused_key = crc32(o.message_key) AND dead.state = 'DEAD'
-                              AND dead.message_key = o.message_key AND dead.topic = o.topic
-                           WHERE o.id = k.id) AS holder,
-                    key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
-             FROM (SELECT key_hash, min(id) AS id FROM events
-                   WHERE ? AND (SELECT 1 FROM oncebox_outbox {by oncebox_outbox_refused} WHERE refused_key >= 0 LIMIT 1)
-                   GROUP BY key_hash) k
-             HAVING holder IS NOT NULL
-             UNION ALL
-             SELECT cast(json_object('origin', {server}, 'has_set_aside', (
-                        SELECT 1 FROM oncebox_outbox {by oncebox_outbox_set_aside} WHERE set_aside > 0 LIMIT 1
-                    ) IS NOT NULL) AS char),
-                    NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL"
-        )
-    };
-}
-
 /// Returns the oldest rows that are neither DEAD nor set aside, and what holds their keys, from one snapshot.
-pub(crate) async fn read(db: &mut dyn Session, read: Read<'_>) -> Result<Found> {
-    let Filter { only_topic, only_keys, left_out_topics, left_out_keys } = read.filter;
+pub(crate) async fn read(db: &mut dyn Session, read: &Read<'_>) -> Result<Found> {
+    let Filter { only_topic, only_keys, left_out_topics, left_out_keys } = &read.filter;
     let left_out_topics = left_out_topics.join(",");
-    let among = |select| {
-        Statement::bind(select, lane_mask(read.lanes))
-            .bind(read.loaded)
+    if db.dialect() == Dialect::Postgres {
+        let select = sql("SELECT * FROM oncebox_read_outbox(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+        let select = select.bind(read.floor).bind(read.highest_floor).bind(read.open_writers.clone());
+        let select = select.bind(lane_mask(read.lanes)).bind(read.loaded.clone());
+        let select = select
             .bind(&left_out_topics)
             .bind(only_topic.as_deref())
-    };
-    let select = match db.dialect() {
-        Dialect::Postgres => {
-            let select = sql("SELECT * FROM oncebox_read_outbox(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
-            among(select.bind(read.floor).bind(read.highest_floor).bind(read.open_writers))
-                .bind(left_out_keys)
-                .bind(only_keys)
-                .bind(read.max_rows)
-        }
-        Dialect::Mysql => {
-            let select = match &read.skipped[..] {
-                [] => sql(mysql_read!("")),
-                skipped => sql(mysql_read!("SKIPPED").replace("SKIPPED", &outside(skipped))),
-            };
-            let select = among(select).bind(left_out_keys.is_empty()).bind(left_out_keys);
-            select
-                .bind(only_keys.is_empty())
-                .bind(only_keys)
-                .bind(read.max_rows)
-                .bind(read.max_bytes)
-                .bind(read.max_bytes)
-        }
-    };
+            .bind(left_out_keys.clone())
+            .bind(only_keys.clone());
+        return load(db, select.bind(read.max_rows).bind(read.max_bytes).bind(read.hold_key_behind_dead)).await;
+    }
+    // MySQL plans a statement for each run, so the look for held keys is left out while no row holds any.
+    let found = load(db, mysql::statement(read, &left_out_topics, read.expects_holders)).await?;
+    if found.survey.has_holders() && !read.expects_holders && !found.rows.is_empty() {
+        return load(db, mysql::statement(read, &left_out_topics, true)).await;
+    }
+    Ok(found)
+}
+
+async fn load(db: &mut dyn Session, select: Statement<'_>) -> Result<Found> {
     let mut found = Found::default();
-    for mut row in db.load_rows(select.bind(read.max_bytes).bind(read.hold_key_behind_dead)).await? {
+    for mut row in db.load_rows(select).await? {
         found.take_in(&mut row)?;
     }
     found.rows.sort_unstable_by_key(|row| row.identity.id);
     Ok(found)
 }
 
-fn outside(ranges: &[RangeInclusive<i64>]) -> String {
-    ranges.iter().map(|range| format!(" AND id NOT BETWEEN {} AND {}", range.start(), range.end())).collect()
+impl Survey {
+    /// Whether any row may hold its key.
+    pub(crate) fn has_holders(&self) -> bool {
+        self.has_set_aside || self.has_refused
+    }
 }
 
 impl Found {
@@ -227,31 +183,6 @@ pub(crate) async fn writers(db: &mut dyn Session) -> Result<Vec<Writer>> {
                  WHERE own.virtualtransaction = writer.virtualtransaction AND own.locktype = 'transactionid' AND own.granted)
          FROM held writer WHERE relation = 'oncebox_outbox'::regclass AND mode = 'RowExclusiveLock'");
     db.rows(select, |row| Ok(Writer { name: row.next()?, transaction_id: row.next()? })).await
-}
-
-/// On MySQL, the ids that `filter` leaves out, in order, within a stretch that starts at the first row
-/// after `after` that a read would walk. Returns them with the stretch's end, or `None` if there is no such row.
-pub(crate) async fn ids_left_out(
-    db: &mut dyn Session,
-    filter: &Filter,
-    after: i64,
-    skipped: &[RangeInclusive<i64>],
-) -> Result<Option<(Vec<i64>, i64)>> {
-    // PostgreSQL has its floor.
-    if db.dialect() == Dialect::Postgres {
-        return Ok(None);
-    }
-    let first = sql("SELECT id FROM oncebox_outbox {by oncebox_outbox_set_aside}
-         WHERE set_aside = 0 AND state = 'PENDING' AND id > ?");
-    let first = first.push(&outside(skipped)).push(" ORDER BY id LIMIT 1").bind(after);
-    let Some(first) = db.value::<i64>(first).await? else { return Ok(None) };
-    let (last, topics) = (first.saturating_add(IDS_PER_LOOK), filter.left_out_topics.join(","));
-    let select = sql("SELECT cast(coalesce(json_arrayagg(id), '[]') AS char) FROM oncebox_outbox o {by PRIMARY}
-         WHERE id BETWEEN ? AND ? AND (find_in_set(topic, ?) OR {key-hash} IN ?)");
-    let listed = db.value::<String>(select.bind(first).bind(last).bind(&topics).bind(filter.left_out_keys.clone()));
-    let mut ids: Vec<i64> = from_json(&listed.await?.unwrap_or_default())?;
-    ids.sort_unstable();
-    Ok(Some((ids, last)))
 }
 
 /// Looks at up to `limit` rows with ids in `range`. Returns the last one's id if more may follow, and whether a read should have

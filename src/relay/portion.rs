@@ -1,0 +1,56 @@
+//! How many rows one round may work on for other readers and the sweep, while the main reader waits. No I/O.
+
+use std::time::Duration;
+
+const FEWEST_ROWS: u32 = 100;
+/// What such a round may add to the delay of the main reader's rows.
+const ROUND_TIME: Duration = Duration::from_millis(10);
+/// With a distant database, most of a short round would go on its round trips.
+const POLLS_PER_ROUND: u32 = 4;
+
+#[derive(Debug, Clone)]
+pub(super) struct Portion {
+    rows: u32,
+    most: u32,
+    /// How long a read takes that finds nothing.
+    poll_time: Duration,
+}
+
+impl Portion {
+    pub(super) fn new(batch_size: u32) -> Self {
+        Self { rows: FEWEST_ROWS.min(batch_size), most: batch_size, poll_time: Duration::ZERO }
+    }
+
+    pub(super) fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    /// The quickest of the recent polls counts, since load and other readers' rows only add to that.
+    pub(super) fn note_poll(&mut self, took: Duration) {
+        self.poll_time = took.min(self.poll_time.mul_f32(1.05) + Duration::from_micros(10));
+    }
+
+    /// Takes in a round that worked on a whole portion.
+    pub(super) fn note_round(&mut self, took: Duration) {
+        let factor = ROUND_TIME.max(self.poll_time * POLLS_PER_ROUND).div_duration_f32(took).clamp(0.8, 1.25);
+        self.rows = ((self.rows as f32 * factor) as u32).max(FEWEST_ROWS).min(self.most);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_portion_settles_at_what_fits_into_a_short_round_and_is_larger_with_a_distant_database() {
+        let settled = |round_trip_micros: u64| {
+            let mut portion = Portion::new(2000);
+            for _ in 0..300 {
+                portion.note_poll(Duration::from_micros(round_trip_micros));
+                portion.note_round(Duration::from_micros(round_trip_micros + 20 * u64::from(portion.rows())));
+            }
+            portion.rows().next_multiple_of(100)
+        };
+        assert_eq!([500, 10_000].map(settled), [500, 1500]);
+    }
+}
