@@ -25,7 +25,7 @@ use crate::store::inbox::Identity;
 use crate::store::link::in_time;
 use crate::store::queue::{self, KeyId, Phase, Progress};
 use crate::store::transaction::{Durability, roll_back};
-use crate::store::{Session, horizon, positions};
+use crate::store::{Session, bursts, horizon, positions};
 use crate::text::pattern;
 use crate::{AlertKind, Cause, Result};
 
@@ -160,14 +160,15 @@ impl<C: Send + 'static> Worker<C> {
 
     async fn append_all(&self, db: &mut dyn Session, mut arrivals: Vec<&Arrival>) -> Result<()> {
         let mut new: BTreeSet<_> = arrivals.iter().map(|it| self.identity(&it.record, &it.id)).collect();
-        queue::reserve_all(db, &mut new).await?;
+        bursts::reserve(db, &mut new).await?;
         let duplicates = arrivals.extract_if(.., |it| !new.remove(&self.identity(&it.record, &it.id)));
         duplicates.for_each(|arrival| self.note_duplicate(arrival));
         let oldest = arrivals.iter().filter_map(|arrival| arrival.record.enqueued_at()).min();
         let Some(Arrival { record, id, line, .. }) = arrivals.first() else { return Ok(()) };
-        if !horizon::hides(db, self.identity(record, id), oldest).await? {
+        let are_small = arrivals.iter().all(|arrival| arrival.record.size() <= bursts::LARGEST_RECORD);
+        if are_small && !horizon::hides(db, self.identity(record, id), oldest).await? {
             let messages: Vec<_> = arrivals.iter().map(|arrival| (&*arrival.id, &*arrival.record)).collect();
-            return queue::append_all(db, &self.name, line, &messages).await;
+            return bursts::append(db, &self.name, line, &messages).await;
         }
         for arrival in &arrivals {
             self.append_reserved(db, arrival, line, &Progress::default(), Duration::ZERO).await?;

@@ -13,6 +13,9 @@ use crate::store::link::Link;
 use crate::store::pending::{self, Charge, IDS_PER_STATEMENT, Identity};
 use crate::{AlertKind, Result};
 
+/// A missing topic's rows skip the attempts before its last, but wait no longer than this for that, since it may appear.
+const LONGEST_SKIP: Duration = Duration::from_secs(10);
+
 /// Refusals that are kept until they are committed. Writing one twice is harmless.
 pub(super) struct Charges {
     unwritten: Vec<Charge>,
@@ -32,15 +35,23 @@ impl Charges {
             alike.entry((attempts, reason)).or_default().push(row);
         }
         for ((attempts_before, reason), rows) in alike {
-            let (error, fewest_attempts, extra_wait) = match reason {
-                Reason::Row(error) => (error, 0, Duration::ZERO),
-                Reason::NoTopic { is_final } => {
-                    let attempts = if is_final { self.settings.max_retries } else { 0 };
-                    ("the topic does not exist".to_owned(), attempts, self.topic_wait)
+            let (error, attempts_after, fewest_wait) = match reason {
+                Reason::Row(error) => (error, attempts_before.saturating_add(1), None),
+                Reason::NoTopic { seconds_left } => {
+                    let attempts = attempts_before.saturating_add(1).max(if seconds_left == 0 {
+                        self.settings.max_retries
+                    } else {
+                        0
+                    });
+                    (
+                        "the topic does not exist".to_owned(),
+                        attempts,
+                        Some(Duration::from_secs(seconds_left).min(LONGEST_SKIP)),
+                    )
                 }
             };
-            let attempts_after = attempts_before.saturating_add(1).max(fewest_attempts);
-            let retry_in = pace::retry_wait(attempts_after, &self.settings).map(|wait| wait + extra_wait);
+            let retry_in = pace::retry_wait(attempts_after, &self.settings)
+                .map(|wait| fewest_wait.map_or(wait, |fewest| fewest.max(wait + self.topic_wait)));
             let charge = |rows: &[Identity]| Charge {
                 rows: rows.to_vec(),
                 attempts_before,

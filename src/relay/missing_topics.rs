@@ -46,7 +46,9 @@ impl MissingTopics {
     pub(super) fn refusal(&mut self, topic: &str, now: Instant) -> Option<Reason> {
         let missing = self.topics.get_mut(topic).filter(|missing| now - missing.confirmed_at < ANSWER_LASTS)?;
         missing.last_used = now;
-        Some(Reason::NoTopic { is_final: now - missing.since >= self.patience })
+        Some(Reason::NoTopic {
+            seconds_left: self.patience.saturating_sub(now - missing.since).as_secs_f64().ceil() as u64,
+        })
     }
 
     /// Takes in the producer's refusal of a row.
@@ -57,7 +59,7 @@ impl MissingTopics {
             let missing = Missing { since: now, confirmed_at: now, last_used: now, is_being_asked: false };
             self.topics.insert(topic.to_owned(), missing);
         }
-        self.refusal(topic, now).unwrap_or(Reason::NoTopic { is_final: false })
+        self.refusal(topic, now).unwrap_or(Reason::NoTopic { seconds_left: 1 })
     }
 
     /// Call it several times a second.

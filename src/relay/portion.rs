@@ -12,27 +12,29 @@ const POLLS_PER_ROUND: u32 = 4;
 pub(super) struct Portion {
     rows: u32,
     most: u32,
-    /// How long a read takes that finds nothing.
-    poll_time: Duration,
+    /// The quickest read so far. Load and other readers' rows only add to it.
+    poll_time: Option<Duration>,
 }
 
 impl Portion {
     pub(super) fn new(batch_size: u32) -> Self {
-        Self { rows: FEWEST_ROWS.min(batch_size), most: batch_size, poll_time: Duration::ZERO }
+        Self { rows: FEWEST_ROWS.min(batch_size), most: batch_size, poll_time: None }
     }
 
     pub(super) fn rows(&self) -> u32 {
         self.rows
     }
 
-    /// The quickest of the recent polls counts, since load and other readers' rows only add to that.
     pub(super) fn note_poll(&mut self, took: Duration) {
-        self.poll_time = took.min(self.poll_time.mul_f32(1.05) + Duration::from_micros(10));
+        self.poll_time = Some(self.poll_time.map_or(took, |quickest| quickest.min(took)));
     }
 
     /// Takes in a round that worked on a whole portion.
     pub(super) fn note_round(&mut self, took: Duration) {
-        let factor = ROUND_TIME.max(self.poll_time * POLLS_PER_ROUND).div_duration_f32(took).clamp(0.8, 1.25);
+        let factor = ROUND_TIME
+            .max(self.poll_time.unwrap_or_default() * POLLS_PER_ROUND)
+            .div_duration_f32(took)
+            .clamp(0.8, 1.25);
         self.rows = ((self.rows as f32 * factor) as u32).max(FEWEST_ROWS).min(self.most);
     }
 }

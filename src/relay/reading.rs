@@ -165,13 +165,13 @@ impl Reading {
             Look::Pass(first) => (first, self.readers.portion.rows()),
             Look::Unfinished(key) => (key, 1),
         };
-        let heads =
+        let (heads, stopped_at) =
             sender.beside(self.link.transact(|db| Box::pin(set_aside::heads(db, first, limit, lanes, hold)))).await?;
         let free = heads.iter().filter(|head| head.may_go_on && sender.window.obstacle_of(&head.topic).is_none());
         let is_wanted = |head: &&Head| self.readers.wants_more_of(&head.topic, head.key_hash, &sender.window);
         let (wanted, busy): (Vec<_>, Vec<_>) = free.partition(is_wanted);
         let mut outcome = Outcome {
-            stopped_at: heads.get(limit as usize - 1).map(|last| last.key_hash),
+            stopped_at,
             unfinished: busy.first().map(|head| head.key_hash),
             has_brought_back: !wanted.is_empty(),
         };

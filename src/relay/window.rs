@@ -63,9 +63,9 @@ pub(super) struct Refusal {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) enum Reason {
     Row(String),
-    /// With `is_final`, the topic has been missing for as long as all of a row's attempts would take.
+    /// After these seconds, the topic will have been missing for as long as all of a row's attempts take.
     NoTopic {
-        is_final: bool,
+        seconds_left: u64,
     },
 }
 

@@ -45,12 +45,12 @@ pub(crate) async fn record_done(db: &mut dyn Session, identity: Identity<'_>) ->
 pub(super) async fn insert_all(
     db: &mut dyn Session,
     identities: &mut std::collections::BTreeSet<Identity<'_>>,
-    state: &'static str,
+    state: &str,
 ) -> Result<()> {
     let Some(&Identity { consumer, .. }) = identities.first() else { return Ok(()) };
+    let pairs =
+        serde_json::json!(identities.iter().map(|one| (one.topic, one.message_id)).collect::<Vec<_>>()).to_string();
     if db.dialect() == Dialect::Postgres {
-        let pairs =
-            serde_json::json!(identities.iter().map(|one| (one.topic, one.message_id)).collect::<Vec<_>>()).to_string();
         let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
              SELECT ?, pair ->> 0, pair ->> 1, ? FROM jsonb_array_elements(?) pair
              ON CONFLICT DO NOTHING RETURNING topic, message_id");
@@ -60,9 +60,11 @@ pub(super) async fn insert_all(
         identities.retain(|one| inserted.contains(&(one.topic, one.message_id)));
         return Ok(());
     }
-    let values = vec![format!("(?, ?, ?, '{state}')"); identities.len()].join(", ");
-    let insert = sql(format!("INSERT INTO oncebox_inbox (consumer, topic, message_id, state) VALUES {values}"));
-    match db.run_statement(identities.iter().copied().fold(insert, Statement::bind_identity)).await {
+    let insert = sql("INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
+         SELECT ?, topic, id, ? FROM json_table(?, '$[*]' COLUMNS (
+             topic varchar(255) CHARACTER SET utf8mb4 PATH '$[0]' ERROR ON ERROR,
+             id varchar(255) CHARACTER SET utf8mb4 PATH '$[1]' ERROR ON ERROR)) pair");
+    match db.run_statement(insert.bind(consumer).bind(state).bind_json(Some(&pairs))).await {
         // MySQL does not say which rows it would have taken.
         Err(DatabaseError(UniqueViolation, _)) => {
             for identity in std::mem::take(identities) {

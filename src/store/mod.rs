@@ -14,6 +14,8 @@ pub(crate) mod admission;
 #[cfg(feature = "kafka")]
 pub(crate) mod alerts;
 #[cfg(feature = "kafka")]
+pub(crate) mod bursts;
+#[cfg(feature = "kafka")]
 mod by_id;
 #[cfg(feature = "kafka")]
 pub(crate) mod cdc;

@@ -3,12 +3,11 @@
 //! A change to a message locks its inbox row before its queue row. Every write after a take needs
 //! that take's token.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::inbox::{self, Identity};
-use super::{Dialect, Row, Session, Statement, sql};
+use super::{Dialect, Row, Session, sql};
 use crate::{Cause, Error, ErrorKind, Record, Result, header};
 
 /// Names a line of messages that run one after another.
@@ -77,11 +76,6 @@ pub(crate) async fn reserve(db: &mut dyn Session, identity: Identity<'_>) -> Res
     inbox::insert(db, identity, "QUEUED").await
 }
 
-/// Like [`reserve`] for several messages of one consumer. It removes the duplicates from `identities`.
-pub(crate) async fn reserve_all(db: &mut dyn Session, identities: &mut BTreeSet<Identity<'_>>) -> Result<()> {
-    inbox::insert_all(db, identities, "QUEUED").await
-}
-
 /// Puts the message at the end of its key's line.
 pub(crate) async fn append(
     db: &mut dyn Session,
@@ -111,59 +105,6 @@ pub(crate) async fn append(
         .bind(progress.error.as_deref())
         .bind(wait);
     db.execute(insert).await.map(drop)
-}
-
-/// Puts messages that have not run at the end of their key's line, in this order. They share a partition and a key.
-pub(crate) async fn append_all(
-    db: &mut dyn Session,
-    consumer: &str,
-    key: &KeyId,
-    messages: &[(&str, &Record)],
-) -> Result<()> {
-    macro_rules! insert {
-        () => {
-            "INSERT INTO oncebox_queue (consumer, topic, key_id, kafka_partition, message_key, phase,
-                                        message_id, kafka_offset, kafka_timestamp, payload, headers) "
-        };
-    }
-    let Some((_, first)) = messages.first() else { return Ok(()) };
-    let bind_shared = |insert| {
-        Statement::bind(insert, consumer).bind(&first.topic).bind(&key[..]).bind(first.partition).bind(first.key())
-    };
-    let headers: Vec<_> = messages.iter().map(|(_, record)| header::to_json(&record.headers)).collect();
-    if db.dialect() == Dialect::Mysql {
-        let mut insert = sql(format!(
-            "{} VALUES {}",
-            insert!(),
-            vec!["(?, ?, ?, ?, ?, 'RUN', ?, ?, ?, ?, ?)"; messages.len()].join(", ")
-        ));
-        for (&(id, record), headers) in messages.iter().zip(&headers) {
-            insert = bind_shared(insert).bind(id).bind(record.offset).bind(record.timestamp_ms);
-            insert = insert.bind(record.payload()).bind_json(Some(headers));
-        }
-        return db.execute(insert).await.map(drop);
-    }
-    // PostgreSQL takes longer to prepare a long statement than to run it. So the payloads go as one value, and
-    // the rest as lists, in which -1 stands for NULL.
-    let (mut payloads, [mut offsets, mut timestamps, mut starts, mut lengths]) =
-        (Vec::new(), <[Vec<i64>; 4]>::default());
-    for (_, record) in messages {
-        offsets.push(record.offset);
-        timestamps.push(record.timestamp_ms.unwrap_or(-1));
-        starts.push(payloads.len() as i64 + 1);
-        lengths.push(record.payload().map_or(-1, |payload| payload.len() as i64));
-        payloads.extend(record.payload().unwrap_or_default());
-    }
-    let insert = sql(concat!(
-        insert!(),
-        "SELECT ?, ?, ?, ?, ?, 'RUN', id, at, nullif(stamp, -1), substr(?, start::integer, nullif(length, -1)::integer), headers
-         FROM ROWS FROM (jsonb_array_elements_text(?), jsonb_array_elements(?), unnest(?), unnest(?), unnest(?), unnest(?))
-             AS message (id, headers, at, stamp, start, length)"
-    ));
-    let ids = serde_json::json!(messages.iter().map(|(id, _)| id).collect::<Vec<_>>()).to_string();
-    let headers = format!("[{}]", headers.join(","));
-    let insert = bind_shared(insert).bind(&payloads[..]).bind_json(Some(&ids)).bind_json(Some(&headers));
-    db.execute(insert.bind(offsets).bind(timestamps).bind(starts).bind(lengths)).await.map(drop)
 }
 
 macro_rules! queued_columns {

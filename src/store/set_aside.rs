@@ -5,7 +5,7 @@
 
 use super::lanes::{Lane, lane_mask};
 use super::pending::{IDS_PER_STATEMENT, KeyHash};
-use super::{Dialect, Row, Session, sql};
+use super::{Dialect, Row, Session, Statement, sql};
 use crate::Result;
 
 /// The oldest of a key's rows that are set aside.
@@ -33,14 +33,15 @@ pub(crate) async fn set_dead_aside(db: &mut dyn Session, limit: u32) -> Result<(
     set_aside(db, ids).await
 }
 
-/// Lists keys in the order of their hashes, from `first` on, at one index probe a key however many rows it has.
+/// Lists about `limit` keys in the order of their hashes, from `first` on, at a cost that does not grow with their
+/// rows. Returns them with the last one if more may follow.
 pub(crate) async fn heads(
     db: &mut dyn Session,
     first: KeyHash,
     limit: u32,
     lanes: &[Lane],
     hold_key_behind_dead: bool,
-) -> Result<Vec<Head>> {
+) -> Result<(Vec<Head>, Option<KeyHash>)> {
     macro_rules! select {
         ($is_same_key:literal, $heads:literal) => {
             sql(concat!(
@@ -55,28 +56,57 @@ pub(crate) async fn heads(
             ))
         };
     }
-    let select = match db.dialect() {
-        Dialect::Postgres => select!(
-            "dead.attempts > 0 AND substr(dead.message_key, 1, 2000) = substr(o.message_key, 1, 2000)",
-            "(WITH RECURSIVE head AS (
-                  (SELECT id, set_aside, topic, message_key, retry_at FROM oncebox_outbox
-                   WHERE set_aside >= ? AND set_aside <> 0 AND state = 'PENDING' ORDER BY set_aside, id LIMIT 1)
-                  UNION ALL
-                  SELECT next.* FROM head, LATERAL (
-                      SELECT id, set_aside, topic, message_key, retry_at FROM oncebox_outbox
-                      WHERE set_aside > head.set_aside AND set_aside <> 0 AND state = 'PENDING'
-                      ORDER BY set_aside, id LIMIT 1) next)
-              SELECT * FROM head LIMIT ?) o"
-        ),
-        Dialect::Mysql => select!(
+    let bind_shared = |select| Statement::bind(select, lane_mask(lanes)).bind(hold_key_behind_dead);
+    let head = |row: &mut Row| Ok(Head { key_hash: row.next()?, topic: row.next()?, may_go_on: row.next()? });
+    if db.dialect() == Dialect::Mysql {
+        let (ids, stopped_at) = first_ids_on_mysql(db, first.max(1), limit).await?;
+        let select = select!(
             "dead.refused_key = crc32(o.message_key)",
-            "(SELECT min(id) AS id FROM oncebox_outbox {by oncebox_outbox_set_aside}
-              WHERE set_aside >= ? AND state = 'PENDING' GROUP BY set_aside ORDER BY set_aside LIMIT ?) head
-             STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = head.id ORDER BY o.set_aside"
-        ),
-    };
-    let select = select.bind(lane_mask(lanes)).bind(hold_key_behind_dead).bind(first.max(1)).bind(limit);
-    db.rows(select, |row| Ok(Head { key_hash: row.next()?, topic: row.next()?, may_go_on: row.next()? })).await
+            "oncebox_outbox o {by PRIMARY} WHERE o.id IN ? AND o.set_aside > 0 ORDER BY o.set_aside"
+        );
+        return Ok((db.rows(bind_shared(select).bind(ids), head).await?, stopped_at));
+    }
+    let select = select!(
+        "dead.attempts > 0 AND substr(dead.message_key, 1, 2000) = substr(o.message_key, 1, 2000)",
+        "(WITH RECURSIVE head AS (
+              (SELECT id, set_aside, topic, message_key, retry_at FROM oncebox_outbox
+               WHERE set_aside >= ? AND set_aside <> 0 AND state = 'PENDING' ORDER BY set_aside, id LIMIT 1)
+              UNION ALL
+              SELECT next.* FROM head, LATERAL (
+                  SELECT id, set_aside, topic, message_key, retry_at FROM oncebox_outbox
+                  WHERE set_aside > head.set_aside AND set_aside <> 0 AND state = 'PENDING'
+                  ORDER BY set_aside, id LIMIT 1) next)
+          SELECT * FROM head LIMIT ?) o"
+    );
+    let heads = db.rows(bind_shared(select).bind(first.max(1)).bind(limit), head).await?;
+    let stopped_at = heads.last().filter(|_| heads.len() == limit as usize).map(|last| last.key_hash);
+    Ok((heads, stopped_at))
+}
+
+/// MySQL jumps from key to key only if its statistics favour that, and otherwise walks every row. So this
+/// reads a few pages of the index, each of which starts behind the last key of the one before.
+async fn first_ids_on_mysql(
+    db: &mut dyn Session,
+    mut first: KeyHash,
+    limit: u32,
+) -> Result<(Vec<i64>, Option<KeyHash>)> {
+    const MOST_PAGES: usize = 8;
+    let mut ids = Vec::new();
+    for _ in 0..MOST_PAGES {
+        let page = sql("SELECT set_aside, id FROM oncebox_outbox {by oncebox_outbox_set_aside}
+             WHERE set_aside >= ? AND state = 'PENDING' ORDER BY set_aside, state, id LIMIT ?");
+        let mut page: Vec<(KeyHash, i64)> =
+            db.rows(page.bind(first).bind(limit), |row| Ok((row.next()?, row.next()?))).await?;
+        let next = page.last().filter(|_| page.len() == limit as usize).and_then(|(key, _)| key.checked_add(1));
+        page.dedup_by_key(|(key, _)| *key);
+        ids.extend(page.into_iter().map(|(_, id)| id));
+        let Some(next) = next else { return Ok((ids, None)) };
+        first = next;
+        if ids.len() >= limit as usize {
+            break;
+        }
+    }
+    Ok((ids, Some(first - 1)))
 }
 
 /// Brings back up to `limit` rows of these keys: key after key, and oldest first. If that
