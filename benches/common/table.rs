@@ -71,7 +71,7 @@ pub struct Table {
 
 impl Table {
     pub fn start() -> Self {
-        println!("| Work | oncebox | Beside | Ratio (range) | Target |\n|---|---|---|---|---|");
+        println!("\n| Work | oncebox | Beside | Ratio (range) | Target |\n|---|---|---|---|---|");
         Self { comparisons: Vec::new() }
     }
 

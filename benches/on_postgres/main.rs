@@ -67,14 +67,10 @@ struct Options {
 enum Part {
     /// A backlog, beside Debezium and the textbook relay
     Drain,
+    /// A backlog of one key, beside Debezium
+    OneKey,
     /// An old snapshot, stuck rows, a long backlog and a large archive
     Strain,
-    /// What trouble in the outbox costs other keys and topics
-    FairRelay,
-    /// What trouble in a consumer costs them
-    FairConsumer,
-    /// A consumer of 1,000 idle partitions
-    Partitions,
     /// At 500 events a second, and after an idle minute
     Latency,
     /// The example beside Spring
@@ -83,6 +79,12 @@ enum Part {
     Enqueue,
     /// Several relays, larger payloads and distant servers
     Shapes,
+    /// A consumer of 1,000 idle partitions
+    Partitions,
+    /// What trouble in the outbox costs other keys and topics. It has a table of its own, and no bars in the chart
+    FairRelay,
+    /// The same for trouble in a consumer
+    FairConsumer,
 }
 
 #[tokio::main]
@@ -100,11 +102,9 @@ async fn main() {
         match part {
             Part::Drain => drain::beside_peers(table, rounds).await,
             Part::Strain => drain::under_strain(table, rounds).await,
-            Part::FairRelay => {
-                drain::one_key(table, rounds).await;
-                fairness::relay::measure(table, rounds).await;
-            }
-            Part::FairConsumer => fairness::consumer::measure(table, rounds).await,
+            Part::OneKey => drain::one_key(table, rounds).await,
+            Part::FairRelay => fairness::relay::measure(&mut Table::start(), rounds).await,
+            Part::FairConsumer => fairness::consumer::measure(&mut Table::start(), rounds).await,
             Part::Partitions => fairness::consumer::idle_partitions(table).await,
             Part::Latency => latency::measure(table, rounds).await,
             Part::Consumer => consumer::measure(table, rounds).await,

@@ -31,6 +31,8 @@ const LONGEST_FULL: Duration = Duration::from_millis(200);
 const SLOW_READ: Duration = Duration::from_millis(20);
 const HOPELESS_READ: Duration = Duration::from_secs(10);
 const TIME_WITHOUT_SPLITS: Duration = Duration::from_secs(60);
+/// Each read leaves out thousands of rows that are in memory, and with fewer than these that would be most of its work.
+const FEWEST_ROWS_TO_SEND: u32 = 400;
 /// A main reader that has had no rows for this long is not waited for.
 const QUIET: Duration = Duration::from_secs(1);
 
@@ -133,10 +135,13 @@ impl Readers {
 
     pub(super) fn rows_per_read(&self, id: ReaderId, window: &Window) -> u32 {
         let share = if id == MAIN { self.settings.batch_size } else { self.share_of_others(window) };
-        // Rows that cannot be sent are written to, which takes longer than reading them.
-        let is_portioned =
-            self.get(id).finds_unsendable || id != MAIN && self.main.last_read < self.main.last_activity + QUIET;
-        if is_portioned { share.min(self.portion.rows()) } else { share }
+        if self.get(id).finds_unsendable {
+            share.min(self.portion.rows())
+        } else if id != MAIN && self.main.last_read < self.main.last_activity + QUIET {
+            share.min(self.portion.rows().max(FEWEST_ROWS_TO_SEND))
+        } else {
+            share
+        }
     }
 
     /// Each reader that has room for more rows, with when it wants to read. The longest unserved comes first.

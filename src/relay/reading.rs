@@ -105,7 +105,7 @@ impl Reading {
             return Ok(());
         }
         self.take_in(reader, Readers::sort_out(found, &sender.window), sender).await?;
-        if is_cut && rows == self.readers.portion.rows() {
+        if is_cut && rows >= self.readers.portion.rows() && rows < self.settings.batch_size {
             self.readers.portion.note_round(began.elapsed());
         }
         Ok(())

@@ -155,7 +155,6 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         long_retry(table, &quiet).await,
         own_waits(table, &quiet).await,
     ];
-    eprintln!("PEAKS {peaks:?}");
     table.state(
         "A consumer's peak memory in those",
         " MiB",
