@@ -5,8 +5,9 @@ use std::time::Duration;
 const FEWEST_ROWS: u32 = 100;
 /// What such a round may add to the delay of the main reader's rows.
 const ROUND_TIME: Duration = Duration::from_millis(10);
-/// With a distant database, most of a short round would go on its round trips.
-const POLLS_PER_ROUND: u32 = 4;
+/// About what a row costs. A portion is worth at least one poll's time, or a distant database would
+/// spend nearly all of a round on round trips.
+const ROW_TIME: Duration = Duration::from_micros(10);
 
 #[derive(Debug, Clone)]
 pub(super) struct Portion {
@@ -22,7 +23,8 @@ impl Portion {
     }
 
     pub(super) fn rows(&self) -> u32 {
-        self.rows
+        let worth_a_poll = self.poll_time.unwrap_or_default().div_duration_f32(ROW_TIME) as u32;
+        self.rows.max(worth_a_poll).min(self.most)
     }
 
     pub(super) fn note_poll(&mut self, took: Duration) {
@@ -31,10 +33,7 @@ impl Portion {
 
     /// Takes in a round that worked on a whole portion.
     pub(super) fn note_round(&mut self, took: Duration) {
-        let factor = ROUND_TIME
-            .max(self.poll_time.unwrap_or_default() * POLLS_PER_ROUND)
-            .div_duration_f32(took)
-            .clamp(0.8, 1.25);
+        let factor = ROUND_TIME.div_duration_f32(took).clamp(0.8, 1.25);
         self.rows = ((self.rows as f32 * factor) as u32).max(FEWEST_ROWS).min(self.most);
     }
 }
@@ -53,6 +52,6 @@ mod tests {
             }
             portion.rows().next_multiple_of(100)
         };
-        assert_eq!([500, 10_000].map(settled), [500, 1500]);
+        assert_eq!([500, 9950].map(settled), [500, 1000]);
     }
 }
