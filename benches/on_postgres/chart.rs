@@ -5,11 +5,13 @@ use crate::common::table::{Comparison, Target};
 const LEFT: f64 = 400.0;
 const UNIT: f64 = 90.0;
 const ROW: usize = 24;
+/// A row with a larger target gets no bar, which would dwarf the others.
+const LARGEST_TARGET: f64 = 10.0;
 
 /// A ratio of times is turned over, so that a longer bar is always better.
 pub fn draw(comparisons: &[Comparison]) -> String {
     let bars = comparisons.iter().filter_map(|&Comparison { ref work, ratio, target }| match target {
-        Target::AtLeast(bound) => Some((work, ratio, bound)),
+        Target::AtLeast(bound) => (bound <= LARGEST_TARGET).then_some((work, ratio, bound)),
         Target::AtMost(bound) => Some((work, 1.0 / ratio, 1.0 / bound)),
         Target::None => None,
     });

@@ -48,11 +48,11 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         ours.rounds(1, BACKLOG / 3).await;
         let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, BACKLOG).await;
         table.compare(work, "/s", &our_rates, ("Spring", &their_rates), AtLeast(target));
-        if size == "1" {
-            let work = "Verify what that has consumed";
-            table.compare(work, "/s", &verify(&ours, rounds).await, ("consuming it", &our_rates), AtLeast(20.0));
-        }
+        let verify_rates = if size == "1" { Some(verify(&ours, rounds).await) } else { None };
         table.state("The consumer's peak memory in that", " MiB", &stop_example(ours).await, AtMost(64.0));
+        if let Some(rates) = verify_rates {
+            table.compare("Verify what that has consumed", "/s", &rates, ("consuming it", &our_rates), AtLeast(20.0));
+        }
     }
     let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__CONCURRENCY", "64")]).await;
     ours.world.rows(SLOW_HANDLER).await;

@@ -307,7 +307,7 @@ impl Readers {
         let crowding = (rows / CROWDING_DIVISOR).max(self.fewest_crowding_rows);
         let mut counts = HashMap::<(&str, KeyHash), usize>::default();
         unsendable.iter().for_each(|(topic, key)| *counts.entry((topic, *key)).or_default() += 1);
-        let in_window = window.keys().filter(|(first, count)| *count >= crowding && first.reader == from.id);
+        let in_window = window.keys_with_at_least(crowding).filter(|(first, _)| first.reader == from.id);
         counts.extend(in_window.map(|(first, count)| ((&*first.row.topic, first.row.key_hash), count)));
         let mut by_topic = HashMap::<&str, Vec<KeyHash>>::default();
         for ((topic, key), _) in counts.into_iter().filter(|&((topic, _), count)| count >= crowding && is_name(topic)) {

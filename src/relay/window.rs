@@ -107,9 +107,10 @@ impl Window {
         self.slots.values().map(Box::as_ref)
     }
 
-    /// Each key's first row, and how many it has.
-    pub(super) fn keys(&self) -> impl Iterator<Item = (&Slot, usize)> {
-        self.keys.values().filter_map(|key| Some((&**self.slots.get(key.rows.front()?)?, key.rows.len())))
+    /// The first row of each key that has so many rows, and how many it has.
+    pub(super) fn keys_with_at_least(&self, rows: usize) -> impl Iterator<Item = (&Slot, usize)> {
+        let large = self.keys.values().filter(move |key| key.rows.len() >= rows);
+        large.filter_map(|key| Some((&**self.slots.get(key.rows.front()?)?, key.rows.len())))
     }
 
     pub(super) fn topic_of(&self, tag: Tag) -> Option<&str> {
@@ -290,7 +291,10 @@ impl Window {
 
     /// Forgets the waiting rows of other lanes. Call it between rounds only.
     pub(super) fn keep_lanes(&mut self, lanes: &[Lane]) {
-        let elsewhere = self.keys().filter(|(first, _)| !lanes.contains(&first.row.lane)).map(|(first, _)| first.key);
+        let elsewhere = self
+            .keys_with_at_least(1)
+            .filter(|(first, _)| !lanes.contains(&first.row.lane))
+            .map(|(first, _)| first.key);
         for id in elsewhere.collect::<Vec<_>>() {
             self.drop_rows(id, self.keys.get(&id).map_or(1, |key| key.in_flight.max(1)));
         }

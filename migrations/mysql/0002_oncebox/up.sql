@@ -79,5 +79,8 @@ PREPARE oncebox_change FROM @oncebox_change;
 -- Every enqueue would wait behind a request for the table's lock, so this fails rather than wait for long.
 SET @oncebox_lock_wait = @@lock_wait_timeout, lock_wait_timeout = 5;
 EXECUTE oncebox_change;
+-- These tables empty page after page. By default InnoDB tries a merge for each row that leaves a half-empty one.
+ALTER TABLE oncebox_outbox COMMENT 'MERGE_THRESHOLD=1';
+ALTER TABLE oncebox_queue COMMENT 'MERGE_THRESHOLD=1';
 SET lock_wait_timeout = @oncebox_lock_wait;
 DEALLOCATE PREPARE oncebox_change;

@@ -99,8 +99,8 @@ AS $$ SELECT coalesce(hashtextextended(encode(key, 'escape'), hashtext(topic)) &
 -- A relay's read, from one snapshot. It is a function for the sake of its settings: they keep a plan
 -- that was cached while the outbox was empty from scanning it, and a poll is still one statement.
 --
--- It returns three kinds of row: one with a `survey` of the table, one for each event, and one with no
--- topic for each of their keys that is held, whose id is that of the first row that holds it.
+-- Its first row has only a `survey` of the table. Each other row is an event, which `is_due` once its
+-- backoff is over and no earlier row holds its key.
 CREATE FUNCTION oncebox_read_outbox(
     floor_id bigint, highest_floor bigint, open_writers bigint[],
     lane_mask bigint, loaded bigint[], left_out_topics text, only_topic text,
@@ -119,7 +119,7 @@ DECLARE
     -- A read stops after so many ids if the floor can follow, so that none takes long.
     last_id bigint := CASE WHEN highest_floor - floor_id > 500000 THEN (
         SELECT id + 500000 FROM oncebox_outbox WHERE id > floor_id AND id < highest_floor - 500000 ORDER BY id LIMIT 1) END;
-    -- Each ORDER BY, range and `+ 0` below keeps a query on the right index, whatever the statistics say.
+    -- Each ORDER BY, range and subtraction below keeps a query on the right index, whatever the statistics say.
     has_set_aside boolean := (
         SELECT true FROM oncebox_outbox WHERE set_aside > 0 AND state = 'PENDING'
         ORDER BY set_aside, id LIMIT 1) IS NOT NULL;
@@ -144,52 +144,44 @@ BEGIN
     dead_holds_key := dead_holds_key AND (
         SELECT true FROM oncebox_outbox WHERE attempts > 0 ORDER BY substr(message_key, 1, 2000) LIMIT 1) IS NOT NULL;
     RETURN QUERY
-    WITH events AS (
-        SELECT * FROM (
-            SELECT *, sum(size::integer) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-            FROM (
-                SELECT id, attempts, enqueued_at, first_enqueued_at, retry_at, set_aside, topic, message_id,
-                       event_type, message_key, payload, headers::text,
-                       oncebox_key_hash(topic, message_key, id) AS key_hash,
-                       (coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
-                           + coalesce(octet_length(headers::text), 0))::bigint AS size
-                FROM ((SELECT * FROM oncebox_outbox WHERE id = ANY (brought_back) ORDER BY id)
-                      UNION ALL
-                      (SELECT * FROM oncebox_outbox WHERE id > floor_id AND set_aside = 0 AND state = 'PENDING'
-                       ORDER BY id)) unsent
-                WHERE id <= coalesce(last_id, 9223372036854775807)
-                  AND topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
-                  AND (cardinality(left_out_keys) = 0
-                       OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
-                  AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
-                  AND (lane_mask = -1 OR (lane_mask >> oncebox_lane_of(message_key, id)) & 1 = 1)
-                  AND id NOT IN (SELECT unnest(loaded))
-                ORDER BY id LIMIT max_rows
-            ) oldest
-        ) measured
-        WHERE bytes_before < max_bytes
-    )
-    SELECT NULL::text, id, key_hash, topic, oncebox_lane_of(message_key, id), attempts, size,
-           ceil(date_part('epoch', coalesce(first_enqueued_at, enqueued_at)) * 1000)::bigint,
-           first_enqueued_at IS NOT NULL, retry_at IS NULL OR retry_at <= now(), set_aside < 0,
-           message_id, event_type, message_key,
+    SELECT NULL::text, id, oncebox_key_hash(topic, message_key, id), topic, oncebox_lane_of(message_key, id), attempts,
+           size, ceil(date_part('epoch', coalesce(first_enqueued_at, enqueued_at)) * 1000)::bigint,
+           first_enqueued_at IS NOT NULL,
+           (retry_at IS NULL OR retry_at <= now())
+               AND (NOT has_set_aside OR coalesce((
+                   SELECT id > e.id FROM oncebox_outbox
+                   WHERE set_aside BETWEEN oncebox_key_hash(e.topic, e.message_key, e.id)
+                                       AND oncebox_key_hash(e.topic, e.message_key, e.id)
+                     AND set_aside <> 0 AND state = 'PENDING'
+                   ORDER BY set_aside, id LIMIT 1), true))
+               AND (NOT dead_holds_key OR (
+                   SELECT true FROM oncebox_outbox
+                   WHERE attempts > 0 AND substr(message_key, 1, 2000) = substr(e.message_key, 1, 2000)
+                     AND state = 'DEAD' AND message_key = e.message_key AND topic = e.topic AND id - e.id < 0
+                   LIMIT 1) IS NULL),
+           set_aside < 0, message_id, event_type, message_key,
            CASE WHEN size <= max_bytes THEN payload END, CASE WHEN size <= max_bytes THEN headers END
-    FROM events
-    UNION ALL
-    SELECT NULL, holder, key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
     FROM (
-        SELECT key_hash, least(
-            (SELECT id FROM oncebox_outbox
-             WHERE has_set_aside AND set_aside BETWEEN k.key_hash AND k.key_hash AND set_aside <> 0
-               AND state = 'PENDING'
-             ORDER BY set_aside, id LIMIT 1),
-            (SELECT min(id + 0) FROM oncebox_outbox
-             WHERE dead_holds_key AND attempts > 0 AND substr(message_key, 1, 2000) = substr(k.message_key, 1, 2000)
-               AND state = 'DEAD' AND message_key = k.message_key AND topic = k.topic)) AS holder
-        FROM (SELECT DISTINCT key_hash, topic, message_key FROM events WHERE has_set_aside OR dead_holds_key) k
-        OFFSET 0
-    ) probed
-    WHERE holder IS NOT NULL;
+        SELECT *, sum(size::integer) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
+        FROM (
+            SELECT id, attempts, enqueued_at, first_enqueued_at, retry_at, set_aside, topic, message_id,
+                   event_type, message_key, payload, headers::text,
+                   (coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
+                       + coalesce(octet_length(headers::text), 0))::bigint AS size
+            FROM ((SELECT * FROM oncebox_outbox WHERE id = ANY (brought_back) ORDER BY id)
+                  UNION ALL
+                  (SELECT * FROM oncebox_outbox WHERE id > floor_id AND set_aside = 0 AND state = 'PENDING'
+                   ORDER BY id)) unsent
+            WHERE id <= coalesce(last_id, 9223372036854775807)
+              AND topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
+              AND (cardinality(left_out_keys) = 0 OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
+              AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
+              AND (lane_mask = -1 OR (lane_mask >> oncebox_lane_of(message_key, id)) & 1 = 1)
+              AND id NOT IN (SELECT unnest(loaded))
+            ORDER BY id LIMIT max_rows
+        ) oldest
+    ) e
+    WHERE bytes_before < max_bytes;
 END $$;
 
 -- Sets queued messages DONE, and removes their rows unless they have failed or a rival has taken them. It

@@ -77,7 +77,7 @@ pub(crate) struct Found {
     pub survey: Survey,
     /// In id order. Both limits cut a suffix, so no row comes without the earlier rows of its key that are not held.
     pub rows: Vec<PendingRow>,
-    /// For those of their keys that are held, the lowest id that is DEAD, set aside or not due yet.
+    /// For those of their keys that are held, the id from which their rows must wait.
     pub held_from: HashMap<KeyHash, i64>,
 }
 

@@ -1,4 +1,5 @@
-//! The read on MySQL, which gives the same three kinds of row as PostgreSQL's `oncebox_read_outbox`.
+//! The read on MySQL. Beside the survey and the events, as PostgreSQL's `oncebox_read_outbox` gives them, it has a
+//! row with no topic for each of their keys that is held, whose id is that of the first row that holds it.
 
 use std::ops::RangeInclusive;
 
@@ -106,6 +107,7 @@ pub(crate) async fn ids_left_out(
     let (last, topics) = (first.saturating_add(IDS_PER_LOOK), filter.left_out_topics.join(","));
     let select = sql("SELECT cast(coalesce(json_arrayagg(id), '[]') AS char) FROM oncebox_outbox o {by PRIMARY}
          WHERE id BETWEEN ? AND ? AND (find_in_set(topic, ?) OR {key-hash} IN ?)");
+    let select = select.push(&outside(skipped));
     let listed = db.value::<String>(select.bind(first).bind(last).bind(&topics).bind(filter.left_out_keys.clone()));
     let mut ids: Vec<i64> = from_json(&listed.await?.unwrap_or_default())?;
     ids.sort_unstable();
