@@ -127,6 +127,9 @@ DECLARE
         SELECT id FROM oncebox_outbox WHERE set_aside < 0 AND state = 'PENDING' AND relays_publish
         ORDER BY set_aside, id);
     left_out text[] := string_to_array(left_out_topics, ',');
+    -- The usual read, which then spends one test on each row in place of five.
+    takes_all boolean := lane_mask = -1 AND left_out_topics = '' AND only_topic IS NULL
+        AND cardinality(left_out_keys || only_keys) = 0;
 BEGIN
     survey := json_build_object(
         -- TRUNCATE changes the file, and a failover behind a pooler the start time. Both may reuse ids.
@@ -173,10 +176,11 @@ BEGIN
                   (SELECT * FROM oncebox_outbox WHERE id > floor_id AND set_aside = 0 AND state = 'PENDING'
                    ORDER BY id)) unsent
             WHERE id <= coalesce(last_id, 9223372036854775807)
-              AND topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
-              AND (cardinality(left_out_keys) = 0 OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
-              AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
-              AND (lane_mask = -1 OR (lane_mask >> oncebox_lane_of(message_key, id)) & 1 = 1)
+              AND (takes_all OR topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
+                   AND (cardinality(left_out_keys) = 0
+                        OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
+                   AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
+                   AND (lane_mask = -1 OR (lane_mask >> oncebox_lane_of(message_key, id)) & 1 = 1))
               AND id NOT IN (SELECT unnest(loaded))
             ORDER BY id LIMIT max_rows
         ) oldest
