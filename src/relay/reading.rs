@@ -132,14 +132,15 @@ impl Reading {
 
     async fn find_ids_to_skip(&mut self, filter: &Filter, sender: &mut Sender) -> Result<()> {
         let (began, skipped, mut after) = (Instant::now(), &mut self.readers.skipped, 0);
+        let (known, mut found) = (skipped.count(), 0);
         while let Some((ids, end)) = sender
             .beside(self.link.look(|db| Box::pin(poll::ids_left_out(db, filter, after, skipped.ranges()))))
             .await?
         {
             skipped.add(&ids);
-            after = end;
+            (after, found) = (end, found + ids.len() as i64);
         }
-        skipped.note_search(began.elapsed(), Instant::now());
+        skipped.note_search((found, skipped.count() - known), began.elapsed(), Instant::now());
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 /// Each range makes a statement longer, so only the longest are kept.
 const MOST_RANGES: usize = 256;
 const FEWEST_IDS: i64 = 32;
-/// Rows that lie apart form no ranges, and looking for them must not take much of the time.
+/// Rows that lie apart form no ranges, and looking for them in vain must not take much of the time.
 const REST_FACTOR: u32 = 4;
 
 #[derive(Debug, Clone, Default)]
@@ -17,6 +17,7 @@ pub(super) struct SkippedIds {
     /// In order.
     ranges: Vec<RangeInclusive<i64>>,
     is_wanted: bool,
+    is_growing: bool,
     rests_until: Option<Instant>,
 }
 
@@ -30,6 +31,15 @@ impl SkippedIds {
         self.is_wanted
     }
 
+    /// Whether the last search could skip most of what it found, so that the next may well mend a slow read.
+    pub(super) fn is_growing(&self) -> bool {
+        self.is_growing
+    }
+
+    pub(super) fn count(&self) -> i64 {
+        self.ranges.iter().map(|range| range.end() - range.start() + 1).sum()
+    }
+
     pub(super) fn note_split(&mut self) {
         self.is_wanted = true;
     }
@@ -38,8 +48,10 @@ impl SkippedIds {
         self.is_wanted |= self.rests_until <= Some(now);
     }
 
-    pub(super) fn note_search(&mut self, took: Duration, now: Instant) {
-        (self.is_wanted, self.rests_until) = (false, Some(now + took * REST_FACTOR));
+    /// Takes in a search that `found` so many ids, and raised [`Self::count`] by `gained`.
+    pub(super) fn note_search(&mut self, (found, gained): (i64, i64), took: Duration, now: Instant) {
+        (self.is_wanted, self.is_growing) = (false, 2 * gained > found);
+        self.rests_until = (!self.is_growing).then(|| now + took * REST_FACTOR);
     }
 
     /// Takes ids of other readers' rows, in order.
@@ -72,5 +84,16 @@ mod tests {
         assert_eq!(skipped.ranges(), [1..=100, 200..=400, 402..=500]);
         skipped.add(&(1000..20_000).filter(|id| id % 50 != 0).collect::<Vec<_>>());
         assert_eq!((skipped.ranges().len(), &skipped.ranges()[1]), (MOST_RANGES, &(200..=400)));
+    }
+
+    #[test]
+    fn only_a_search_in_vain_delays_the_next() {
+        let searches_again = |found, gained| {
+            let (mut skipped, now) = (SkippedIds::default(), Instant::now());
+            skipped.note_search((found, gained), Duration::from_secs(1), now);
+            skipped.note_slow_read(now + Duration::from_secs(1));
+            skipped.is_wanted()
+        };
+        assert_eq!([searches_again(1000, 900), searches_again(1000, 40), searches_again(0, 0)], [true, false, false]);
     }
 }
