@@ -15,6 +15,7 @@ mod own_schema;
 mod page_guard;
 mod pgbouncer;
 mod pipelines;
+mod process_exit;
 mod recipients;
 mod registry_credentials;
 mod relay_stalls;

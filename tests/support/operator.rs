@@ -16,7 +16,8 @@ pub struct Ran {
 pub async fn run(command: &mut Command) -> Ran {
     let output = patiently(command.stdin(std::process::Stdio::null()).kill_on_drop(true).output()).await.unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { code: output.status.code().unwrap(), stdout, stderr }
+    let code = output.status.code().unwrap_or_else(|| panic!("{}: {stdout}{stderr}", output.status));
+    Ran { code, stdout, stderr }
 }
 
 impl Ran {

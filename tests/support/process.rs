@@ -78,7 +78,8 @@ impl Process {
 
     /// Waits for a successful exit, and returns the output.
     pub async fn succeeds(mut self) -> String {
-        assert!(self.exit().await.success(), "{}", self.output());
+        let status = self.exit().await;
+        assert!(status.success(), "{status}: {}", self.output());
         self.output()
     }
 
