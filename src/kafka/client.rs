@@ -20,8 +20,8 @@ use crate::{Error, ErrorKind, Result, Settings};
 
 /// Later sources win: our defaults, the user's common properties, then those for this role.
 pub(super) fn config(settings: &Settings, defaults: &[(&str, &str)], role: &Properties) -> Result<ClientConfig> {
-    // Started by librdkafka, OpenSSL would free its state at exit, under the threads of clients that are still
-    // closing. Started this way, it frees nothing.
+    // OpenSSL's first user decides whether it frees its state at exit, which crashes a client that is still closing.
+    // librdkafka would let it, and this call does not.
     openssl_sys::init();
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", settings.kafka_brokers()?);

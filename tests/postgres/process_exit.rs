@@ -4,6 +4,7 @@ use std::sync::Barrier;
 
 use oncebox::operator::Operator;
 
+use crate::support::assert_mentions;
 use crate::support::process::{Process, child_role, this_test_as};
 use crate::support::world::quick_settings;
 
@@ -29,12 +30,13 @@ fn keep_openssl_busy() {
 #[tokio::test]
 async fn a_program_exits_cleanly_while_other_threads_are_inside_openssl() {
     if child_role().is_some() {
+        // Kafka's client must be the first to use OpenSSL here, so no pool or registry client comes before it.
         let operator = Operator::new(&quick_settings().build().unwrap());
         let needs = operator.needs_of_producer(&["no-such-topic"]).unwrap();
         assert_eq!(operator.missing_topics(&needs).await.unwrap(), ["no-such-topic"]);
         return keep_openssl_busy();
     }
     for _ in 0..3 {
-        Process::start(&mut this_test_as("exiting")).succeeds().await;
+        assert_mentions(Process::start(&mut this_test_as("exiting")).succeeds().await, &["1 passed"]);
     }
 }
