@@ -29,7 +29,7 @@ async fn another_key_passes_a_burst_whose_first_handler_is_still_running() {
         world.until_committed(1301).await;
         world.probe.mend();
         until_queue_is_empty(&world).await;
-        assert_eq!(world.effects().await[1..], steps(1, 1300));
+        assert_eq!(by_key(world.effects().await), [steps(1, 1300), vec!["other/1".to_owned()]].concat());
         assert!(world.probe.attempts("k0/0").iter().all(|&attempt| attempt == 1));
         assert_eq!(world.rows("SELECT DISTINCT state FROM oncebox_inbox").await, ["DONE"]);
     }
@@ -98,7 +98,7 @@ async fn a_topic_whose_handler_is_unavailable_takes_no_worker_and_no_connection_
     assert_eq!(by_key(world.until_effects(2).await), ["a/1", "b/1"]);
 
     world.probe.mend();
-    assert_eq!(by_key(world.until_effects(1102).await[2..].to_vec()), by_key(steps(1100, 1)));
+    assert_eq!(by_key(world.until_effects(1102).await)[2..], by_key(steps(1100, 1)));
     assert_eq!(world.rows("SELECT count(*) FROM oncebox_queue").await, ["0"]);
 }
 

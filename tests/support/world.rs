@@ -141,7 +141,7 @@ impl World {
         self.until_rows("SELECT count(*) FROM oncebox_outbox", &["0"]).await;
     }
 
-    /// The committed effects, oldest first.
+    /// The committed effects, in the order of their writes. Between keys, that need not be the order of their commits.
     pub async fn effects(&self) -> Vec<String> {
         self.rows("SELECT what FROM effect ORDER BY seq").await
     }
