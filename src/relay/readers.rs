@@ -189,14 +189,16 @@ impl Readers {
     /// A read that walks past the rows of others leaves them as much time as it took, unless it can soon skip them.
     pub(super) fn note_uncut_read(&mut self, id: ReaderId, took: Duration, now: Instant) {
         self.portion.note_poll(took);
-        if self.has_others() && took >= SLOW_READ {
-            if id != MAIN || !self.skipped.is_growing() {
-                self.get_mut(id).rests_until = now + took;
-            }
-            if id == MAIN {
-                self.skipped.note_slow_read(now);
+        if !self.has_others() || took < SLOW_READ {
+            return;
+        }
+        if id == MAIN {
+            self.skipped.note_slow_read(now);
+            if self.skipped.is_growing() {
+                return;
             }
         }
+        self.get_mut(id).rests_until = now + took;
     }
 
     /// The read may have timed out on its way past the rows of others. So for a while all go in id order.

@@ -17,8 +17,17 @@ pub(super) struct SkippedIds {
     /// In order.
     ranges: Vec<RangeInclusive<i64>>,
     is_wanted: bool,
-    is_growing: bool,
-    rests_until: Option<Instant>,
+    last_search: Option<Search>,
+}
+
+/// What came of a search for more ranges.
+#[derive(Debug, Clone, Copy)]
+enum Search {
+    /// Most of the ids that it found can be skipped.
+    Useful,
+    InVain {
+        rests_until: Instant,
+    },
 }
 
 impl SkippedIds {
@@ -33,7 +42,7 @@ impl SkippedIds {
 
     /// Whether the last search could skip most of what it found, so that the next may well mend a slow read.
     pub(super) fn is_growing(&self) -> bool {
-        self.is_growing
+        matches!(self.last_search, Some(Search::Useful))
     }
 
     pub(super) fn count(&self) -> i64 {
@@ -45,13 +54,15 @@ impl SkippedIds {
     }
 
     pub(super) fn note_slow_read(&mut self, now: Instant) {
-        self.is_wanted |= self.rests_until <= Some(now);
+        let is_resting = matches!(self.last_search, Some(Search::InVain { rests_until }) if now < rests_until);
+        self.is_wanted |= !is_resting;
     }
 
     /// Takes in a search that `found` so many ids, and raised [`Self::count`] by `gained`.
     pub(super) fn note_search(&mut self, (found, gained): (i64, i64), took: Duration, now: Instant) {
-        (self.is_wanted, self.is_growing) = (false, 2 * gained > found);
-        self.rests_until = (!self.is_growing).then(|| now + took * REST_FACTOR);
+        let rests_until = now + took * REST_FACTOR;
+        let search = if 2 * gained > found { Search::Useful } else { Search::InVain { rests_until } };
+        (self.is_wanted, self.last_search) = (false, Some(search));
     }
 
     /// Takes ids of other readers' rows, in order.
