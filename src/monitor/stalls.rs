@@ -148,8 +148,15 @@ fn subject(stall: &Stall) -> Subject {
 async fn store(db: &mut dyn Session, stalls: &[Stall], lease: Duration) -> Result<()> {
     // An alert that is stored and cannot be marked as delivered would never be sent.
     stalls::probe_write(db).await?;
+    // Subscriptions are locked before any stall, in the order in which a retirement locks them.
+    let mut current = Vec::new();
     for stall in stalls {
-        if !is_retired(db, stall).await? && stalls::renew(db, stall, lease, REMIND_AFTER).await? {
+        if !is_retired(db, stall).await? {
+            current.push(stall);
+        }
+    }
+    for stall in current {
+        if stalls::renew(db, stall, lease, REMIND_AFTER).await? {
             let (consumer, (_, topic, kind)) = (stall.consumer.as_deref(), stall.subject());
             alerts::raise(db, NewAlert { kind, consumer, topic, detail: &stall.cause, ..NewAlert::default() }).await?;
         }
@@ -159,8 +166,11 @@ async fn store(db: &mut dyn Session, stalls: &[Stall], lease: Duration) -> Resul
 
 /// The wait for a consumer outlives its retirement by one look.
 async fn is_retired(db: &mut dyn Session, stall: &Stall) -> Result<bool> {
-    if stall.kind != AlertKind::ConsumerNotRunning.name() {
+    let (consumer, _, kind) = stall.subject();
+    if kind != AlertKind::ConsumerNotRunning.name() {
         return Ok(false);
     }
-    Ok(!subscriptions::list(db).await?.iter().any(|known| Some(&known.consumer) == stall.consumer.as_ref()))
+    // Without the lock, a retirement could remove the stall between this check and its renewal.
+    subscriptions::lock(db, consumer).await?;
+    Ok(!subscriptions::list(db).await?.iter().any(|known| known.consumer == consumer))
 }

@@ -15,10 +15,14 @@ pub(crate) struct Subscribed {
     pub longest_wait: Duration,
 }
 
+/// Keeps other transactions from changing what is stored for this consumer, until this one ends.
+pub(crate) async fn lock(db: &mut dyn Session, consumer: &str) -> Result<()> {
+    reminders::lock_if_due(db, &format!("subscription {consumer}")).await.map(drop)
+}
+
 /// Replaces what was stored for this consumer.
 pub(crate) async fn register(db: &mut dyn Session, consumer: &str, topics: &[Subscribed]) -> Result<()> {
-    // Instances that start together take turns.
-    reminders::lock_if_due(db, &format!("subscription {consumer}")).await?;
+    lock(db, consumer).await?;
     db.execute(sql("DELETE FROM oncebox_subscription WHERE consumer = ?").bind(consumer)).await?;
     for Subscribed { consumer, topic, source, retention_days, longest_wait } in topics {
         let insert = sql("INSERT INTO oncebox_subscription (consumer, topic, source, retention_days, longest_wait_ms)

@@ -1,5 +1,6 @@
 //! When work is due and nothing moves, an alert names the cause, the checks fail, and the work goes on once it is mended.
 
+use diesel_async::SimpleAsyncConnection;
 use oncebox::AlertKind;
 
 use crate::database;
@@ -98,7 +99,36 @@ async fn a_consumer_that_is_not_running_is_reported_while_records_wait_until_it_
     world.ends_with(3, &format!("retire --consumer {}", world.name)).await;
     let _consumer = world.consume(world.impatient()).await;
     world.until_effects(3).await;
+    world.until_it_ends_with(0, "status --check").await;
+}
+
+#[tokio::test]
+async fn a_report_that_is_under_way_while_its_consumer_is_retired_is_dropped() {
+    let world = World::new().await;
+    // The periodic checks would wait for the retirement too, and be taken for the report.
+    let _relay = world.relay(world.impatient().set("alerts.check-interval-ms", 600_000)).await;
+    let consumer = world.consume(world.settings()).await;
+    world.enqueue(["a/1"]).await;
+    world.until_committed(1).await;
+    consumer.stop().await;
+    world.enqueue(["a/2"]).await;
+    let alert = world.probe.until_alert(AlertKind::ConsumerNotRunning, "1 records wait").await;
+    let alerts = "SELECT id FROM oncebox_alert ORDER BY id";
+    let before = world.rows(alerts).await;
+
+    // The retirement waits at its last statement, the audit row, until the next report waits too.
+    world.rows("CREATE UNIQUE INDEX one_of_each_action ON oncebox_audit (action)").await;
+    let mut obstacle = world.connect().await;
+    let rival_row = "BEGIN; INSERT INTO oncebox_audit (actor, action, selection) VALUES ('', 'retire', '')";
+    obstacle.batch_execute(rival_row).await.unwrap();
+    let release = async {
+        until(async || world.database.lock_waiters().await, |&waiters| waiters >= 2).await;
+        obstacle.batch_execute("ROLLBACK").await.unwrap();
+    };
+    tokio::join!(world.follows(&alert, "retire"), release);
+
     world.says("status --check").await;
+    assert_eq!(world.rows(alerts).await, before);
 }
 
 #[tokio::test]
