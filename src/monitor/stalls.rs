@@ -172,5 +172,5 @@ async fn is_retired(db: &mut dyn Session, stall: &Stall) -> Result<bool> {
     }
     // Without the lock, a retirement could remove the stall between this check and its renewal.
     subscriptions::lock(db, consumer).await?;
-    Ok(!subscriptions::list(db).await?.iter().any(|known| known.consumer == consumer))
+    Ok(!subscriptions::is_known(db, consumer).await?)
 }

@@ -31,7 +31,7 @@ impl Operator {
                 if instances::list(db).await?.iter().any(|it| it.consumer == consumer && it.gone_for.is_none()) {
                     return Err(Error::new(ErrorKind::Refused, format!("{consumer} is running: stop it first")));
                 }
-                let is_known = subscriptions::list(db).await?.iter().any(|known| known.consumer == consumer);
+                let is_known = subscriptions::is_known(db, &consumer).await?;
                 if is_known {
                     subscriptions::register(db, &consumer, &[]).await?;
                     stalls::forget_consumer(db, &consumer).await?;

@@ -33,6 +33,11 @@ pub(crate) async fn register(db: &mut dyn Session, consumer: &str, topics: &[Sub
     Ok(())
 }
 
+pub(crate) async fn is_known(db: &mut dyn Session, consumer: &str) -> Result<bool> {
+    let select = sql("SELECT 1 FROM oncebox_subscription WHERE consumer = ? LIMIT 1");
+    Ok(db.value::<i64>(select.bind(consumer)).await?.is_some())
+}
+
 pub(crate) async fn list(db: &mut dyn Session) -> Result<Vec<Subscribed>> {
     let select = sql("SELECT consumer, topic, source, retention_days, longest_wait_ms FROM oncebox_subscription
          ORDER BY consumer, source, topic");
