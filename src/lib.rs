@@ -3,86 +3,69 @@
 // The smaller builds use a part of the code. The whole one still shows what is dead.
 #![cfg_attr(not(all(feature = "kafka", feature = "postgres", feature = "testing")), allow(dead_code))]
 
-mod avro;
-mod error;
-mod escape;
+mod codec;
+pub mod driver;
 mod handler;
-mod header;
 mod inbox;
-mod names;
+mod model;
 mod outbox;
+mod runtime;
 mod settings;
-mod spans;
 mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
-mod text;
 
 #[cfg(feature = "kafka")]
 mod alert;
-#[cfg(feature = "kafka")]
-mod cleanup;
 #[cfg(feature = "kafka")]
 mod consumer;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "kafka")]
-mod message_id;
-#[cfg(feature = "kafka")]
 mod monitor;
 #[cfg(feature = "kafka")]
 pub mod operator;
 #[cfg(feature = "kafka")]
-mod outage;
-#[cfg(feature = "kafka")]
-mod payload;
-#[cfg(feature = "kafka")]
-mod position;
-#[cfg(feature = "kafka")]
 mod relay;
-#[cfg(feature = "kafka")]
-mod retry;
-#[cfg(all(feature = "kafka", unix))]
-mod signal;
-#[cfg(feature = "kafka")]
-mod tasks;
-#[cfg(feature = "kafka")]
-mod waits;
 
-pub use avro::{AvroReader, AvroSchema, Registry};
-pub use error::{BoxError, Error, ErrorKind, Result};
-pub use handler::dead_letter::{Cause, DeadLetter};
+pub use codec::avro::{AvroReader, AvroSchema};
+pub use codec::registry::Registry;
+pub use driver::adapters::diesel::blocking::BlockingConnection;
+#[cfg(feature = "mysql")]
+pub use driver::adapters::diesel::connect::mysql;
+#[cfg(feature = "postgres")]
+pub use driver::adapters::diesel::connect::postgres;
+pub use driver::adapters::diesel::prepared::execute_prepared;
+pub use driver::connection::Connection;
+pub use handler::dead_letter::DeadLetter;
 pub use handler::decoder::Decoder;
 pub use handler::functions::{Call, Handler, HandlerWith};
 pub use handler::message::Message;
-pub use handler::record::Record;
 pub use handler::verdict::{Failure, HandlerError, Verdict};
-pub use header::Header;
 pub use inbox::{Inbox, Outcome};
+pub use model::cause::Cause;
+pub use model::error::{BoxError, Error, ErrorKind, Result};
+pub use model::header::Header;
+pub use model::record::Record;
 pub use outbox::{Entry, Outbox};
-pub use settings::{Settings, SettingsBuilder, SubjectStrategy};
 #[cfg(all(feature = "kafka", unix))]
-pub use signal::shutdown_signal;
-pub use store::blocking::BlockingConnection;
+pub use runtime::signal::shutdown_signal;
+pub use settings::{Settings, SettingsBuilder, SubjectStrategy};
 pub use store::migrations::{migrate, migrate_blocking};
-#[cfg(feature = "mysql")]
-pub use store::mysql;
-#[cfg(feature = "postgres")]
-pub use store::postgres;
-pub use store::{Connection, execute_prepared};
 #[cfg(feature = "kafka")]
 pub use {
-    alert::{Alert, AlertKind, AlertSink, EmailSink, LogSink, SlackSink, WebhookSink},
+    alert::{Alert, AlertSink, EmailSink, LogSink, SlackSink, WebhookSink},
     consumer::Consumer,
+    driver::pool::Pool,
+    model::alert_kind::AlertKind,
     relay::Relay,
-    store::pool::Pool,
 };
 // The crates whose types appear in the API.
 pub use {chrono, diesel, diesel_async, serde, serde_json};
 
 /// Compiles the manual's Rust.
-#[cfg(all(doctest, feature = "testing"))]
-#[doc = include_str!("../docs/getting-started.md")]
+#[cfg(all(doctest, feature = "testing", feature = "deadpool", feature = "sea-orm", feature = "tokio-postgres"))]
+#[doc = include_str!("../docs/drivers.md")]
 #[doc = include_str!("../docs/schemas.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

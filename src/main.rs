@@ -1,4 +1,6 @@
-//! The `oncebox` command.
+//! This is the entry point of the `oncebox` command, whose code is in [`cli`].
+//!
+//! It sends logs to standard error, so that standard output has only a command's result.
 
 mod cli;
 

@@ -1,14 +1,16 @@
-//! Any number of alerts as one short message. No I/O.
+//! Sums up any number of alerts in one short message, grouped by kind, consumer and topic. Its length is bounded, so
+//! that it fits in one Slack message. Nothing here does I/O.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use super::{Alert, AlertKind};
-use crate::names::check_topic_name;
+use super::Alert;
+use super::text::{MAX_QUOTED_CHARACTERS, cut, cut_to};
+use crate::AlertKind;
+use crate::model::names::check_topic_name;
 
 /// With these limits a digest fits in one Slack message.
 pub(super) const MAX_GROUPS: usize = 5;
-const MAX_QUOTED_CHARACTERS: usize = 300;
 const MAX_URGENT_CHARACTERS: usize = 600;
 
 /// Alerts of one kind, consumer and topic.
@@ -19,10 +21,10 @@ pub(super) struct Group<'a> {
 
 /// In the order of their first alerts.
 pub(super) fn groups(alerts: &[Alert]) -> Vec<Group<'_>> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    let (mut groups, mut indexes) = (Vec::new(), HashMap::new());
     for alert in alerts {
-        let place = *places.entry((alert.kind, &alert.consumer, &alert.topic)).or_insert(groups.len());
-        match groups.get_mut(place) {
+        let index = *indexes.entry((alert.kind, &alert.consumer, &alert.topic)).or_insert(groups.len());
+        match groups.get_mut(index) {
             Some(Group { count, .. }) => *count += 1,
             None => groups.push(Group { first: alert, count: 1 }),
         }
@@ -77,14 +79,6 @@ pub(super) fn text(alerts: &[Alert]) -> String {
         0_usize => text,
         others => format!("{text}\n\n{others} more are about other topics or consumers: run `oncebox status`"),
     }
-}
-
-pub(super) fn cut(text: &str) -> String {
-    cut_to(text, MAX_QUOTED_CHARACTERS)
-}
-
-fn cut_to(text: &str, characters: usize) -> String {
-    text.char_indices().nth(characters).map_or(text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 #[cfg(test)]

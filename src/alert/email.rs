@@ -1,3 +1,6 @@
+//! This sink sends alerts by SMTP. It uses TLS unless the URL opts out, and remembers which recipient has which
+//! alert, so that a retry goes only to those who lack it.
+
 use std::collections::HashSet;
 use std::fmt;
 use std::hash::BuildHasher;
@@ -12,10 +15,10 @@ use lettre::transport::smtp::Error as SmtpError;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
 use url::Url;
 
-use super::{Alert, AlertKind, AlertSink, digest};
-use crate::error::describe;
-use crate::text::tame;
-use crate::{BoxError, Error, Result};
+use super::{Alert, AlertSink, digest};
+use crate::model::error::describe;
+use crate::model::text::sanitize;
+use crate::{AlertKind, BoxError, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Receipts stay behind when another process finishes their alerts.
@@ -99,7 +102,7 @@ impl EmailSink {
                 }
             }
         }
-        let complaint = format!("{}; check `alerts.email-to` and the mail server", refusals.join("; "));
+        let error_text = format!("{}; check `alerts.email-to` and the mail server", refusals.join("; "));
         // An alert that reached nobody is kept, since the server may be what needs mending.
         let comes_again = may_pass || refusals.len() == self.to.len();
         let is_test = alerts.iter().any(|alert| alert.kind == AlertKind::Test);
@@ -109,9 +112,9 @@ impl EmailSink {
         }
         if !refusals.is_empty() {
             if is_test || comes_again {
-                return Err(complaint.into());
+                return Err(error_text.into());
             }
-            tracing::error!("{} alerts reached only some recipients: {}", alerts.len(), tame(&complaint));
+            tracing::error!("{} alerts reached only some recipients: {}", alerts.len(), sanitize(&error_text));
         }
         Ok(())
     }
@@ -137,7 +140,7 @@ fn mailbox(address: &str) -> Result<Mailbox> {
     address
         .trim()
         .parse()
-        .map_err(|error| Error::settings(format!("`{}` is not an email address: {error}", tame(address))))
+        .map_err(|error| Error::settings(format!("`{}` is not an email address: {error}", sanitize(address))))
 }
 
 /// An alert that is not stored has no id of its own, so its content and the time count too.

@@ -1,3 +1,5 @@
+//! This sink posts alerts to Slack. It keeps to Slack's limits on the length and the rate of messages.
+
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;

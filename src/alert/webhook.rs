@@ -1,3 +1,6 @@
+//! This sink posts alerts as JSON, through an HTTP endpoint type that it shares with the Slack sink. An endpoint's URL
+//! may hold a secret, so it is kept out of errors.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -5,7 +8,7 @@ use reqwest::{Client, Response, Url};
 use serde_json::{Value, json};
 
 use super::{Alert, AlertSink, digest};
-use crate::error::describe;
+use crate::model::error::describe;
 use crate::{BoxError, Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,17 +1,20 @@
-//! The commands and their flags.
+//! This module lists the commands and the global flags, for clap to parse.
+//!
+//! Its doc comments are the text of `--help`, so a change to one changes what users see.
 
 use std::net::SocketAddr;
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use oncebox::operator::Selection;
+use clap::{Parser, Subcommand};
 
-use super::cdc::Cdc;
-use super::migrate::Migrate;
-use super::positions::{Seek, Verify};
-use super::schema::Schema;
+use super::commands::cdc::Cdc;
+use super::commands::migrate::Migrate;
+use super::commands::positions::{Seek, Verify};
+use super::commands::reports::State;
+use super::commands::schema::Schema;
+use super::commands::topics::Topics;
+use super::flags::{Change, Consent, Filter, Listing, Paging, address};
+use super::ui::Ui;
 
 /// End-to-end idempotent messaging with a transactional outbox and inbox.
 ///
@@ -169,196 +172,8 @@ pub enum Outbox {
     Replay(Change),
 }
 
-#[derive(ValueEnum, Clone, Copy)]
-pub enum State {
-    /// Refused by Kafka: DEAD, or waiting for another try
-    Stuck,
-    /// Everything that is not yet SENT
-    Unsent,
-    /// The archive
-    Sent,
-}
-
 #[derive(Subcommand)]
 pub enum Alerts {
     /// Send one alert through each
     Test,
-}
-
-#[derive(Args)]
-pub struct Topics {
-    /// Only this consumer [default: all that have started on this database]
-    #[arg(long, visible_alias = "group", value_name = "NAME")]
-    pub consumer: Option<String>,
-    /// A topic that it reads, if it has not started yet, or with no consumer a producer's; may be repeated
-    #[arg(long)]
-    pub topic: Vec<String>,
-    /// Create those that do not exist
-    #[arg(long)]
-    pub create: bool,
-    /// For a new source topic; its retry topics and DLT get as many as it has
-    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u16).range(1..))]
-    pub partitions: u16,
-    /// Say what would be created, and create nothing
-    #[arg(long, requires = "create")]
-    pub dry_run: bool,
-}
-
-#[derive(Args)]
-pub struct Ui {
-    /// An address other than loopback needs a token
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8686", value_parser = address)]
-    pub listen: SocketAddr,
-    /// What the page must be given before it shows anything
-    #[arg(long, env = "ONCEBOX_UI_TOKEN", hide_env_values = true)]
-    pub token: Option<String>,
-    /// A host name that the page is reached by, besides localhost; may be repeated
-    #[arg(long, value_name = "NAME")]
-    pub allow_host: Vec<String>,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Selection (a row must meet every condition)")]
-pub struct Filter {
-    /// Row ids, as lists and alerts give them; one that is not a number is a message id
-    #[arg(value_name = "ID")]
-    ids: Vec<String>,
-    /// The same, as a flag
-    #[arg(long, value_name = "ID")]
-    id: Vec<String>,
-    #[arg(long, value_name = "ID")]
-    message_id: Option<String>,
-    #[arg(long, value_name = "NAME")]
-    consumer: Option<String>,
-    #[arg(long)]
-    topic: Option<String>,
-    #[arg(long, value_name = "N")]
-    partition: Option<i32>,
-    /// As in 100-999, or 100- for all from there on
-    #[arg(long, value_name = "FIRST-LAST", value_parser = offsets, requires = "partition")]
-    offsets: Option<RangeInclusive<i64>>,
-    /// The key's text, or base64: and its bytes
-    #[arg(long, allow_hyphen_values = true)]
-    key: Option<String>,
-    /// A dead letter's, such as too-old
-    #[arg(long, value_name = "NAME")]
-    cause: Option<oncebox::Cause>,
-    /// A part of the last error, in upper or lower case
-    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    error: Option<String>,
-    /// As in 2026-01-31T09:00:00+01:00, 2026-01-31 (UTC), or 2h for two hours ago
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    since: Option<DateTime<Utc>>,
-    /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = time)]
-    until: Option<DateTime<Utc>>,
-    /// Every row; a change needs this or a condition
-    #[arg(long)]
-    pub all: bool,
-}
-
-#[derive(Args)]
-pub struct Listing {
-    #[command(flatten)]
-    pub paging: Paging,
-    #[command(flatten)]
-    pub filter: Filter,
-}
-
-#[derive(Args)]
-pub struct Paging {
-    /// The most rows to print [default: 100, and with --json all]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub limit: Option<u32>,
-    /// Go on after the row with this id
-    #[arg(long, value_name = "ID")]
-    pub after: Option<i64>,
-}
-
-#[derive(Args)]
-pub struct Change {
-    #[command(flatten)]
-    pub consent: Consent,
-    #[command(flatten)]
-    pub filter: Filter,
-}
-
-#[derive(Args)]
-pub struct Consent {
-    /// Count the rows, and change nothing
-    #[arg(long)]
-    pub dry_run: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
-}
-
-impl Filter {
-    pub fn selection(&self) -> Result<Selection, String> {
-        let (mut selection, mut message_ids) = (Selection::all(), Vec::from_iter(&self.message_id));
-        for id in self.ids.iter().chain(&self.id) {
-            match id.parse() {
-                Ok(row) => selection = selection.id(row),
-                Err(_) => message_ids.push(id),
-            }
-        }
-        if message_ids.len() > 1 {
-            return Err("give one message id at a time, or several row ids".to_owned());
-        }
-        selection = message_ids.into_iter().fold(selection, Selection::message_id);
-        selection = self.consumer.as_deref().into_iter().fold(selection, Selection::consumer);
-        selection = self.topic.as_deref().into_iter().fold(selection, Selection::topic);
-        selection = self.error.as_deref().into_iter().fold(selection, Selection::error);
-        selection = self.partition.into_iter().fold(selection, Selection::partition);
-        selection = self.offsets.clone().into_iter().fold(selection, Selection::offsets);
-        selection = self.cause.into_iter().fold(selection, Selection::cause);
-        selection = self.since.into_iter().fold(selection, Selection::since);
-        selection = self.until.into_iter().fold(selection, Selection::until);
-        self.key.as_deref().into_iter().try_fold(selection, Selection::shown_key).map_err(|error| error.to_string())
-    }
-
-    /// Whether it names its rows, so that finding none is an error.
-    pub fn has_ids(&self) -> bool {
-        !self.ids.is_empty() || !self.id.is_empty() || self.message_id.is_some()
-    }
-}
-
-fn offsets(text: &str) -> Result<RangeInclusive<i64>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let last = if last.trim().is_empty() { Ok(i64::MAX) } else { last.trim().parse() };
-    let range = first.trim().parse().ok().zip(last.ok()).map(|(first, last)| first..=last);
-    range
-        .filter(|range| !range.is_empty())
-        .ok_or("write an offset, a range such as 100-999, or 100- for all from there on")
-}
-
-pub fn time(text: &str) -> Result<DateTime<Utc>, String> {
-    let ago = || Utc::now().checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
-    let midnight = || Some(text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0)?.and_utc());
-    let hint =
-        "write a time with its zone (2026-01-31T09:00:00Z), a date in UTC (2026-01-31) or an age (2h, 30min, 7d)";
-    text.parse().ok().or_else(midnight).or_else(ago).ok_or_else(|| hint.to_owned())
-}
-
-fn address(text: &str) -> Result<SocketAddr, String> {
-    text.replace("localhost:", "127.0.0.1:")
-        .parse()
-        .map_err(|_| "write an IP address and a port, as in 127.0.0.1:9464".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_time_has_its_zone_or_is_a_date_or_an_age() {
-        let nine = "2026-01-31T09:00:00Z".parse();
-        assert_eq!(time("2026-01-31T10:00:00+01:00").ok(), nine.ok());
-        assert_eq!(time("2026-01-31 09:00:00Z").ok(), nine.ok());
-        assert_eq!(time("2026-01-31").unwrap().to_rfc3339(), "2026-01-31T00:00:00+00:00");
-        assert!(time("2h").unwrap() < time("30min").unwrap());
-        for ambiguous in ["2026-01-31T09:00:00", "yesterday", "5", "9999999999y"] {
-            assert!(time(ambiguous).is_err(), "{ambiguous}");
-        }
-    }
 }

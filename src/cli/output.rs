@@ -1,4 +1,6 @@
-//! Standard output, as text or as JSON. Nothing that is printed can move a terminal's cursor.
+//! This module writes a command's result to standard output, as text or as JSON.
+//!
+//! It escapes control characters in both forms, so nothing that is printed can move a terminal's cursor.
 
 use std::io::{Write, stdout};
 
@@ -6,10 +8,11 @@ use comfy_table::Table;
 use oncebox::operator::Page;
 use serde::Serialize;
 
-use super::Stop;
-use super::arguments::Paging;
+use super::escape::{escape_controls, printable};
+use super::flags::Paging;
+use super::stop::Stop;
 
-const USUAL_LIMIT: u32 = 100;
+const DEFAULT_LIMIT: u32 = 100;
 
 pub struct Output {
     pub json: bool,
@@ -41,7 +44,7 @@ impl Output {
         fetch: impl AsyncFn(Page) -> oncebox::Result<Vec<T>>,
     ) -> Result<(), Stop> {
         let (mut left, mut after) =
-            (paging.limit.unwrap_or(if self.json { u32::MAX } else { USUAL_LIMIT }), paging.after);
+            (paging.limit.unwrap_or(if self.json { u32::MAX } else { DEFAULT_LIMIT }), paging.after);
         let (mut cells, mut separator) = (Vec::new(), "[");
         while left > 0 {
             let page = fetch(after.into_iter().fold(Page::first(left), Page::after)).await?;
@@ -80,23 +83,8 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
     table.trim_fmt()
 }
 
-pub fn printable(text: &str) -> String {
-    escape_controls(text, |control| control.escape_default().to_string())
-}
-
 /// serde_json escapes only the ASCII controls, and terminals obey the others too.
 pub fn json(value: &impl Serialize) -> Result<String, Stop> {
     let text = serde_json::to_string(value).map_err(|error| Stop::Error(error.to_string()))?;
     Ok(escape_controls(&text, |control| format!("\\u{:04x}", u32::from(control))))
-}
-
-fn escape_controls(text: &str, escape: fn(char) -> String) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character.is_control() {
-            true => escaped.push_str(&escape(character)),
-            false => escaped.push(character),
-        }
-    }
-    escaped
 }

@@ -1,4 +1,6 @@
-//! Each report as text for a person.
+//! This module lays out the operator's reports as text and tables for a person to read.
+//!
+//! It prints nothing itself, and `--json` does not pass through it, so a change here cannot affect that output.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -11,7 +13,8 @@ use oncebox::operator::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::output::{Listed, printable, table};
+use super::escape::printable;
+use super::output::{Listed, table};
 
 const WIDEST_CELL: usize = 100;
 

@@ -1,4 +1,7 @@
-//! Runs a user's function once, and judges whose fault a failure is.
+//! Runs a function of the user's once, and decides whether its failure counts against the message.
+//!
+//! An error, a panic and a timeout each count. A timeout or a broken connection does not count if the health probe
+//! found the database slow or down at the time, up to a limit for each attempt.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::LazyLock;
@@ -9,21 +12,28 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-use super::health::Condition;
-use super::route::{Complaint, Effect};
-use super::worker::Worker;
-use crate::retry::policy::Setback;
+use super::context::Context;
+use super::context::health::Health;
+use super::failure::{AttemptError, HandlerFailure};
+use super::routing::route::Effect;
+use crate::driver::database::with_timeout;
+use crate::driver::pool::PooledConnection;
+use crate::driver::transaction::{commit_after_handler, roll_back};
+use crate::model::retry::policy::CountedFailure;
+use crate::model::text::{panic_text, sanitize};
+use crate::runtime::spans;
 use crate::store::inbox::Identity;
-use crate::store::link::in_time;
-use crate::store::pool::Loan;
-use crate::store::transaction::{commit_after_handler, roll_back};
-use crate::text::{panic_text, tame};
-use crate::{Cause, Error, ErrorKind, Record, Verdict, spans};
+use crate::{Cause, Error, ErrorKind, Record, Verdict};
 
-/// A handler that blocks its thread also slows the witness, and must not be excused for ever.
-const MAX_SLOW_EXCUSES: u32 = 2;
-/// Each of these runs began on a working connection, so it may be only the witness that has none.
-const MAX_DOWN_EXCUSES: u32 = 10;
+/// How long one message may keep the others of its transaction waiting, in its handler or for its inbox row.
+pub(super) const SHARED_HANDLER_TIMEOUT: Duration = Duration::from_secs(1);
+/// After this long a transaction of several messages starts no more handlers, since others may wait for its locks.
+pub(super) const LONGEST_SHARED_TRANSACTION: Duration = Duration::from_secs(2);
+
+/// A handler that blocks its thread also slows the health probe, so its timeouts must count in the end.
+const MAX_UNCOUNTED_WHILE_SLOW: u32 = 2;
+/// Each of these tries began on a working connection, so it may be only the health probe that has none.
+const MAX_UNCOUNTED_WHILE_DOWN: u32 = 10;
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(1);
 
 static OVERRUN: LazyLock<Error> = LazyLock::new(|| {
@@ -32,186 +42,170 @@ static OVERRUN: LazyLock<Error> = LazyLock::new(|| {
     Error::new(ErrorKind::Fatal, message)
 });
 
-/// Why a run did not commit.
-pub(super) enum Mishap {
-    /// It counts against the message.
-    Setback(Setback),
-    /// It does not count. The run is repeated after a wait.
-    Outage(Error),
-}
-
-impl From<Error> for Mishap {
-    fn from(error: Error) -> Self {
-        Self::Outage(error)
-    }
-}
-
-/// What earlier runs of this attempt have shown.
+/// The earlier tries of one attempt, which failed without counting.
 #[derive(Default, PartialEq, Eq)]
-pub(super) struct Suspicion {
-    /// Its connection broke while the database was well. A neighbour may have done that.
+pub(super) struct AttemptHistory {
+    /// Its connection broke while the database was healthy. Another handler may have caused that.
     pub must_run_alone: bool,
-    slow_excuses: u32,
-    down_excuses: u32,
+    failed_while_slow: u32,
+    failed_while_down: u32,
 }
 
-/// One attempt of one message, as its trace and its metrics see it.
-pub(super) struct Run<'a> {
+/// One attempt of one message, with its span.
+pub(super) struct Attempt<'a, C> {
+    cx: &'a Context<C>,
     topic: &'a str,
     span: Span,
     cancel: &'a CancellationToken,
 }
 
-impl<'a> Run<'a> {
-    pub(super) fn new(identity: Identity<'a>, record: &Record, cancel: &'a CancellationToken) -> Self {
-        Self { topic: identity.topic, span: spans::process(identity.consumer, identity.message_id, record), cancel }
+impl<'a, C: Send + 'static> Attempt<'a, C> {
+    pub(super) fn new(
+        cx: &'a Context<C>,
+        Identity { consumer, topic, message_id }: Identity<'a>,
+        record: &Record,
+        cancel: &'a CancellationToken,
+    ) -> Self {
+        Self { cx, topic, span: spans::process(consumer, message_id, record), cancel }
     }
 
-    fn failed(&self, mishap: Mishap) -> Mishap {
-        match &mishap {
-            Mishap::Setback(setback) => spans::fail(&self.span, setback.error()),
-            Mishap::Outage(outage) => spans::fail(&self.span, &outage.to_string()),
-        }
-        mishap
-    }
-}
-
-pub(super) enum Fault {
-    Complaint(Complaint),
-    Panic(String),
-    Timeout,
-    Broken(Error),
-    /// By the shutdown, or so that its key can be moved into the queue.
-    Cancelled,
-}
-
-impl<C: Send + 'static> Worker<C> {
-    /// Runs the step before the transaction.
+    /// Runs the call to an outside service, which comes before the transaction.
     pub(super) async fn call<T>(
         &self,
-        run: &Run<'_>,
-        call: impl Future<Output = Result<T, Complaint>>,
-    ) -> Result<T, Mishap> {
-        match self.guard(run, self.settings.handler_timeout, call.instrument(run.span.clone())).await {
-            Ok(value) => Ok(value),
-            Err(Fault::Timeout) => Err(run.failed(self.timed_out("the call"))),
-            Err(fault) => Err(run.failed(self.judge(fault, Instant::now(), &mut Suspicion::default()).await)),
-        }
-    }
-
-    /// Runs `effect` in the loan's open transaction, and commits.
-    pub(super) async fn apply(
-        &self,
-        run: &Run<'_>,
-        mut loan: Box<dyn Loan<C>>,
-        effect: Effect<C>,
-        suspicion: &mut Suspicion,
-    ) -> Result<(), Mishap> {
-        let began = Instant::now();
-        let fault = match self.run_effect(run, &mut *loan, effect, self.settings.handler_timeout).await {
-            Ok(()) => match commit(&mut *loan).await {
-                Ok(()) => return Ok(()),
-                Err(fault) => fault,
-            },
-            Err(fault) => fault,
+        call: impl Future<Output = Result<T, HandlerFailure>>,
+    ) -> Result<T, AttemptError> {
+        let error = match self.supervise(self.cx.settings.handler_timeout, call.instrument(self.span.clone())).await {
+            Ok(value) => return Ok(value),
+            Err(HandlerFailure::TimedOut) => self.timed_out("the call"),
+            Err(failure) => self.classify(failure, Instant::now(), &mut AttemptHistory::default()).await,
         };
-        Err(run.failed(self.judge(abandon(loan, fault).await, began, suspicion).await))
+        Err(self.fail_span(error))
     }
 
-    pub(super) async fn run_effect(
+    /// Runs `effect` in the transaction that is open on `pooled`, and commits.
+    pub(super) async fn run_and_commit(
         &self,
-        run: &Run<'_>,
-        loan: &mut dyn Loan<C>,
+        mut pooled: Box<dyn PooledConnection<C>>,
+        effect: Effect<C>,
+        history: &mut AttemptHistory,
+    ) -> Result<(), AttemptError> {
+        let began = Instant::now();
+        let failure = match self.run(&mut *pooled, effect, self.cx.settings.handler_timeout).await {
+            Ok(()) => match commit(&mut *pooled).await {
+                Ok(()) => return Ok(()),
+                Err(failure) => failure,
+            },
+            Err(failure) => failure,
+        };
+        Err(self.fail_span(self.classify(abandon(pooled, failure).await, began, history).await))
+    }
+
+    /// Runs `effect` in the transaction that is open on `pooled`. The caller must [`commit`] or [`abandon`] that.
+    pub(super) async fn run(
+        &self,
+        pooled: &mut dyn PooledConnection<C>,
         effect: Effect<C>,
         limit: Duration,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), HandlerFailure> {
+        with_timeout(pooled.session().before_handler()).await.map_err(HandlerFailure::ConnectionLost)?;
         let began = Instant::now();
-        let ran = self.guard(run, limit, async { effect(loan.connection()).await }.instrument(run.span.clone())).await;
-        self.measure(run.topic, |meters| meters.handler_time.record(began.elapsed()));
+        let ran =
+            self.supervise(limit, async { effect(pooled.connection()).await }.instrument(self.span.clone())).await;
+        self.cx.measure(self.topic, |meters| meters.handler_time.record(began.elapsed()));
         ran
     }
 
-    async fn guard<T>(
+    /// Ends `function` at the time limit or on cancellation, and catches its panic.
+    async fn supervise<T>(
         &self,
-        Run { topic, cancel, .. }: &Run<'_>,
         limit: Duration,
-        run: impl Future<Output = Result<T, Complaint>>,
-    ) -> Result<T, Fault> {
+        function: impl Future<Output = Result<T, HandlerFailure>>,
+    ) -> Result<T, HandlerFailure> {
         // The timeout cannot end a handler that blocks its thread, but another thread can report it.
-        let mut overrun = self.waits.begin_on(topic);
-        overrun.note(&OVERRUN, (Instant::now() + self.settings.handler_timeout).into_std());
-        let run = timeout(limit, AssertUnwindSafe(run).catch_unwind());
-        match cancel.run_until_cancelled(run).await {
-            Some(Ok(Ok(answer))) => answer.map_err(Fault::Complaint),
-            Some(Ok(Err(panic))) => Err(Fault::Panic(panic_text("the handler", &*panic))),
-            Some(Err(_)) => Err(Fault::Timeout),
-            None => Err(Fault::Cancelled),
+        let mut overrun = self.cx.waits.begin_on(self.topic);
+        overrun.note(&OVERRUN, (Instant::now() + self.cx.settings.handler_timeout).into_std());
+        let function = timeout(limit, AssertUnwindSafe(function).catch_unwind());
+        match self.cancel.run_until_cancelled(function).await {
+            Some(Ok(Ok(answer))) => answer,
+            Some(Ok(Err(panic))) => Err(HandlerFailure::Panicked(panic_text("the handler", &*panic))),
+            Some(Err(_)) => Err(HandlerFailure::TimedOut),
+            None => Err(HandlerFailure::Cancelled),
         }
     }
 
-    async fn judge(&self, fault: Fault, began: Instant, suspicion: &mut Suspicion) -> Mishap {
-        let passing = |error, wait| Mishap::Setback(Setback::Passing { error, wait });
-        let outage = |cause: String| Mishap::Outage(Error::new(ErrorKind::Unavailable, cause));
-        match fault {
-            Fault::Complaint(Complaint { verdict, error }) => match verdict {
-                Verdict::Retry => passing(error, None),
-                Verdict::RetryAfter(wait) => passing(error, Some(wait)),
-                Verdict::Permanent => Mishap::Setback(Setback::Final { cause: Cause::Permanent, error }),
+    async fn classify(&self, failure: HandlerFailure, began: Instant, history: &mut AttemptHistory) -> AttemptError {
+        use HandlerFailure::{Cancelled, ConnectionLost, Panicked, Returned, TimedOut};
+        let retryable = |error, wait| AttemptError::Counted(CountedFailure::Retryable { error, wait });
+        let outage = |cause: String| AttemptError::Outage(Error::new(ErrorKind::Unavailable, cause));
+        match failure {
+            Returned { verdict, error } => match verdict {
+                Verdict::Retry => retryable(error, None),
+                Verdict::RetryAfter(wait) => retryable(error, Some(wait)),
+                Verdict::Permanent => AttemptError::Counted(CountedFailure::Final { cause: Cause::Permanent, error }),
                 Verdict::Unavailable => outage(format!("a handler's dependency is unavailable: {error}")),
             },
-            Fault::Panic(error) => passing(error, None),
-            Fault::Cancelled => outage("a handler was cancelled".to_owned()),
-            Fault::Timeout | Fault::Broken(_) if self.is_excused(began, suspicion).await => {
+            Panicked(error) => retryable(error, None),
+            Cancelled => outage("a handler was cancelled".to_owned()),
+            TimedOut | ConnectionLost(_) if self.is_database_the_cause(began, history).await => {
                 outage("the database was lost or slow while a handler ran".to_owned())
             }
-            Fault::Timeout => self.timed_out("the handler"),
-            Fault::Broken(error) if std::mem::replace(&mut suspicion.must_run_alone, true) => {
-                passing(tame(&format!("the handler lost its connection while the database was well: {error}")), None)
-            }
-            Fault::Broken(error) => outage(format!("a handler lost its connection, and runs again alone: {error}")),
+            TimedOut => self.timed_out("the handler"),
+            ConnectionLost(error) if std::mem::replace(&mut history.must_run_alone, true) => retryable(
+                sanitize(&format!("the handler lost its connection while the database was well: {error}")),
+                None,
+            ),
+            ConnectionLost(error) => outage(format!("a handler lost its connection, and runs again alone: {error}")),
         }
     }
 
-    async fn is_excused(&self, began: Instant, suspicion: &mut Suspicion) -> bool {
-        match self.abort.run_until_cancelled(self.health.since(began)).await {
-            Some(Condition::Well) => false,
-            Some(Condition::Slow) => {
-                suspicion.slow_excuses += 1;
-                suspicion.slow_excuses <= MAX_SLOW_EXCUSES
+    async fn is_database_the_cause(&self, began: Instant, history: &mut AttemptHistory) -> bool {
+        match self.cx.abort.run_until_cancelled(self.cx.health_probe.worst_since(began)).await {
+            Some(Health::Healthy) => false,
+            Some(Health::Slow) => {
+                history.failed_while_slow += 1;
+                history.failed_while_slow <= MAX_UNCOUNTED_WHILE_SLOW
             }
-            Some(Condition::Down) => {
-                suspicion.down_excuses += 1;
-                suspicion.down_excuses <= MAX_DOWN_EXCUSES
+            Some(Health::Down) => {
+                history.failed_while_down += 1;
+                history.failed_while_down <= MAX_UNCOUNTED_WHILE_DOWN
             }
             None => true,
         }
     }
 
-    fn timed_out(&self, what: &str) -> Mishap {
+    fn timed_out(&self, what: &str) -> AttemptError {
         let error =
-            format!("{what} timed out after {:?} (`consumer.handler-timeout-ms`)", self.settings.handler_timeout);
-        Mishap::Setback(Setback::Passing { error, wait: None })
+            format!("{what} timed out after {:?} (`consumer.handler-timeout-ms`)", self.cx.settings.handler_timeout);
+        AttemptError::Counted(CountedFailure::Retryable { error, wait: None })
+    }
+
+    fn fail_span(&self, error: AttemptError) -> AttemptError {
+        match &error {
+            AttemptError::Counted(failure) => spans::fail(&self.span, failure.error()),
+            AttemptError::Outage(outage) => spans::fail(&self.span, &outage.to_string()),
+        }
+        error
     }
 }
 
-pub(super) async fn commit<C>(loan: &mut dyn Loan<C>) -> Result<(), Fault> {
-    in_time(commit_after_handler(loan.session())).await.map_err(|error| match error.is_temporary() {
-        true => Fault::Broken(error),
-        false => Fault::Complaint(Complaint { verdict: Verdict::Retry, error: error.to_string() }),
+pub(super) async fn commit<C>(pooled: &mut dyn PooledConnection<C>) -> Result<(), HandlerFailure> {
+    with_timeout(commit_after_handler(pooled.session())).await.map_err(|error| match error.is_temporary() {
+        true => HandlerFailure::ConnectionLost(error),
+        false => HandlerFailure::Returned { verdict: Verdict::Retry, error: error.to_string() },
     })
 }
 
 /// Rolls the transaction back, or leaves it open so that the pool closes the connection.
-pub(super) async fn abandon<C>(mut loan: Box<dyn Loan<C>>, fault: Fault) -> Fault {
-    match fault {
-        // Users' errors are opaque. Whether the connection still answers says what this one is.
-        Fault::Complaint(complaint) => match in_time(roll_back(loan.session())).await {
-            Ok(()) => Fault::Complaint(complaint),
-            Err(_) => Fault::Broken(Error::new(ErrorKind::Unavailable, complaint.error)),
+pub(super) async fn abandon<C>(mut pooled: Box<dyn PooledConnection<C>>, failure: HandlerFailure) -> HandlerFailure {
+    match failure {
+        // A user's error is opaque. Only the rollback shows whether a lost connection is behind it.
+        HandlerFailure::Returned { verdict, error } => match with_timeout(roll_back(pooled.session())).await {
+            Ok(()) => HandlerFailure::Returned { verdict, error },
+            Err(_) => HandlerFailure::ConnectionLost(Error::new(ErrorKind::Unavailable, error)),
         },
-        Fault::Broken(error) => Fault::Broken(error),
+        HandlerFailure::ConnectionLost(error) => HandlerFailure::ConnectionLost(error),
         cut_short => {
-            timeout(CANCEL_TIMEOUT, loan.session().cancel()).await.ok();
+            timeout(CANCEL_TIMEOUT, pooled.session().cancel()).await.ok();
             cut_short
         }
     }

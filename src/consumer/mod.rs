@@ -1,53 +1,45 @@
-//! The consumer loop: from a Kafka record to one effect, or to a FAIL mark and an alert.
+//! The consumer brings each Kafka record to one effect in the database, or to a dead letter and an alert.
 //!
-//! `intake` reads records into the `schedule`, whose `jobs` are `admit` for a record, `batch` for several,
-//! and `step` or `drain` for a key with queued messages. All run users' functions through `attempt`.
-//! `positions` keeps how far each partition has come in the database, through `resume` and `checkpoint`.
+//! This file has the public builder, and `lifecycle` starts and stops what it describes. A record then goes this way:
+//!
+//! 1. `event_loop` reads it, and `intake` finds its id and key and tracks its offset.
+//! 2. `schedule` decides when it may run: one job at a time for each key. `workers` runs that job.
+//! 3. `admit` stores its inbox row. `routing` finds its handler, and `attempt` runs that in the same transaction.
+//! 4. If it fails or its key is held, it goes into the per-key queue, and `queue` runs it when it is due.
+//! 5. Once it is durable as DONE, QUEUED or DEAD, `intake` moves the partition's position past it.
+//!
+//! `context` holds what all workers share, and `failure` names the ways in which an attempt can fail.
 
 mod admit;
-mod arrival;
-mod assignments;
 mod attempt;
-mod batch;
-mod checkpoint;
-mod dispatch;
-mod drain;
-mod gate;
-mod health;
+mod context;
+mod event_loop;
+mod failure;
 mod intake;
-mod jobs;
 mod lifecycle;
-mod ownership;
-mod positions;
-mod read_ahead;
-mod resume;
-mod route;
+mod queue;
+mod routing;
 mod schedule;
-mod step;
-mod sweeper;
-mod timers;
-pub(crate) mod topology;
-mod turns;
-mod watermark;
-mod worker;
+mod workers;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
-use self::dispatch::Source;
-use self::route::Route;
-use self::topology::Stages;
+use self::routing::dispatch::Source;
+use self::routing::route::Route;
+use crate::driver::Driver;
+use crate::driver::pool::{self, SharedPool};
 use crate::kafka::Admin;
-use crate::message_id::Extractor;
-use crate::monitor::Wishes;
-use crate::names::check_topic_name;
-use crate::retry::topics::RetryTopics;
-use crate::store::pool::Lender;
+use crate::kafka::topology::{self, Stages};
+use crate::model::message_id::Extractor;
+use crate::model::names::check_topic_name;
+use crate::model::retry::topics::RetryTopics;
+use crate::monitor::MonitorOptions;
 use crate::{
-    AlertSink, Call, Connection, DeadLetter, Decoder, Error, Handler, HandlerError, HandlerWith, Message, Pool, Record,
-    Result, Settings,
+    AlertSink, Call, DeadLetter, Decoder, Error, Handler, HandlerError, HandlerWith, Message, Pool, Record, Result,
+    Settings,
 };
 
 /// Reads topics as one consumer group, and gives each message one effect in the database.
@@ -72,25 +64,27 @@ use crate::{
 #[must_use = "a consumer does nothing until it is run"]
 pub struct Consumer<C> {
     name: Arc<str>,
-    pool: Arc<dyn Lender<C>>,
+    pool: Arc<dyn SharedPool<C>>,
     settings: Settings,
     sources: HashMap<String, Source<C>>,
     extractor: Option<Box<Extractor>>,
-    wishes: Wishes,
+    monitor_options: MonitorOptions,
     mistake: Option<Error>,
 }
 
-impl<C: Connection + 'static> Consumer<C> {
+impl<C: Send + 'static> Consumer<C> {
     /// `name` is the Kafka group, and the name under which the inbox remembers ids. Under a new
     /// name every message takes effect again.
-    pub fn new(name: &str, pool: impl Pool<Connection = C>, settings: &Settings) -> Self {
+    ///
+    /// Handlers use the pool's connections. Background tasks share three more, opened with the pool's settings.
+    pub fn new<D: Driver>(name: &str, pool: impl Pool<D, Connection = C>, settings: &Settings) -> Self {
         Self {
             name: name.into(),
-            pool: Arc::new(pool),
+            pool: pool::share(pool),
             settings: settings.clone(),
             sources: HashMap::new(),
             extractor: None,
-            wishes: Wishes::default(),
+            monitor_options: MonitorOptions::default(),
             mistake: check_topic_name("consumer name", name).err(),
         }
     }
@@ -176,14 +170,14 @@ impl<C: Connection + 'static> Consumer<C> {
 
     /// Adds a sink for alerts, beside those in the settings. With none, alerts are logged.
     pub fn alert(mut self, sink: impl AlertSink) -> Self {
-        self.wishes.sinks.add(sink);
+        self.monitor_options.sinks.add(sink);
         self
     }
 
     /// Serves `/metrics` for Prometheus and the probes `/livez` and `/readyz` while it runs.
     #[cfg(feature = "http")]
     pub fn listen(mut self, address: std::net::SocketAddr) -> Self {
-        self.wishes.listen = Some(address);
+        self.monitor_options.listen = Some(address);
         self
     }
 

@@ -1,3 +1,5 @@
+//! Turns a record's bytes into the event that a handler takes. A decoder's error or panic never ends the process.
+
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -5,8 +7,8 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::avro::{self, Schema, framing};
-use crate::text::{panic_text, tame};
+use crate::codec::avro::{self, Schema, framing};
+use crate::model::text::{panic_text, sanitize};
 use crate::{AvroSchema, BoxError, Header, Record, Result};
 
 /// How a record's bytes become an event. Where one is expected, an Avro schema's text will do.
@@ -117,7 +119,7 @@ impl<T> Decode<T> {
     pub(crate) fn event(&self, writer: Option<&Schema>, record: &Record) -> Result<Option<T>, String> {
         let decode = || record.payload().map(|payload| self.0(writer, &record.headers, payload)).transpose();
         match catch_unwind(AssertUnwindSafe(decode)) {
-            Ok(event) => event.map_err(|error| tame(&format!("cannot decode the record: {error}"))),
+            Ok(event) => event.map_err(|error| sanitize(&format!("cannot decode the record: {error}"))),
             Err(panic) => Err(panic_text("the decoder", &*panic)),
         }
     }

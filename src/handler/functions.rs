@@ -1,4 +1,4 @@
-//! The shapes of users' functions.
+//! Defines the traits that users' handlers and DLT handlers implement, merely by having the right signature.
 //!
 //! Each trait has an `AsyncFnOnce` supertrait, from which rustc infers a closure's signature, and
 //! a second bound that names the future in order to require `Send`.

@@ -1,8 +1,9 @@
+//! Defines what a handler gets: the event, and what is known about this delivery of it.
+
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
-
 use crate::Record;
+use crate::model::names::digest;
 
 /// What a handler gets: the event, and what is known about this delivery of it.
 #[derive(Debug, Clone)]
@@ -68,9 +69,4 @@ impl<T> Message<T> {
         let digest = digest([consumer.as_bytes(), record.topic.as_bytes(), id.as_bytes()]);
         uuid::Uuid::new_v8(std::array::from_fn(|index| digest[index])).to_string()
     }
-}
-
-/// SHA-256 of the parts, each followed by NUL, which only the last may hold.
-pub(crate) fn digest<const N: usize>(parts: [&[u8]; N]) -> [u8; 32] {
-    parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(part).chain_update([0])).finalize().into()
 }

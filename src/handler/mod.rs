@@ -1,8 +1,8 @@
-//! What a user's handler is, gets and returns. None of it needs Kafka.
+//! This folder says what a user's handler is, gets and returns. None of it needs Kafka, so users can test handlers
+//! without one.
 
 pub(crate) mod dead_letter;
 pub(crate) mod decoder;
 pub(crate) mod functions;
 pub(crate) mod message;
-pub(crate) mod record;
 pub(crate) mod verdict;

@@ -1,14 +1,14 @@
-//! A handler's error, and what it says should happen to the message.
+//! Turns a handler's error into a verdict, which says what should happen to the message. An error is retried unless it
+//! says otherwise, or has an outage among its causes.
 
 use std::error::Error as StdError;
 use std::fmt;
 use std::time::Duration;
 
-use diesel::result::Error as DieselError;
-
 use crate::BoxError;
-use crate::error::describe;
-use crate::store::{is_read_only, state_and_text};
+use crate::driver::errors::{Diagnosis, is_read_only};
+use crate::driver::{diagnose, wrapped_error};
+use crate::model::error::{SqlError, describe};
 
 /// What should happen to a message whose handler failed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Verdict {
     /// No attempt can succeed, so make it a dead letter now.
     Permanent,
     /// A service that the handler needs is away. Wait as in an outage: for as long as it takes,
-    /// at no cost in attempts, in one of the `consumer.concurrency` places.
+    /// at no cost in attempts.
     Unavailable,
 }
 
@@ -38,7 +38,14 @@ pub trait HandlerError: fmt::Display + Send + 'static {
     }
 }
 
-impl HandlerError for DieselError {
+impl HandlerError for diesel::result::Error {
+    fn verdict(&self) -> Verdict {
+        usual_verdict(self)
+    }
+}
+
+#[cfg(any(feature = "sqlx-postgres", feature = "sqlx-mysql"))]
+impl HandlerError for sqlx::Error {
     fn verdict(&self) -> Verdict {
         usual_verdict(self)
     }
@@ -61,34 +68,30 @@ impl HandlerError for BoxError {
 /// The consumer follows no verdict from a handler whose own connection is gone, so one that kills it stays bounded.
 fn usual_verdict(error: &(dyn StdError + 'static)) -> Verdict {
     let causes = || std::iter::successors(Some(error), |&error| cause_of(error));
-    if causes().any(is_outage) && !causes().any(is_statements_fault) { Verdict::Unavailable } else { Verdict::Retry }
+    if causes().any(is_outage) && !causes().any(is_caused_by_statement) { Verdict::Unavailable } else { Verdict::Retry }
 }
 
-/// Like `source`, which in diesel's and the standard library's wrappers skips the wrapped error.
+/// Like `source`, which in the drivers' and the standard library's wrappers skips the wrapped error.
 fn cause_of<'e>(error: &'e (dyn StdError + 'static)) -> Option<&'e (dyn StdError + 'static)> {
-    use DieselError::{DeserializationError, QueryBuilderError, SerializationError};
-    match (error.downcast_ref(), error.downcast_ref().and_then(std::io::Error::get_ref)) {
-        (Some(QueryBuilderError(inner) | DeserializationError(inner) | SerializationError(inner)), _) => Some(&**inner),
-        (_, Some(inner)) => Some(inner),
-        _ => error.source(),
-    }
+    let in_io_error = || Some(error.downcast_ref::<std::io::Error>()?.get_ref()? as _);
+    wrapped_error(error).or_else(in_io_error).or_else(|| error.source())
 }
 
 fn is_outage(error: &(dyn StdError + 'static)) -> bool {
     match sql_error(error) {
         // A full disk, no connection to spare, or a read-only database. Each leaves the connection working.
-        Some((state, text)) => ["53100", "53300", "08004"].contains(&&*state) || is_read_only(&state, text),
+        Some(sql) => ["53100", "53300", "08004"].contains(&&*sql.state) || is_read_only(&sql),
         None => error.downcast_ref().is_some_and(crate::Error::is_temporary),
     }
 }
 
 /// Out of memory, over a configured limit, or a protocol violation. These may pass, but a message can cause them each time.
-fn is_statements_fault(error: &(dyn StdError + 'static)) -> bool {
-    sql_error(error).is_some_and(|(state, _)| ["53200", "53400", "08P01"].contains(&state.as_str()))
+fn is_caused_by_statement(error: &(dyn StdError + 'static)) -> bool {
+    sql_error(error).is_some_and(|sql| ["53200", "53400", "08P01"].contains(&&*sql.state))
 }
 
-fn sql_error<'e>(error: &'e (dyn StdError + 'static)) -> Option<(String, &'e str)> {
-    error.downcast_ref().and_then(state_and_text)
+fn sql_error(error: &(dyn StdError + 'static)) -> Option<SqlError> {
+    if let Diagnosis::Refused(sql) = diagnose(error)? { Some(sql) } else { None }
 }
 
 impl HandlerError for std::convert::Infallible {}

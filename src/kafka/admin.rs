@@ -1,3 +1,5 @@
+//! Lists, describes and creates topics. Listing never creates a topic, and creating leaves one that exists as it is.
+
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -11,7 +13,7 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use super::Statistics;
 use super::client::{self, Context, Detached, common_callbacks};
-use crate::text::tame;
+use crate::model::text::sanitize;
 use crate::{Error, ErrorKind, Result, Settings};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -21,9 +23,9 @@ const BROKER_DEFAULT: i32 = -1;
 /// Lists, describes and creates topics.
 pub(crate) struct Admin {
     /// rdkafka's admin client serves no callback, so it learns no error and gets no token.
-    lister: Detached<Arc<ThreadedProducer<Quiet>>>,
+    metadata_client: Detached<Arc<ThreadedProducer<Listener>>>,
     config: ClientConfig,
-    quiet: Quiet,
+    listener: Listener,
     brokers: String,
     has_token_hook: bool,
 }
@@ -36,26 +38,26 @@ pub(crate) enum Retention {
 
 /// Callers get the cause of a failure in their error, so nothing is logged twice.
 #[derive(Clone)]
-struct Quiet {
+struct Listener {
     context: Context,
     last_error: Arc<Mutex<Option<String>>>,
 }
 
-impl ClientContext for Quiet {
+impl ClientContext for Listener {
     common_callbacks!(without log);
 
     fn log(&self, _: RDKafkaLogLevel, facility: &str, line: &str) {
-        tracing::debug!(target: "librdkafka", facility, "{}", tame(line));
+        tracing::debug!(target: "librdkafka", facility, "{}", sanitize(line));
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) = Some(tame(reason));
+            *self.last_error.lock().unwrap_or_else(PoisonError::into_inner) = Some(sanitize(reason));
         }
     }
 }
 
-impl ProducerContext for Quiet {
+impl ProducerContext for Listener {
     type DeliveryOpaque = ();
 
     fn delivery(&self, _: &DeliveryResult<'_>, (): ()) {}
@@ -64,17 +66,24 @@ impl ProducerContext for Quiet {
 impl Admin {
     pub(crate) fn new(settings: &Settings) -> Result<Self> {
         let config = client::config(settings, &[], &client::login(settings))?;
-        let quiet = Quiet { context: Context::new(settings, &Statistics::default())?, last_error: Arc::default() };
-        let lister = config.create_with_context(quiet.clone()).map_err(client::creation_error)?;
+        let listener =
+            Listener { context: Context::new(settings, &Statistics::default())?, last_error: Arc::default() };
+        let metadata_client = config.create_with_context(listener.clone()).map_err(client::creation_error)?;
         let (brokers, has_token_hook) = (settings.kafka_brokers()?.to_owned(), settings.0.kafka.token.is_some());
-        Ok(Self { lister: Detached::new(Arc::new(lister)), config, quiet, brokers, has_token_hook })
+        Ok(Self {
+            metadata_client: Detached::new(Arc::new(metadata_client)),
+            config,
+            listener,
+            brokers,
+            has_token_hook,
+        })
     }
 
     /// The partition count of every topic that this client may see. It never creates one.
     pub(crate) async fn topics(&self) -> Result<HashMap<String, usize>> {
-        let lister = Arc::clone(&self.lister);
+        let metadata_client = Arc::clone(&self.metadata_client);
         let fetched = client::on_own_thread(move || {
-            lister.client().fetch_metadata(None, TIMEOUT).map(|metadata| {
+            metadata_client.client().fetch_metadata(None, TIMEOUT).map(|metadata| {
                 metadata.topics().iter().map(|topic| (topic.name().to_owned(), topic.partitions().len())).collect()
             })
         });
@@ -116,8 +125,9 @@ impl Admin {
 
     /// Whether a broker creates a topic that a producer names. `None` if it does not show its settings.
     pub(crate) async fn creates_topics_unasked(&self) -> Option<bool> {
-        let lister = Arc::clone(&self.lister);
-        let first_broker = move || Some(lister.client().fetch_metadata(None, TIMEOUT).ok()?.brokers().first()?.id());
+        let metadata_client = Arc::clone(&self.metadata_client);
+        let first_broker =
+            move || Some(metadata_client.client().fetch_metadata(None, TIMEOUT).ok()?.brokers().first()?.id());
         let broker = ResourceSpecifier::Broker(client::on_own_thread(first_broker).await.ok()??);
         let (client, options) = self.admin_client().ok()?;
         let answer =
@@ -125,18 +135,18 @@ impl Admin {
         answer.get("auto.create.topics.enable")?.value.as_ref()?.parse().ok()
     }
 
-    fn admin_client(&self) -> Result<(Detached<AdminClient<Quiet>>, AdminOptions)> {
+    fn admin_client(&self) -> Result<(Detached<AdminClient<Listener>>, AdminOptions)> {
         if self.has_token_hook {
             return Err(Error::settings(
                 "rdkafka's admin client cannot use a token hook: create and describe topics with other credentials",
             ));
         }
-        let client = self.config.create_with_context(self.quiet.clone()).map_err(client::creation_error)?;
+        let client = self.config.create_with_context(self.listener.clone()).map_err(client::creation_error)?;
         Ok((Detached::new(client), AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT))))
     }
 
     fn unreachable(&self, error: &dyn std::fmt::Display) -> Error {
-        let reason = self.quiet.last_error.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let reason = self.listener.last_error.lock().unwrap_or_else(PoisonError::into_inner).clone();
         Error::new(
             ErrorKind::Unavailable,
             client::unreachable(&self.brokers, &reason.unwrap_or_else(|| error.to_string())),

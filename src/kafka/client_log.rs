@@ -6,7 +6,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 
-use crate::position::Partition;
+use crate::model::position::Partition;
 
 /// How librdkafka writes the id of a topic that has none.
 const NO_TOPIC_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";

@@ -1,4 +1,5 @@
-//! The client that is a member of a consumer group, and what its callbacks report.
+//! Creates the client that is a member of a consumer group, and passes on what its callbacks report. A newly assigned
+//! partition stays paused until it is started, because the database has a say in where it starts.
 
 use std::time::Duration;
 
@@ -10,9 +11,9 @@ use tokio::sync::mpsc;
 
 use super::client::{self, Context, common_callbacks};
 use super::client_log::{self, Notice};
-use super::observer::partition;
+use super::offsets_client::partition;
 use super::statistics::{self, Statistics};
-use crate::position::Partition;
+use crate::model::position::Partition;
 use crate::{Result, Settings};
 
 /// A fetch may hold many batches, and the client unpacks them all at once. It leaves a zstd batch

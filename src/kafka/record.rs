@@ -1,16 +1,18 @@
-//! What a fetch gives for one offset.
+//! Converts a message of rdkafka into a [`Record`], or describes an offset whose batch cannot be unpacked. No
+//! message, however odd its headers, makes the conversion panic.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rdkafka::error::KafkaError;
 use rdkafka::message::{BorrowedMessage, Headers, Message};
 
-use crate::position::Partition;
-use crate::{Header, Record, header};
+use crate::model::header;
+use crate::model::position::Partition;
+use crate::{Header, Record};
 
 pub(crate) enum Fetched {
     Record(Record),
-    /// A record of which only the place is known, and why.
+    /// A record of which only the partition and the offset are known, and the reason for that.
     Unreadable(Record, String),
 }
 

@@ -1,4 +1,5 @@
-//! What a Kafka client says about itself, at no cost in requests.
+//! Keeps a client's last error and the latest statistics that librdkafka has reported for it. The health probes and
+//! the alerts read these, and so cost no request to a broker.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};

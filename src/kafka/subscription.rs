@@ -1,7 +1,8 @@
-//! A group member's stream of records.
+//! Gives a consumer the records and the rebalances of its group as one stream of events.
 //!
-//! Invariant: a partition gives records only between [`Subscription::start`] and its next stop, from
-//! one unchanged log, with rising offsets and none left out. Whatever would break that is an event.
+//! Invariant: a partition gives records only between [`Subscription::start`] and its next stop, from one unchanged
+//! log, with rising offsets and none left out. Whatever would break that is an event. A partition whose fetch cannot
+//! be unpacked in bulk is read batch by batch for a while, by a second client.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -16,15 +17,15 @@ use tokio::sync::mpsc;
 use super::client::{self, Detached};
 use super::client_log::Notice;
 use super::member::{self, Callback, Member};
-use super::observer::{add_offset, partition};
-use super::reader::{Fetching, Reader};
+use super::offsets_client::{add_offset, partition};
+use super::partition_reader::{FetchMode, PartitionReader};
 use super::record::{Fetched, from_message};
 use super::statistics::Statistics;
-use crate::position::{Checkpoint, Committed, Partition};
+use crate::model::position::{Checkpoint, Committed, Partition};
 use crate::{Error, ErrorKind, Record, Result, Settings};
 
 /// How many offsets are read batch by batch, before fetches are in bulk again.
-const CAREFUL_OFFSETS: i64 = 10_000;
+const BATCH_BY_BATCH_OFFSETS: i64 = 10_000;
 /// A seek is answered by the client's own thread.
 const SEEK_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -48,7 +49,7 @@ pub(crate) struct Subscription {
     polled: VecDeque<Record>,
     topics: HashMap<Arc<str>, Topic>,
     /// One partition at a time is read batch by batch, which bounds the memory.
-    careful: Option<(Partition, Reader)>,
+    batch_reader: Option<(Partition, PartitionReader)>,
     settings: Settings,
     group: String,
     statistics: Statistics,
@@ -56,14 +57,14 @@ pub(crate) struct Subscription {
 
 #[derive(Default)]
 struct Topic {
-    /// Of the log that the member fetches from.
+    /// The topic id of the log that the member fetches from.
     id: Option<String>,
     started: HashMap<i32, Cursor>,
 }
 
 struct Cursor {
     next: i64,
-    /// Of the log that `next` is an offset in.
+    /// The topic id of the log that `next` is an offset in.
     topic_id: Option<String>,
     source: Source,
     is_paused: bool,
@@ -77,8 +78,8 @@ enum Source {
     /// From the member, once that has been moved to the cursor.
     MemberAfterSeek,
     Member,
-    /// From the careful reader, up to this offset.
-    Careful(i64),
+    /// From the batch-by-batch reader, up to this offset.
+    BatchReader(i64),
 }
 
 impl Topic {
@@ -97,7 +98,7 @@ impl Subscription {
             callbacks,
             polled: VecDeque::new(),
             topics: topics.iter().map(|&topic| (topic.into(), Topic::default())).collect(),
-            careful: None,
+            batch_reader: None,
             settings: settings.clone(),
             group: group.to_owned(),
             statistics: statistics.clone(),
@@ -108,7 +109,7 @@ impl Subscription {
     pub(crate) async fn next(&mut self) -> Result<Event> {
         enum Polled {
             Callback(Callback),
-            Careful(Result<Option<Fetched>>),
+            BatchReader(Result<Option<Fetched>>),
             Member(Result<Record, KafkaError>),
         }
         loop {
@@ -119,11 +120,11 @@ impl Subscription {
                 biased;
                 Some(callback) = self.callbacks.recv() => Polled::Callback(callback),
                 polled = self.member.recv() => Polled::Member(polled.map(|message| from_message(&message))),
-                Some(read) = OptionFuture::from(self.careful.as_mut().map(|(_, reader)| reader.next())) => Polled::Careful(read),
+                Some(read) = OptionFuture::from(self.batch_reader.as_mut().map(|(_, reader)| reader.next())) => Polled::BatchReader(read),
             };
             let event = match polled {
                 Polled::Callback(callback) => self.note_callback(callback),
-                Polled::Careful(read) => self.note_careful_read(read),
+                Polled::BatchReader(read) => self.note_batch_read(read),
                 // The same poll may have run a callback first.
                 Polled::Member(Ok(record)) => {
                     self.polled.push_back(record);
@@ -155,10 +156,10 @@ impl Subscription {
     }
 
     /// `topic_id` names the log that `offset` was chosen in.
-    pub(crate) fn start(&mut self, partition: &Partition, offset: i64, topic_id: Option<String>, fetching: Fetching) {
+    pub(crate) fn start(&mut self, partition: &Partition, offset: i64, topic_id: Option<String>, fetching: FetchMode) {
         let source = match fetching {
-            Fetching::InBulk => Source::MemberAfterSeek,
-            Fetching::BatchByBatch => Source::Careful(offset.saturating_add(CAREFUL_OFFSETS)),
+            FetchMode::InBulk => Source::MemberAfterSeek,
+            FetchMode::BatchByBatch => Source::BatchReader(offset.saturating_add(BATCH_BY_BATCH_OFFSETS)),
         };
         let cursor = Cursor { next: offset, topic_id, source, is_paused: false, at_last_failure: None };
         self.topics.entry(partition.topic.clone()).or_default().started.insert(partition.number, cursor);
@@ -166,7 +167,7 @@ impl Subscription {
 
     pub(crate) fn stop(&mut self, partition: &Partition) {
         self.topics.get_mut(&partition.topic).and_then(|topic| topic.started.remove(&partition.number));
-        self.careful.take_if(|(read, _)| read == partition);
+        self.batch_reader.take_if(|(read, _)| read == partition);
         set_fetching(&self.member, partition, false);
     }
 
@@ -178,24 +179,25 @@ impl Subscription {
         if cursor.source == Source::Member {
             set_fetching(&self.member, partition, !is_paused);
         }
-        self.careful.take_if(|(read, _)| read == partition);
+        self.batch_reader.take_if(|(read, _)| read == partition);
     }
 
-    /// Makes the seeks and starts the careful read that are due. Call it often: a seek fails until a rebalance is complete.
-    pub(crate) fn tend(&mut self) {
+    /// Makes the seeks and starts the batch-by-batch read that are due. Call it often: a seek
+    /// fails until a rebalance is complete.
+    pub(crate) fn start_due_reads(&mut self) {
         for (topic, Topic { started, .. }) in &mut self.topics {
             for (&number, cursor) in started.iter_mut().filter(|(_, it)| !it.is_paused && it.source != Source::Member) {
                 let partition = Partition { topic: topic.clone(), number };
-                if let Source::Careful(end) = cursor.source {
-                    if self.careful.is_none() {
-                        let reader = Reader::start(
+                if let Source::BatchReader(end) = cursor.source {
+                    if self.batch_reader.is_none() {
+                        let reader = PartitionReader::start(
                             &self.settings,
                             &self.group,
                             &partition,
                             cursor.next..end,
-                            Fetching::BatchByBatch,
+                            FetchMode::BatchByBatch,
                         );
-                        self.careful = reader.ok().map(|reader| (partition, reader));
+                        self.batch_reader = reader.ok().map(|reader| (partition, reader));
                     }
                     continue;
                 }
@@ -208,16 +210,16 @@ impl Subscription {
     }
 
     /// Whether a partition is being read batch by batch, or is about to be.
-    pub(crate) fn is_reading_carefully(&self) -> bool {
+    pub(crate) fn is_reading_batch_by_batch(&self) -> bool {
         let mut cursors = self.topics.values().flat_map(|topic| topic.started.values());
-        cursors.any(|cursor| !cursor.is_paused && matches!(cursor.source, Source::Careful(_)))
+        cursors.any(|cursor| !cursor.is_paused && matches!(cursor.source, Source::BatchReader(_)))
     }
 
     /// Whether the partition would give a record now, if Kafka had one for it.
     pub(crate) fn is_fetching(&self, partition: &Partition) -> bool {
         let cursor = self.topics.get(&partition.topic).and_then(|topic| topic.started.get(&partition.number));
-        let has_turn = self.careful.as_ref().is_none_or(|(read, _)| read == partition);
-        cursor.is_some_and(|cursor| !cursor.is_paused && (has_turn || !matches!(cursor.source, Source::Careful(_))))
+        let has_turn = self.batch_reader.as_ref().is_none_or(|(read, _)| read == partition);
+        cursor.is_some_and(|cursor| !cursor.is_paused && (has_turn || !matches!(cursor.source, Source::BatchReader(_))))
     }
 
     /// The partitions in which the client has passed offsets that hold no record, such as a Kafka
@@ -244,7 +246,7 @@ impl Subscription {
         offer(partition, checkpoint, |offsets| self.member.store_offsets(offsets));
     }
 
-    /// For a start. By itself the client commits only offsets that are higher than its last.
+    /// Commits at a partition's start. By itself the client commits only offsets that are higher than its last.
     pub(crate) fn commit_at_once(&self, partition: &Partition, checkpoint: Checkpoint) {
         self.commit(partition, checkpoint);
         offer(partition, checkpoint, |offsets| self.member.commit(offsets, CommitMode::Async));
@@ -290,19 +292,19 @@ impl Subscription {
         Event::Interrupted { partition, diverged_at }
     }
 
-    fn note_careful_read(&mut self, read: Result<Option<Fetched>>) -> Option<Event> {
-        let cursor = cursor(&mut self.topics, &self.careful.as_ref()?.0)?;
+    fn note_batch_read(&mut self, read: Result<Option<Fetched>>) -> Option<Event> {
+        let cursor = cursor(&mut self.topics, &self.batch_reader.as_ref()?.0)?;
         match read {
             Ok(Some(fetched)) => {
                 cursor.next = fetched.record().offset + 1;
                 return Some(Event::Fetched(fetched));
             }
             Ok(None) => {}
-            // The member meets the same trouble, and knows what to do about it.
+            // The member meets the same error, and knows what to do about it.
             Err(error) => self.statistics.note_error(error.to_string()),
         }
-        (cursor.source, self.careful) = (Source::MemberAfterSeek, None);
-        self.tend();
+        (cursor.source, self.batch_reader) = (Source::MemberAfterSeek, None);
+        self.start_due_reads();
         None
     }
 
@@ -313,23 +315,23 @@ impl Subscription {
                 return Some(Event::Denied(client::denied(&format!("Read on the group `{}`", self.group))));
             }
             RDKafkaErrorCode::BadCompression | RDKafkaErrorCode::NotImplemented => {
-                self.read_stuck_partitions_carefully(true)
+                self.read_stuck_partitions_batch_by_batch(true)
             }
             // A response over the limit is not read at all, so the client does not know where the logs end.
-            RDKafkaErrorCode::BadMessage => self.read_stuck_partitions_carefully(false),
+            RDKafkaErrorCode::BadMessage => self.read_stuck_partitions_batch_by_batch(false),
             _ => {}
         }
         None
     }
 
     /// rdkafka does not say whose fetch failed. It fails again and again, in a partition that does not move meanwhile.
-    fn read_stuck_partitions_carefully(&mut self, knows_ends: bool) {
+    fn read_stuck_partitions_batch_by_batch(&mut self, knows_ends: bool) {
         for (topic, Topic { started, .. }) in &mut self.topics {
             for (&number, cursor) in started.iter_mut().filter(|(_, it)| !it.is_paused && it.source == Source::Member) {
                 let has_records = !knows_ends || self.statistics.end_of(topic, number) > Some(cursor.next);
                 if cursor.at_last_failure.replace(cursor.next) == Some(cursor.next) && has_records {
                     (cursor.source, cursor.at_last_failure) =
-                        (Source::Careful(cursor.next.saturating_add(CAREFUL_OFFSETS)), None);
+                        (Source::BatchReader(cursor.next.saturating_add(BATCH_BY_BATCH_OFFSETS)), None);
                     set_fetching(&self.member, &Partition { topic: topic.clone(), number }, false);
                 }
             }

@@ -1,4 +1,5 @@
-//! Finds work that waits for a process which is not running, and so cannot say so itself.
+//! Finds work that waits for a process which is not running: events with no relay, and records or retries of a
+//! consumer with no instance. Such a process cannot report that itself, so every other one checks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,14 +7,17 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::findings::Findings;
+use super::observed_waits::ObservedWaits;
 use super::stalls::AllWaits;
-use super::{look_interval, unread};
-use crate::kafka::{End, Logs, Observer};
-use crate::outage::OncePerMinute;
-use crate::store::inspect::{counts, events};
-use crate::store::link::{Link, now_ms};
-use crate::store::{Session, cdc, instances, queue, subscriptions};
+use super::{log_check_interval, unread};
+use crate::driver::Session;
+use crate::driver::database::{Database, now_ms};
+use crate::kafka::{End, Logs, OffsetsClient};
+use crate::runtime::backoff::OncePerMinute;
+use crate::store::admin::{counts, events};
+use crate::store::consumers::{instances, subscriptions};
+use crate::store::outbox::cdc;
+use crate::store::queue;
 use crate::{Error, ErrorKind, Result, Settings};
 
 /// A consumer with no running instance.
@@ -39,19 +43,19 @@ pub(crate) async fn absent_consumers(db: &mut dyn Session) -> Result<Vec<AbsentC
 }
 
 impl AbsentConsumer {
-    pub(crate) async fn logs(&self, settings: &Settings) -> Result<(Observer, Logs)> {
-        let observer = Observer::new(settings, &self.name, End::Readable)?;
-        observer.logs(self.topics.iter().cloned()).await.map(|logs| (observer, logs))
+    pub(crate) async fn logs(&self, settings: &Settings) -> Result<(OffsetsClient, Logs)> {
+        let offsets_client = OffsetsClient::new(settings, &self.name, End::Readable)?;
+        offsets_client.logs(self.topics.iter().cloned()).await.map(|logs| (offsets_client, logs))
     }
 
     /// Says what waits for it, if anything does.
     pub(crate) async fn waiting_work(
         &self,
-        link: &mut Link,
-        observer: &Observer,
+        database: &mut Database,
+        offsets_client: &OffsetsClient,
         logs: &Logs,
     ) -> Result<Option<String>> {
-        let unread = unread::find(link, observer, &self.name, logs, |_| false).await?;
+        let unread = unread::find(database, offsets_client, &self.name, logs, |_| false).await?;
         if let Some((partition, loss)) = unread.iter().find_map(|it| Some((&it.partition, it.loss.as_ref()?))) {
             return Ok(Some(format!("in topic {}, {}", partition.topic, loss.describe(partition.number))));
         }
@@ -59,9 +63,9 @@ impl AbsentConsumer {
             let records: i64 = unread.iter().map(|it| it.offsets.end - it.offsets.start).sum();
             return Ok(Some(format!("{records} records wait for it, as in topic {}", first.partition.topic)));
         }
-        let due = link.transact(|db| Box::pin(queue::count_due_keys(db, &self.name))).await?;
+        let due = database.transact(|db| Box::pin(queue::count_due_keys(db, &self.name))).await?;
         // A process of release 0.1.0 shows only as a member of the group.
-        if due > 0 && observer.members().await? == 0 {
+        if due > 0 && offsets_client.members().await? == 0 {
             return Ok(Some(format!("the retries of {due} keys are due")));
         }
         // A topic that does not exist holds nothing, but one that may not be seen might.
@@ -84,41 +88,41 @@ pub(crate) async fn events_without_relay(db: &mut dyn Session) -> Result<Option<
         .map(|age| (age, "events wait, and no relay is running: start `oncebox relay`, or a service that embeds one")))
 }
 
-/// Keeps looking, for every consumer but this process's own.
+/// Keeps checking for a missing relay, and for every absent consumer but this process's own.
 pub(super) async fn watch(
-    mut link: Link,
+    mut database: Database,
     settings: Settings,
     waits: AllWaits,
     own_consumer: Option<Arc<str>>,
     is_relay: bool,
 ) {
-    let (mut findings, blindness) = (Findings::default(), OncePerMinute::default());
+    let (mut observed_waits, warnings) = (ObservedWaits::default(), OncePerMinute::default());
     let stalled = |cause: &str| Error::new(ErrorKind::Unavailable, cause);
     loop {
-        sleep(look_interval(&settings)).await;
-        if !is_relay && let Ok(Some((_, cause))) = link.transact(|db| Box::pin(events_without_relay(db))).await {
-            findings.found(None, || waits.unattended.begin(), &stalled(cause));
+        sleep(log_check_interval(&settings)).await;
+        if !is_relay && let Ok(Some((_, cause))) = database.transact(|db| Box::pin(events_without_relay(db))).await {
+            observed_waits.found(None, || waits.unattended.begin(), &stalled(cause));
         }
         // A database that does not answer is reported by the process's own work.
-        let absent = link.look(|db| Box::pin(absent_consumers(db))).await.unwrap_or_default();
+        let absent = database.query(|db| Box::pin(absent_consumers(db))).await.unwrap_or_default();
         for consumer in absent.iter().filter(|consumer| Some(&consumer.name) != own_consumer.as_ref()) {
             let look = async {
-                let (observer, logs) = consumer.logs(&settings).await?;
-                unread::store_ends(&mut link, &consumer.name, &logs).await?;
-                consumer.waiting_work(&mut link, &observer, &logs).await
+                let (offsets_client, logs) = consumer.logs(&settings).await?;
+                unread::store_ends(&mut database, &consumer.name, &logs).await?;
+                consumer.waiting_work(&mut database, &offsets_client, &logs).await
             };
             match look.await {
                 Ok(Some(work)) => {
                     let begin = || waits.absent.of_consumer(&consumer.name).begin();
-                    findings.found(Some(consumer.name.clone()), begin, &stalled(&work));
+                    observed_waits.found(Some(consumer.name.clone()), begin, &stalled(&work));
                 }
                 Ok(None) => {}
-                Err(error) if error.needs_operator() && blindness.is_due() => {
+                Err(error) if error.needs_operator() && warnings.is_due() => {
                     tracing::warn!("cannot see whether records wait for the consumer {}: {error}", consumer.name);
                 }
                 Err(error) => tracing::debug!(consumer = &*consumer.name, "cannot see whether records wait: {error}"),
             }
         }
-        findings.end_round();
+        observed_waits.end_round();
     }
 }

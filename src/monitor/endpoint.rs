@@ -1,4 +1,5 @@
-//! Serves `/metrics`, `/livez` and `/readyz`.
+//! Serves `/metrics` for Prometheus, and the health probes `/livez` and `/readyz`. The routes have no authentication,
+//! so no answer holds an error's text.
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,12 +15,11 @@ use axum::routing::get;
 use futures_util::FutureExt;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tokio::net::TcpListener;
-use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::Roles;
-use crate::store::link::Link;
-use crate::store::stalls::probe_write;
+use super::monitored::Monitored;
+use crate::driver::database::Database;
+use crate::store::monitor::stalls::probe_write;
 use crate::{Error, Result};
 
 const SECONDS_BUCKETS: [f64; 14] =
@@ -34,8 +34,8 @@ static RECORDER: LazyLock<Option<PrometheusHandle>> =
 
 /// What `/readyz` looks at.
 pub(super) struct Probe {
-    pub link: Mutex<Link>,
-    pub roles: Roles,
+    pub database: Database,
+    pub monitored: Monitored,
     pub has_started: Arc<AtomicBool>,
     pub stall_age: Duration,
 }
@@ -73,10 +73,10 @@ async fn metrics() -> Response {
 
 /// The route has no authentication, so it gives no error text: that may quote a message.
 async fn readiness(State(probe): State<Arc<Probe>>) -> (StatusCode, &'static str) {
-    let Roles { relay, consumer, waits } = &probe.roles;
-    let probing = async { probe.link.lock().await.transact(|db| probe_write(db).boxed()).await };
+    let Monitored { relay, consumer, waits } = &probe.monitored;
+    let probing = async { probe.database.clone().transact(|db| probe_write(db).boxed()).await };
     let mut clients = relay.iter().chain(consumer.iter().map(|consumer| &consumer.statistics));
-    let trouble = match timeout(PROBE_TIMEOUT, probing).await {
+    let reason = match timeout(PROBE_TIMEOUT, probing).await {
         Ok(Err(error)) if error.needs_operator() => "the database refuses writes\n",
         Ok(Err(_)) | Err(_) => "the database does not answer\n",
         _ if !clients.all(|client| client.is_connected()) => "there is no connection to Kafka\n",
@@ -84,5 +84,5 @@ async fn readiness(State(probe): State<Arc<Probe>>) -> (StatusCode, &'static str
         _ if !waits.stalls(probe.stall_age).is_empty() => "work has stopped: run `oncebox status`\n",
         _ => return (StatusCode::OK, "ready\n"),
     };
-    (StatusCode::SERVICE_UNAVAILABLE, trouble)
+    (StatusCode::SERVICE_UNAVAILABLE, reason)
 }

@@ -1,11 +1,12 @@
-//! Every metric, through the `metrics` facade. `docs/monitoring.md` says what each means.
+//! Defines every metric, through the `metrics` facade. Dashboards and alert rules rely on the names, so those must
+//! not change. `docs/monitoring.md` says what each means.
 
 use std::time::Duration;
 
 use metrics::{Counter, Histogram, counter, gauge, histogram};
 
-use crate::position::Partition;
-use crate::store::inspect::counts::{Backlog, ConsumerStatus};
+use crate::model::position::Partition;
+use crate::store::admin::counts::{Backlog, ConsumerStatus};
 
 pub(crate) struct RelayMeters {
     pub published: Counter,

@@ -1,64 +1,54 @@
-//! What runs beside a relay or a consumer: alerts, gauges, cleanup and probes.
+//! The monitor runs the background tasks of a relay or a consumer, so that no work stops without an alert.
+//!
+//! - [`stalls`] raises an alert for each wait that lasts. A wait is work that cannot go on, with its cause.
+//! - [`lag`] and [`absence`] find the waits that give no error, by comparing progress with Kafka's logs. Both use
+//!   [`unread`] and [`observed_waits`].
+//! - [`checks`] refreshes the gauges, and alerts on backlogs, held keys and changed partitions.
+//! - [`cleanup`] removes old rows, [`meters`] defines the metrics, and `endpoint` serves them with the health probes.
+//! - [`monitored`] holds what a relay or a consumer hands to all of these.
 
 pub(crate) mod absence;
+mod checks;
+pub(crate) mod cleanup;
 #[cfg(feature = "http")]
 mod endpoint;
-mod findings;
 mod lag;
 pub(crate) mod meters;
+mod monitored;
+mod observed_waits;
 mod stalls;
 mod unread;
-mod watchdog;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use self::checks::PeriodicChecks;
 use self::lag::LagWatch;
-pub(crate) use self::lag::{PartitionProgress, Progress};
+pub(crate) use self::monitored::{Monitored, MonitoredConsumer, PartitionProgress, Progress};
 use self::stalls::{AllWaits, StallReporter};
-use self::watchdog::Watchdog;
-use crate::alert::{Courier, Sinks};
-use crate::kafka::Statistics;
-use crate::store::link::Link;
-use crate::store::pool::SharedConnector;
-use crate::tasks::Tasks;
-use crate::waits::Waits;
-use crate::{Result, Settings, cleanup};
+use crate::alert::{Dispatcher, Sinks};
+use crate::driver::database::{Database, Priority};
+use crate::runtime::tasks::Tasks;
+use crate::{Result, Settings};
 
 /// How often an alert is repeated while its cause lasts.
 pub(crate) const REMIND_AFTER: Duration = Duration::from_secs(3600);
 
-/// What a process does, with the statistics of the Kafka client that does it.
-#[derive(Clone)]
-pub(crate) struct Roles {
-    pub relay: Option<Statistics>,
-    pub consumer: Option<Consuming>,
-    pub waits: Waits,
-}
-
-#[derive(Clone)]
-pub(crate) struct Consuming {
-    pub name: Arc<str>,
-    /// Records wait in a retry topic on purpose, so its lag says nothing.
-    pub source_topics: Vec<Arc<str>>,
-    pub progress: Progress,
-    pub statistics: Statistics,
-}
-
-/// What the user has asked for through a builder.
+/// The monitor's options, as set through the builder of a relay or a consumer.
 #[derive(Default)]
-pub(crate) struct Wishes {
+pub(crate) struct MonitorOptions {
     pub sinks: Sinks,
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub listen: Option<SocketAddr>,
 }
 
+/// Starts the background tasks in two stages: before the start-up checks, and after them.
 pub(crate) struct Monitor {
-    connector: SharedConnector,
+    database: Database,
     settings: Settings,
-    roles: Roles,
+    monitored: Monitored,
     waits: AllWaits,
     has_started: Arc<AtomicBool>,
 }
@@ -67,51 +57,60 @@ impl Monitor {
     /// The probes answer and stalls are reported from now on, since a start may have to wait too.
     #[cfg_attr(not(feature = "http"), allow(unused_variables))]
     pub(crate) fn new(
-        connector: &SharedConnector,
+        database: &Database,
         settings: &Settings,
-        roles: Roles,
-        wishes: Wishes,
+        monitored: Monitored,
+        monitor_options: MonitorOptions,
         tasks: &mut Tasks,
     ) -> Result<Self> {
-        let relays = roles.relay.iter().map(|_| None);
-        let audiences = roles.consumer.iter().map(|consumer| Some(consumer.name.to_string())).chain(relays).collect();
-        let courier = Courier::new(Link::new(connector), settings, audiences, wishes.sinks)?;
+        let relays = monitored.relay.iter().map(|_| None);
+        let alert_owners =
+            monitored.consumer.iter().map(|consumer| Some(consumer.name.to_string())).chain(relays).collect();
+        let urgent = database.with_priority(Priority::Urgent);
+        let dispatcher = Dispatcher::new(urgent.clone(), settings, alert_owners, monitor_options.sinks)?;
         let (waits, has_started) =
-            (AllWaits { own: roles.waits.clone(), ..AllWaits::default() }, Arc::<AtomicBool>::default());
+            (AllWaits { own: monitored.waits.clone(), ..AllWaits::default() }, Arc::<AtomicBool>::default());
         #[cfg(feature = "http")]
-        if let Some(address) = wishes.listen {
+        if let Some(address) = monitor_options.listen {
             let probe = endpoint::Probe {
-                link: Link::new(connector).into(),
-                roles: roles.clone(),
+                database: urgent.clone(),
+                monitored: monitored.clone(),
                 has_started: Arc::clone(&has_started),
                 stall_age: settings.0.alerts.stall_age,
             };
             tasks.spawn_until_stopped(endpoint::serve(address, probe)?);
         }
-        let name = roles.consumer.as_ref().map(|consumer| consumer.name.clone());
+        let name = monitored.consumer.as_ref().map(|consumer| consumer.name.clone());
         let reporter =
-            StallReporter::new(Link::new(connector), name, &settings.0.alerts, waits.clone(), courier.sinks.clone());
+            StallReporter::new(urgent.clone(), name, &settings.0.alerts, waits.clone(), dispatcher.sinks.clone());
         tasks.spawn_until_stopped(reporter.run());
-        tasks.spawn(courier.run(tasks.stop.clone()));
-        Ok(Self { connector: connector.clone(), settings: settings.clone(), roles, waits, has_started })
+        tasks.spawn(dispatcher.run(tasks.stop.clone()));
+        Ok(Self {
+            database: database.with_priority(Priority::Low),
+            settings: settings.clone(),
+            monitored,
+            waits,
+            has_started,
+        })
     }
 
-    /// Call it once the start-up checks have passed.
+    /// Starts the remaining tasks. Call it once the start-up checks have passed.
     pub(crate) fn start(self, tasks: &mut Tasks) -> Result<()> {
-        let Self { connector, settings, roles, waits, has_started } = self;
+        let Self { database, settings, monitored, waits, has_started } = self;
         has_started.store(true, Ordering::Relaxed);
-        if let Some(consuming) = roles.consumer.clone() {
-            tasks.spawn_until_stopped(LagWatch::new(Link::new(&connector), &settings, consuming, &waits)?.run());
+        if let Some(monitored_consumer) = monitored.consumer.clone() {
+            tasks.spawn_until_stopped(LagWatch::new(database.clone(), &settings, monitored_consumer, &waits)?.run());
         }
-        let (name, is_relay) = (roles.consumer.as_ref().map(|consumer| consumer.name.clone()), roles.relay.is_some());
-        tasks.spawn_until_stopped(absence::watch(Link::new(&connector), settings.clone(), waits, name, is_relay));
-        tasks.spawn_until_stopped(cleanup::on_schedule(connector.clone(), settings.clone(), is_relay));
-        tasks.spawn_until_stopped(Watchdog::new(Link::new(&connector), settings, roles).run());
+        let (name, is_relay) =
+            (monitored.consumer.as_ref().map(|consumer| consumer.name.clone()), monitored.relay.is_some());
+        tasks.spawn_until_stopped(absence::watch(database.clone(), settings.clone(), waits, name, is_relay));
+        tasks.spawn_until_stopped(cleanup::on_schedule(database.clone(), settings.clone(), is_relay));
+        tasks.spawn_until_stopped(PeriodicChecks::new(database.clone(), settings, monitored).run());
         Ok(())
     }
 }
 
 /// How often Kafka's logs are looked at. Only what is found several times in a row is a stall.
-fn look_interval(settings: &Settings) -> Duration {
+fn log_check_interval(settings: &Settings) -> Duration {
     settings.0.alerts.check_interval.min(settings.0.alerts.stall_age / 6)
 }

@@ -1,7 +1,8 @@
-//! Turns the waits that last into alerts.
+//! Turns the waits that last into alerts. A wait is work that cannot go on, and a stall is a wait that has lasted too
+//! long, as set by `alerts.stall-age-ms`.
 //!
-//! A stall is stored, so that `status` shows it and only one process alerts. While the database
-//! cannot store it, which is often the very cause, each process tells its own sinks directly.
+//! A stall is stored, so that `status` shows it and only one process alerts. While the database cannot store it,
+//! which is often the very cause, each process tells its own sinks directly.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,13 +14,14 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{REMIND_AFTER, meters};
 use crate::alert::Sinks;
+use crate::driver::Session;
+use crate::driver::database::Database;
+use crate::model::text::sanitize;
+use crate::runtime::waits::{Waiting, Waits};
 use crate::settings::AlertSettings;
-use crate::store::alerts::{self, NewAlert};
-use crate::store::link::Link;
-use crate::store::stalls::{self, Stall};
-use crate::store::{Session, subscriptions};
-use crate::text::tame;
-use crate::waits::{Waiting, Waits};
+use crate::store::consumers::subscriptions;
+use crate::store::monitor::alerts::{self, NewAlert};
+use crate::store::monitor::stalls::{self, Stall};
 use crate::{Alert, AlertKind, Result};
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -39,8 +41,8 @@ pub(super) struct AllWaits {
 }
 
 pub(super) struct StallReporter {
-    link: Link,
-    /// The one that it runs beside. A process may have several.
+    database: Database,
+    /// The consumer that this reporter belongs to. A process may have several.
     consumer: Option<Arc<str>>,
     settings: AlertSettings,
     waits: AllWaits,
@@ -53,11 +55,12 @@ pub(super) struct StallReporter {
     next_reminder: Instant,
 }
 
+/// What tells one stall from another: its consumer, topic and kind.
 type Subject = [String; 3];
 
 impl StallReporter {
     pub(super) fn new(
-        link: Link,
+        database: Database,
         consumer: Option<Arc<str>>,
         settings: &AlertSettings,
         waits: AllWaits,
@@ -65,7 +68,7 @@ impl StallReporter {
     ) -> Self {
         let (settings, now) = (settings.clone(), Instant::now());
         Self {
-            link,
+            database,
             consumer,
             settings,
             waits,
@@ -100,7 +103,7 @@ impl StallReporter {
             return;
         }
         let lease = self.settings.liveness_lease();
-        let storing = self.link.transact_durably(|db| Box::pin(store(db, &stalls, lease)));
+        let storing = self.database.transact_durably(|db| Box::pin(store(db, &stalls, lease)));
         if !matches!(timeout(STORE_TIMEOUT, storing).await, Ok(Ok(()))) && self.next_send <= Instant::now() {
             self.send_directly(&stalls).await;
         }
@@ -114,9 +117,9 @@ impl StallReporter {
             self.next_reminder = Instant::now() + REMIND_AFTER;
         }
         let outcomes = join_all(self.sinks.0.iter().enumerate().map(async |(index, sink)| {
-            let is_news = |stall: &&Stall| !self.sent.contains(&(index, subject(stall)));
-            let news: Vec<_> = stalls.iter().filter(is_news).map(Alert::unstored).collect();
-            if news.is_empty() { Ok(()) } else { (sink.send)(&news).await }
+            let is_unsent = |stall: &&Stall| !self.sent.contains(&(index, subject(stall)));
+            let unsent: Vec<_> = stalls.iter().filter(is_unsent).map(Alert::unstored).collect();
+            if unsent.is_empty() { Ok(()) } else { (sink.send)(&unsent).await }
         }))
         .await;
         for (index, outcome) in outcomes.into_iter().enumerate() {
@@ -136,7 +139,7 @@ fn stall(kind: AlertKind, Waiting { consumer, topic, cause, since, .. }: Waiting
         kind: kind.name().to_owned(),
         consumer: consumer.as_deref().map(str::to_owned),
         topic: Some(topic).filter(|topic| !topic.is_empty()),
-        cause: tame(&cause),
+        cause: sanitize(&cause),
         since: Utc::now() - since.elapsed(),
     }
 }
@@ -164,7 +167,7 @@ async fn store(db: &mut dyn Session, stalls: &[Stall], lease: Duration) -> Resul
     Ok(())
 }
 
-/// The wait for a consumer outlives its retirement by one look.
+/// Whether the stall is about an absent consumer that has been retired. Its wait lasts until the next check.
 async fn is_retired(db: &mut dyn Session, stall: &Stall) -> Result<bool> {
     let (consumer, _, kind) = stall.subject();
     if kind != AlertKind::ConsumerNotRunning.name() {

@@ -1,12 +1,13 @@
-//! Finds the records that wait, or were lost, in partitions which no running process reads.
+//! Finds the records that wait, or were lost, in partitions which no running process reads. It judges by the same
+//! rules as a consumer that starts, but leaves the consumer's positions where they are.
 
 use std::ops::Range;
 
 use crate::Result;
-use crate::kafka::{Logs, Observer};
-use crate::position::{self, Committed, Loss, Partition, Resumption};
-use crate::store::link::Link;
-use crate::store::{instances, positions};
+use crate::driver::database::Database;
+use crate::kafka::{Logs, OffsetsClient};
+use crate::model::position::{self, Committed, Loss, Partition, Resumption};
+use crate::store::consumers::{instances, positions};
 
 pub(super) struct Unread {
     pub partition: Partition,
@@ -18,13 +19,13 @@ pub(super) struct Unread {
 
 /// `is_ours` names partitions that are known to be attended to.
 pub(super) async fn find(
-    link: &mut Link,
-    observer: &Observer,
+    database: &mut Database,
+    offsets_client: &OffsetsClient,
     consumer: &str,
     logs: &Logs,
     is_ours: impl Fn(&Partition) -> bool,
 ) -> Result<Vec<Unread>> {
-    let reading = link.transact(|db| {
+    let reading = database.transact(|db| {
         Box::pin(async { Ok((positions::of_consumer(db, consumer).await?, instances::list(db).await?)) })
     });
     let (stored, mut running) = reading.await?;
@@ -36,7 +37,8 @@ pub(super) async fn find(
     let was_written = |partition, log: &position::Log| log.offsets.end > 0 || stored.contains_key(partition);
     let unattended = logs.found.iter().filter(|(partition, log)| was_written(*partition, log) && !is_read(partition));
     let unattended: Vec<_> = unattended.collect();
-    let committed = observer.committed(unattended.iter().map(|&(partition, _)| partition.clone()).collect()).await;
+    let committed =
+        offsets_client.committed(unattended.iter().map(|&(partition, _)| partition.clone()).collect()).await;
     let mut found = Vec::new();
     for (partition, log) in unattended {
         let committed = match (&committed, stored.get(partition)) {
@@ -55,7 +57,7 @@ pub(super) async fn find(
         }
     }
     // A process of release 0.1.0 stores no position, and shows only as a member of the group.
-    if found.iter().any(|(has_checkpoint, _)| !has_checkpoint) && observer.members().await? > running.len() {
+    if found.iter().any(|(has_checkpoint, _)| !has_checkpoint) && offsets_client.members().await? > running.len() {
         found.retain(|(has_checkpoint, _)| *has_checkpoint);
     }
     found.sort_by(|(_, a), (_, b)| a.partition.cmp(&b.partition));
@@ -63,10 +65,10 @@ pub(super) async fn find(
 }
 
 /// Lets `status` show the lag without asking Kafka.
-pub(super) async fn store_ends(link: &mut Link, consumer: &str, logs: &Logs) -> Result<()> {
+pub(super) async fn store_ends(database: &mut Database, consumer: &str, logs: &Logs) -> Result<()> {
     let end_of = |partition: &Partition| {
         let is_answered = !logs.errors.contains_key(&partition.topic);
         is_answered.then(|| logs.found.get(partition).map(|log| log.offsets.end))
     };
-    link.transact(|db| Box::pin(positions::note_ends(db, consumer, end_of))).await
+    database.transact(|db| Box::pin(positions::note_ends(db, consumer, end_of))).await
 }

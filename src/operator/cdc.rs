@@ -1,4 +1,7 @@
-//! CDC mode, in which Debezium's outbox router publishes in place of the relays.
+//! This module switches CDC mode on and off, and writes the connector's definition. In CDC mode, Debezium's outbox
+//! router publishes in place of the relays.
+//!
+//! The relays take over again only once the connector has published its last event, so a switch keeps each key's order.
 
 use std::time::Duration;
 
@@ -6,10 +9,11 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::Operator;
-use crate::store::cdc::{self, Source};
-use crate::store::inspect::audit::Recorder;
-use crate::store::link::Link;
-use crate::{Error, ErrorKind, Result, header};
+use crate::driver::database::Database;
+use crate::model::header;
+use crate::store::admin::audit::Recorder;
+use crate::store::outbox::cdc::{self, Source};
+use crate::{Error, ErrorKind, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const POSTGRES_PORT: u16 = 5432;
@@ -30,11 +34,11 @@ impl Operator {
 
     /// Like [`connector_settings`](Self::connector_settings), for a larger `max_bytes` of [`begin_cdc`](Self::begin_cdc).
     pub async fn connector_settings_for(&self, max_bytes: u32) -> Result<Value> {
-        let mut link = self.link();
-        let Source { database, user, schema, slot } = link.transact(|db| Box::pin(cdc::source(db))).await?;
+        let mut database = self.database();
+        let Source { database: name, user, schema, slot } = database.transact(|db| Box::pin(cdc::source(db))).await?;
         // Connect keeps a deleted connector's offsets under its prefix, and Debezium refuses a slot that
-        // is newer than they are. Within one spell of CDC mode that refusal is wanted: events were lost.
-        let last_ending = link.transact(|db| Box::pin(cdc::last_ending(db))).await?;
+        // is newer than they are. While CDC mode stays on, that refusal is wanted: events were lost.
+        let last_ending = database.transact(|db| Box::pin(cdc::last_ending(db))).await?;
         let prefix = last_ending.map_or(slot.clone(), |id| format!("{slot}_{id}"));
         let request_bytes = max_bytes.saturating_add(RECORD_OVERHEAD).max(USUAL_BUFFER_BYTES).to_string();
         let server = self.settings.database_server()?;
@@ -50,7 +54,7 @@ impl Operator {
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
             "database.hostname": url.host_str(),
             "database.port": url.port().unwrap_or(POSTGRES_PORT).to_string(),
-            "database.dbname": database,
+            "database.dbname": name,
             "database.user": user,
             "plugin.name": "pgoutput",
             "slot.name": slot,
@@ -86,7 +90,7 @@ impl Operator {
             "transforms.outbox.route.by.field": "topic",
             "transforms.outbox.route.topic.replacement": "${routedByValue}",
         });
-        if link.transact(|db| Box::pin(cdc::has_failover_slots(db))).await? {
+        if database.transact(|db| Box::pin(cdc::has_failover_slots(db))).await? {
             config["slot.failover"] = json!("true");
         }
         for (name, value) in url.query_pairs().filter(|(name, _)| TLS_PARAMETERS.contains(&&**name)) {
@@ -101,14 +105,15 @@ impl Operator {
     /// From then on an INSERT of more than `max_bytes` fails, since it would stop the connector.
     pub async fn begin_cdc(&self, actor: &str, max_bytes: u32) -> Result<bool> {
         let mut recorder = Recorder::new(actor, "cdc on", String::new());
-        let mut link = self.link();
-        link.transact_durably(|db| {
-            Box::pin(async {
-                let changed = cdc::begin(db, max_bytes).await?;
-                recorder.add(db, changed.into()).await.map(|()| changed)
+        let mut database = self.database();
+        database
+            .transact_durably(|db| {
+                Box::pin(async {
+                    let changed = cdc::begin(db, max_bytes).await?;
+                    recorder.add(db, changed.into()).await.map(|()| changed)
+                })
             })
-        })
-        .await
+            .await
     }
 
     /// Hands later events back to the relays, once the connector has published the earlier ones.
@@ -116,10 +121,10 @@ impl Operator {
     ///
     /// If that takes longer than `patience` it fails, and new events wait until it is called again.
     pub async fn end_cdc(&self, actor: &str, patience: Duration) -> Result<bool> {
-        let (mut link, began) = (self.link(), Instant::now());
-        link.transact_durably(|db| Box::pin(cdc::end(db))).await?;
-        while !finish(&mut link, actor, "cdc off", false).await? {
-            match link.transact(|db| Box::pin(cdc::status(db))).await? {
+        let (mut database, began) = (self.database(), Instant::now());
+        database.transact_durably(|db| Box::pin(cdc::end(db))).await?;
+        while !finish(&mut database, actor, "cdc off", false).await? {
+            match database.transact(|db| Box::pin(cdc::status(db))).await? {
                 None => return Ok(false),
                 Some(_) if began.elapsed() < patience => sleep(POLL_INTERVAL).await,
                 Some(status) => {
@@ -137,19 +142,20 @@ impl Operator {
     /// Like [`end_cdc`](Self::end_cdc), for a connector that will never come back. The events that it
     /// has not published are lost.
     pub async fn abandon_cdc(&self, actor: &str) -> Result<bool> {
-        let mut link = self.link();
-        link.transact_durably(|db| Box::pin(cdc::end(db))).await?;
-        finish(&mut link, actor, "cdc off --abandon", true).await
+        let mut database = self.database();
+        database.transact_durably(|db| Box::pin(cdc::end(db))).await?;
+        finish(&mut database, actor, "cdc off --abandon", true).await
     }
 }
 
-async fn finish(link: &mut Link, actor: &str, action: &'static str, force: bool) -> Result<bool> {
+async fn finish(database: &mut Database, actor: &str, action: &'static str, force: bool) -> Result<bool> {
     let mut recorder = Recorder::new(actor, action, String::new());
-    link.transact_durably(|db| {
-        Box::pin(async {
-            let changed = cdc::finish(db, force).await?;
-            recorder.add(db, changed.into()).await.map(|()| changed)
+    database
+        .transact_durably(|db| {
+            Box::pin(async {
+                let changed = cdc::finish(db, force).await?;
+                recorder.add(db, changed.into()).await.map(|()| changed)
+            })
         })
-    })
-    .await
+        .await
 }

@@ -1,15 +1,18 @@
-//! Changes in two steps: find the rows, then change those and no others.
+//! This module makes an operator's changes in two steps: a plan finds the rows, and applying it changes those rows.
+//!
+//! So a change never touches a row that came after the operator saw the count. Only `Forget` searches again, until
+//! nothing of its key is left.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::{Operator, Selection};
-use crate::store::inspect::audit::Recorder;
-use crate::store::inspect::search::{self, Order, Rows};
-use crate::store::inspect::{dead_letters, events, held};
-use crate::store::link::Link;
-use crate::store::queue::Phase;
-use crate::store::{Session, losses};
+use crate::driver::Session;
+use crate::driver::database::Database;
+use crate::model::queue::Phase;
+use crate::store::admin::audit::Recorder;
+use crate::store::admin::search::{Order, Rows};
+use crate::store::admin::{change, dead_letters, events, held, losses};
 use crate::{Error, ErrorKind, Result};
 
 /// Small enough for one short transaction, even if every row has a megabyte.
@@ -53,34 +56,41 @@ impl Action {
     fn definition(self, selection: &Selection) -> (&'static str, Vec<(Rows, Change)>) {
         let one = |name, rows, change: Change| (name, vec![(rows, change)]);
         let Selection { ids, message_id, cause, pattern, .. } = selection;
-        let (whole, unmarked) = match ids.is_empty() && [message_id, cause, pattern].iter().all(|name| name.is_none()) {
-            true => (dead_letters::WHOLE_AND_NEW, dead_letters::UNMARKED_AND_NEW),
-            false => (dead_letters::WHOLE, dead_letters::UNMARKED),
-        };
+        let (redrivable, unmarked) =
+            match ids.is_empty() && [message_id, cause, pattern].iter().all(|name| name.is_none()) {
+                true => (dead_letters::REDRIVABLE_IN_BULK, dead_letters::UNMARKED_IN_BULK),
+                false => (dead_letters::REDRIVABLE, dead_letters::UNMARKED),
+            };
         match self {
-            Self::Redrive => {
-                one("dead-letters redrive", whole, |db, ids| dead_letters::requeue(db, ids, Phase::Run).boxed())
-            }
+            Self::Redrive => one("dead-letters redrive", redrivable, |db, ids| {
+                change::dead_letters::requeue(db, ids, Phase::Handler).boxed()
+            }),
             Self::MarkAgain => one("dead-letters redrive --mark-only", unmarked, |db, ids| {
-                dead_letters::requeue(db, ids, Phase::Fail).boxed()
+                change::dead_letters::requeue(db, ids, Phase::DltHandler).boxed()
             }),
             Self::DiscardDeadLetters => {
-                one("dead-letters discard", dead_letters::ALL, |db, ids| dead_letters::discard(db, ids).boxed())
+                one("dead-letters discard", dead_letters::ALL, |db, ids| change::dead_letters::discard(db, ids).boxed())
             }
-            Self::RetryHeld => one("held retry", held::WAITING_HEADS, |db, ids| held::make_due(db, ids).boxed()),
-            Self::GiveUpHeld => one("held give-up", held::RETRYING_HEADS, |db, ids| held::give_up(db, ids).boxed()),
-            Self::RetryOutbox => one("outbox retry", events::STUCK, |db, ids| events::retry(db, ids).boxed()),
-            Self::DiscardOutbox => one("outbox discard", events::STUCK, |db, ids| events::discard(db, ids).boxed()),
-            Self::Replay => one("outbox replay", events::REPLAYABLE, |db, ids| events::replay(db, ids).boxed()),
-            Self::AcknowledgeLosses => {
-                one("losses acknowledge", losses::UNACKNOWLEDGED, |db, ids| losses::acknowledge(db, ids).boxed())
+            Self::RetryHeld => {
+                one("held retry", held::WAITING_HEADS, |db, ids| change::held::make_due(db, ids).boxed())
             }
+            Self::GiveUpHeld => {
+                one("held give-up", held::RETRYING_HEADS, |db, ids| change::held::give_up(db, ids).boxed())
+            }
+            Self::RetryOutbox => one("outbox retry", events::STUCK, |db, ids| change::events::retry(db, ids).boxed()),
+            Self::DiscardOutbox => {
+                one("outbox discard", events::STUCK, |db, ids| change::events::discard(db, ids).boxed())
+            }
+            Self::Replay => one("outbox replay", events::REPLAYABLE, |db, ids| change::events::replay(db, ids).boxed()),
+            Self::AcknowledgeLosses => one("losses acknowledge", losses::UNACKNOWLEDGED, |db, ids| {
+                change::losses::acknowledge(db, ids).boxed()
+            }),
             Self::Forget => (
                 "forget",
                 vec![
-                    (dead_letters::ALL, |db, ids| dead_letters::erase(db, ids).boxed()),
-                    (events::SENT, |db, ids| events::erase(db, ids).boxed()),
-                    (search::ALERTS, |db, ids| search::erase_alerts(db, ids).boxed()),
+                    (dead_letters::ALL, |db, ids| change::dead_letters::erase(db, ids).boxed()),
+                    (events::SENT, |db, ids| change::events::erase(db, ids).boxed()),
+                    (change::alerts::ALL, |db, ids| change::alerts::erase(db, ids).boxed()),
                 ],
             ),
         }
@@ -107,10 +117,10 @@ impl Plan {
 impl Operator {
     /// Finds the rows that `action` can change. Rows that come later are not part of the plan.
     pub async fn plan(&self, action: Action, selection: &Selection) -> Result<Plan> {
-        let (mut link, mut ids) = (self.link(), Vec::new());
-        check(&mut link, action, selection).await?;
+        let (mut database, mut ids) = (self.database(), Vec::new());
+        check_forget(&mut database, action, selection).await?;
         for (rows, _) in action.definition(selection).1 {
-            ids.push(rows.find(&mut link, selection, Order::OldestAfter(0), usize::MAX).await?);
+            ids.push(rows.find(&mut database, selection, Order::OldestAfter(0), usize::MAX).await?);
         }
         Ok(Plan { action, selection: selection.clone(), ids })
     }
@@ -120,16 +130,16 @@ impl Operator {
     ///
     /// `progress` gets the size of each batch. After an error the batches so far stand.
     pub async fn apply(&self, plan: &Plan, actor: &str, mut progress: impl FnMut(usize) + Send) -> Result<usize> {
-        let (name, mut link) = (plan.action.definition(&plan.selection).0, self.link());
+        let (name, mut database) = (plan.action.definition(&plan.selection).0, self.database());
         let mut recorder = Recorder::new(actor, name, plan.selection.to_string());
-        check(&mut link, plan.action, &plan.selection).await?;
-        let mut changed = plan.carry_out(&mut link, &mut recorder, &mut progress).await?;
+        check_forget(&mut database, plan.action, &plan.selection).await?;
+        let mut changed = plan.apply_in_batches(&mut database, &mut recorder, &mut progress).await?;
         // A record that has moved on meanwhile, as by a redrive, has taken its payload along.
         if plan.action == Action::Forget {
             while let rest = self.plan(Action::Forget, &plan.selection).await?
                 && rest.matched() > 0
             {
-                changed += rest.carry_out(&mut link, &mut recorder, &mut progress).await?;
+                changed += rest.apply_in_batches(&mut database, &mut recorder, &mut progress).await?;
             }
         }
         crate::outbox::wake::signal();
@@ -138,9 +148,9 @@ impl Operator {
 }
 
 impl Plan {
-    async fn carry_out(
+    async fn apply_in_batches(
         &self,
-        link: &mut Link,
+        database: &mut Database,
         recorder: &mut Recorder,
         progress: &mut (impl FnMut(usize) + Send),
     ) -> Result<usize> {
@@ -148,7 +158,7 @@ impl Plan {
         for (part, ids) in self.ids.iter().enumerate() {
             let change = parts[part].1;
             for batch in ids.chunks(BATCH_SIZE) {
-                let apply = link.transact_durably(|db| {
+                let apply = database.transact_durably(|db| {
                     Box::pin(async {
                         let changed = change(db, batch).await?;
                         recorder.add(db, changed).await.map(|()| changed)
@@ -162,7 +172,8 @@ impl Plan {
     }
 }
 
-async fn check(link: &mut Link, action: Action, selection: &Selection) -> Result<()> {
+/// Refuses to forget anything but one key with no unsent or queued rows. Every other action passes.
+async fn check_forget(database: &mut Database, action: Action, selection: &Selection) -> Result<()> {
     if action != Action::Forget {
         return Ok(());
     }
@@ -177,7 +188,7 @@ async fn check(link: &mut Link, action: Action, selection: &Selection) -> Result
         ),
         (held::QUEUED, "the key has queued messages: `oncebox trace KEY` says what they wait for"),
     ] {
-        if !rows.find(link, selection, Order::OldestAfter(0), 1).await?.is_empty() {
+        if !rows.find(database, selection, Order::OldestAfter(0), 1).await?.is_empty() {
             return refuse(refusal);
         }
     }

@@ -1,4 +1,6 @@
-//! Checks the servers and their settings, and says how to mend what it finds.
+//! This module checks the servers and their settings for `oncebox doctor`, and says how to fix what it finds.
+//!
+//! A check that fails becomes a finding and never an error, so one run reports as much as it can.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -7,11 +9,11 @@ use serde::Serialize;
 
 use super::{CdcStatus, ConsumerStatus, Operator, Status};
 use crate::kafka::{Admin, Retention};
-use crate::names::check_topic_name;
-use crate::store::inspect::events;
-use crate::store::link::check_migrated;
-use crate::store::subscriptions::{self, Subscribed};
-use crate::text::tame;
+use crate::model::names::check_topic_name;
+use crate::model::text::sanitize;
+use crate::store::admin::events;
+use crate::store::consumers::subscriptions::{self, Subscribed};
+use crate::store::migrations;
 use crate::{ErrorKind, Registry, Result};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -24,7 +26,7 @@ pub struct Finding {
     pub check: &'static str,
     /// How bad it is.
     pub severity: Severity,
-    /// What was found, and unless all is well, how to mend it.
+    /// What was found, and unless all is well, how to fix it.
     pub message: String,
 }
 
@@ -46,10 +48,10 @@ struct Findings(Vec<Finding>);
 
 impl Findings {
     fn add(&mut self, check: &'static str, severity: Severity, message: impl ToString) {
-        self.0.push(Finding { check, severity, message: tame(&message.to_string()) });
+        self.0.push(Finding { check, severity, message: sanitize(&message.to_string()) });
     }
 
-    /// oncebox's errors name their remedy.
+    /// Adds `success`, or the error as it is, since oncebox's errors name their remedy.
     fn note<T>(&mut self, check: &'static str, result: Result<T>, success: &str) -> Option<T> {
         match &result {
             Ok(_) => self.add(check, Severity::Ok, success),
@@ -67,8 +69,8 @@ struct Stored {
 }
 
 impl Operator {
-    /// Checks the database, the migrations, the relays, stalls and losses, the broker, the topics, the inbox's retention
-    /// and the registry. A server that is away is a finding, and the other checks go on.
+    /// Checks the database, the migrations, the relays, stalls and losses, the broker, the topics, the inbox's
+    /// retention and the registry. A server that is away is a finding, and the other checks go on.
     pub async fn doctor(&self) -> Vec<Finding> {
         let mut findings = Findings::default();
         let stored = self.check_database(&mut findings).await.unwrap_or_default();
@@ -88,7 +90,7 @@ impl Operator {
                 .iter()
                 .filter(|known| known.topic == known.source && existing.contains_key(&known.topic))
             {
-                let (severity, message) = judge_retention(known, admin.retention(&known.topic).await);
+                let (severity, message) = assess_retention(known, admin.retention(&known.topic).await);
                 findings.add("retention", severity, message);
             }
         }
@@ -102,7 +104,7 @@ impl Operator {
     }
 
     async fn check_database(&self, findings: &mut Findings) -> Option<Stored> {
-        let (reached, migrated) = match check_migrated(&self.connector).await {
+        let (reached, migrated) = match migrations::check(self.database()).await {
             Err(error) if error.kind() != ErrorKind::NotMigrated => (Err(error), Ok(())),
             migrated => (Ok(()), migrated),
         };
@@ -113,21 +115,21 @@ impl Operator {
             None => findings.note("database", reached, "the database answers")?,
         }
         findings.note("migrations", migrated, "oncebox's tables are up to date")?;
-        let mut unanswered = Vec::new();
+        let mut warnings = Vec::new();
         let read = async {
-            let mut link = self.link();
-            let subscribed = link.transact(|db| Box::pin(subscriptions::list(db))).await?;
-            let unsent_topics = link.transact(|db| Box::pin(events::unsent_topics(db))).await?;
+            let mut database = self.database();
+            let subscribed = database.transact(|db| Box::pin(subscriptions::list(db))).await?;
+            let unsent_topics = database.transact(|db| Box::pin(events::unsent_topics(db))).await?;
             Ok::<_, crate::Error>((
-                self.check_with(|question| unanswered.push(question)).await?,
+                self.check_with(|warning| warnings.push(warning)).await?,
                 Stored { subscribed, unsent_topics },
             ))
         };
         let (status, stored) =
             read.await.inspect_err(|error| findings.add("database", Severity::Failure, error)).ok()?;
-        let (severity, message) = status.cdc.as_ref().map_or_else(|| judge_relays(&status), judge_connector);
+        let (severity, message) = status.cdc.as_ref().map_or_else(|| assess_relays(&status), assess_connector);
         findings.add("relay", severity, message);
-        unanswered.into_iter().for_each(|question| findings.add("stalls", Severity::Warning, question));
+        warnings.into_iter().for_each(|warning| findings.add("stalls", Severity::Warning, warning));
         check_stalls_and_losses(findings, &status);
         Some(stored)
     }
@@ -144,7 +146,7 @@ fn check_stalls_and_losses(findings: &mut Findings, status: &Status) {
     }
 }
 
-fn judge_relays(Status { outbox, relays, .. }: &Status) -> (Severity, String) {
+fn assess_relays(Status { outbox, relays, .. }: &Status) -> (Severity, String) {
     let stalled = relays.iter().filter(|relay| relay.stalled).count();
     if relays.is_empty() {
         (
@@ -163,7 +165,7 @@ fn judge_relays(Status { outbox, relays, .. }: &Status) -> (Severity, String) {
     }
 }
 
-fn judge_connector(CdcStatus { slot, connected, lag_bytes, ending }: &CdcStatus) -> (Severity, String) {
+fn assess_connector(CdcStatus { slot, connected, lag_bytes, ending }: &CdcStatus) -> (Severity, String) {
     let trouble = match lag_bytes {
         None => {
             format!("the slot {slot} is gone, with the events that were not published: run `oncebox cdc off --abandon`")
@@ -208,7 +210,7 @@ fn check_topics(findings: &mut Findings, stored: &Stored, existing: &HashMap<Str
 }
 
 /// A record can come again for as long as Kafka keeps it, and its id must outlive that.
-fn judge_retention(known: &Subscribed, retention: Result<Retention>) -> (Severity, String) {
+fn assess_retention(known: &Subscribed, retention: Result<Retention>) -> (Severity, String) {
     let Subscribed { consumer, topic, retention_days, longest_wait, .. } = known;
     let remembers = format!("{consumer} remembers ids for {retention_days} days");
     let risk = "so older records that it reads again become dead letters";

@@ -1,13 +1,16 @@
-//! Whether a schema can be deployed, and why not.
+//! This module says whether an Avro schema can be deployed, and if not, why.
+//!
+//! It asks the registry, and also checks whether the old and the new schema can read each other's events.
+//! It registers nothing.
 
 use serde::Serialize;
 
 use super::Operator;
-use crate::avro::{Schema, compatibility};
-use crate::text::tame;
+use crate::codec::avro::{Schema, compatibility};
+use crate::model::text::sanitize;
 use crate::{AvroSchema, Registry, Result};
 
-/// How a schema stands to one registered version of a subject.
+/// Whether a schema is compatible with one registered version of a subject.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Compatibility {
@@ -36,25 +39,25 @@ impl Operator {
         Registry::new(&self.settings)?.registered(subject, version).await
     }
 
-    /// Holds `schema` against the `newest` versions of `subject`, newest first. A new subject has none.
+    /// Compares `schema` with the `newest` versions of `subject`, newest first. A new subject has none.
     ///
     /// It registers nothing, so the schema's references must be registered already.
     pub async fn check_schema(&self, subject: &str, schema: &AvroSchema, newest: usize) -> Result<Vec<Compatibility>> {
         let (new, registry) = (Schema::parse(schema)?, Registry::new(&self.settings)?);
         let mut all = Vec::new();
         for version in registry.versions(subject).await?.into_iter().rev().take(newest) {
-            let (old, ruling) = (
+            let (old, answer) = (
                 Schema::parse(&registry.registered(subject, Some(version)).await?)?,
-                registry.ruling(subject, version, schema).await?,
+                registry.check_compatibility(subject, version, schema).await?,
             );
             let (backward, forward) = (compatibility::problems(&old, &new), compatibility::problems(&new, &old));
             all.push(Compatibility {
                 subject: subject.to_owned(),
                 version,
-                compatible: ruling.is_compatible && (backward.is_empty() || forward.is_empty()),
+                compatible: answer.is_compatible && (backward.is_empty() || forward.is_empty()),
                 backward,
                 forward,
-                registry: ruling.messages.iter().map(|message| tame(message)).collect(),
+                registry: answer.messages.iter().map(|message| sanitize(message)).collect(),
             });
         }
         Ok(all)

@@ -1,4 +1,7 @@
-//! Moves a consumer within a topic, whether it runs or not.
+//! This module moves a consumer to other offsets of a topic, whether the consumer is running or not.
+//!
+//! The position in the database decides where a consumer goes on, so that is what a seek changes. The offsets that it
+//! passes are stored as skipped, and a loss that the consumer has yet to notice is still recorded.
 
 use std::collections::HashMap;
 
@@ -6,11 +9,12 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::Operator;
-use crate::kafka::{End, Observer};
-use crate::position::{self, Checkpoint, Committed, Log, Partition, Position, Resumption, SkipCause};
-use crate::store::inspect::audit::Recorder;
-use crate::store::{Session, instances, positions, subscriptions};
-use crate::text::tame;
+use crate::driver::Session;
+use crate::kafka::{End, OffsetsClient};
+use crate::model::position::{self, Checkpoint, Committed, Log, Partition, Position, Resumption, SkipCause};
+use crate::model::text::sanitize;
+use crate::store::admin::audit::Recorder;
+use crate::store::consumers::{instances, positions};
 use crate::{Error, ErrorKind, Result};
 
 /// Where to move a consumer.
@@ -50,7 +54,7 @@ pub struct Move {
     pub to: i64,
 }
 
-/// What Kafka says of one partition.
+/// The offset to move to in one partition, with Kafka's log and committed offset there.
 struct Destination {
     partition: Partition,
     log: Log,
@@ -82,69 +86,58 @@ impl Operator {
     /// Says what [`seek`](Self::seek) would do, and changes nothing.
     pub async fn preview_seek(&self, seek: &Seek) -> Result<Vec<Move>> {
         let (_, destinations) = self.destinations(seek).await?;
-        let decisions = self.link().transact(|db| Box::pin(decide(db, &seek.consumer, &destinations))).await?;
+        let decisions = self.database().transact(|db| Box::pin(decide(db, &seek.consumer, &destinations))).await?;
         Ok(moves(&destinations, &decisions))
     }
 
     /// Moves the consumer, and records that under `actor`'s name. A running one follows within about a second.
     pub async fn seek(&self, seek: &Seek, actor: &str) -> Result<Vec<Move>> {
-        let ((observer, destinations), mut link) = (self.destinations(seek).await?, self.link());
+        let ((offsets_client, destinations), mut database) = (self.destinations(seek).await?, self.database());
         // A database that would refuse the move refuses this lock, before Kafka is changed.
-        link.transact(|db| Box::pin(positions::lock_topic(db, &seek.consumer, &seek.topic))).await?;
-        let decisions = link.transact(|db| Box::pin(decide(db, &seek.consumer, &destinations))).await?;
-        // An offset that is no checkpoint would overrule the database at the next start.
+        database.transact(|db| Box::pin(positions::lock_topic(db, &seek.consumer, &seek.topic))).await?;
+        let decisions = database.transact(|db| Box::pin(decide(db, &seek.consumer, &destinations))).await?;
+        // A committed offset that oncebox did not write would overrule the database at the next start.
         let overruling = destinations.iter().zip(&decisions).filter(|(destination, decision)| {
             !decision.is_being_read && !matches!(destination.committed, Committed::Checkpoint(_))
         });
         let overruling: Vec<_> =
             overruling.map(|(it, _)| (it.partition.clone(), Committed::Plain(it.offset))).collect();
         if !overruling.is_empty() {
-            observer.commit(overruling).await.map_err(|error| match error.kind() {
+            offsets_client.commit(overruling).await.map_err(|error| match error.kind() {
                 ErrorKind::Refused => refusal(format!(
                     "{error} that are starting or of release 0.1.0, which cannot be moved: try again, or stop them first"
                 )),
                 _ => error,
             })?;
         }
-        let decisions = link.transact_durably(|db| Box::pin(store(db, seek, &destinations, actor))).await?;
+        let decisions = database.transact_durably(|db| Box::pin(store(db, seek, &destinations, actor))).await?;
         let checkpoint = |(it, decision): (&Destination, &Decision)| {
             (it.partition.clone(), Committed::Checkpoint(decision.resumption.position.checkpoint))
         };
         // Only so that Kafka's own tools show the move. A group with members commits by itself.
         if !decisions.iter().any(|decision| decision.is_being_read) {
-            observer.commit(destinations.iter().zip(&decisions).map(checkpoint).collect()).await.ok();
+            offsets_client.commit(destinations.iter().zip(&decisions).map(checkpoint).collect()).await.ok();
         }
         Ok(moves(&destinations, &decisions))
-    }
-
-    /// Fails unless the consumer has tried to start on this database, with this topic.
-    pub(super) async fn check_subscribed(&self, consumer: &str, topic: &str) -> Result<()> {
-        let known = self.link().transact(|db| Box::pin(subscriptions::list(db))).await?;
-        if known.iter().any(|known| known.consumer == consumer && known.source == topic) {
-            return Ok(());
-        }
-        let message =
-            format!("this database knows no consumer `{consumer}` of the topic `{topic}`: see `oncebox topics`");
-        Err(Error::new(ErrorKind::NotFound, tame(&message)))
     }
 
     async fn destinations(
         &self,
         Seek { consumer, topic, partition, target }: &Seek,
-    ) -> Result<(Observer, Vec<Destination>)> {
+    ) -> Result<(OffsetsClient, Vec<Destination>)> {
         self.check_subscribed(consumer, topic).await?;
-        let observer = Observer::new(&self.settings, consumer, End::Written)?;
-        let mut logs = observer.whole_topic(topic).await?;
+        let offsets_client = OffsetsClient::new(&self.settings, consumer, End::Written)?;
+        let mut logs = offsets_client.whole_topic(topic).await?;
         logs.retain(|(known, _)| partition.is_none_or(|number| number == known.number));
         if let Some(number) = partition.filter(|_| logs.is_empty()) {
             return Err(Error::new(ErrorKind::NotFound, format!("the topic `{topic}` has no partition {number}")));
         }
         let partitions: Vec<_> = logs.iter().map(|(partition, _)| partition.clone()).collect();
         let at_time = match target {
-            Target::Time(time) => observer.offsets_at(partitions.clone(), time.timestamp_millis()).await?,
+            Target::Time(time) => offsets_client.offsets_at(partitions.clone(), time.timestamp_millis()).await?,
             _ => HashMap::new(),
         };
-        let committed = observer.committed(partitions).await?;
+        let committed = offsets_client.committed(partitions).await?;
         let destination = |(partition, log): (Partition, Log)| {
             let (first, end) = (log.offsets.start, log.offsets.end);
             let offset = match *target {
@@ -166,7 +159,7 @@ impl Operator {
                 offset,
             })
         };
-        Ok((observer, logs.into_iter().map(destination).collect::<Result<_>>()?))
+        Ok((offsets_client, logs.into_iter().map(destination).collect::<Result<_>>()?))
     }
 }
 
@@ -215,7 +208,7 @@ async fn store(db: &mut dyn Session, seek: &Seek, destinations: &[Destination], 
     }
     let listed: Vec<_> =
         moves(destinations, &decisions).iter().map(|it| format!("{}:{}->{}", it.partition, it.from, it.to)).collect();
-    let selection = tame(&format!("consumer={consumer} topic={topic} offsets={}", listed.join(",")));
+    let selection = sanitize(&format!("consumer={consumer} topic={topic} offsets={}", listed.join(",")));
     let changed = destinations.iter().zip(&decisions).filter(|(it, decision)| it.offset != decision.from).count();
     Recorder::new(actor, "seek", selection).add(db, changed).await?;
     Ok(decisions)

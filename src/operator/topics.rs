@@ -1,4 +1,6 @@
-//! The topics and permissions that a consumer or a producer needs.
+//! This module lists the topics and Kafka permissions that a consumer or a producer needs, and creates missing topics.
+//!
+//! It names and creates retry topics and DLTs with the same code as a consumer does, so the two always agree.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,11 +8,11 @@ use serde::Serialize;
 
 use super::Operator;
 use crate::Result;
-use crate::consumer::topology::{self, Stages};
 use crate::kafka::Admin;
-use crate::names::check_topic_name;
-use crate::retry::topics::{RetryTopics, Stage};
-use crate::store::subscriptions;
+use crate::kafka::topology::{self, Stages};
+use crate::model::names::check_topic_name;
+use crate::model::retry::topics::{RetryTopics, Stage};
+use crate::store::consumers::subscriptions;
 
 /// What one consumer, or a producer's relay, needs from Kafka.
 #[derive(Debug, Clone, Serialize)]
@@ -81,7 +83,7 @@ impl Operator {
     /// What each consumer needed when it last tried to start on this database.
     pub async fn known_needs(&self) -> Result<Vec<Needs>> {
         let mut consumers = BTreeMap::<String, Stages>::new();
-        for known in self.link().transact(|db| Box::pin(subscriptions::list(db))).await? {
+        for known in self.database().transact(|db| Box::pin(subscriptions::list(db))).await? {
             let stage = if known.topic == known.source { Stage::Source } else { Stage::Dead };
             consumers.entry(known.consumer).or_default().insert(known.topic.into(), (known.source, stage));
         }

@@ -1,4 +1,7 @@
-//! Tells what has happened to a message, from every table that knows of it.
+//! This module tells what has happened to a message, from every table that has a row for it.
+//!
+//! Nothing is written for the sake of a trace. It is pieced together from the rows that exist anyway, so it ends where
+//! cleanup has removed them.
 
 use std::collections::BTreeSet;
 
@@ -7,13 +10,15 @@ use futures_util::FutureExt;
 use serde::Serialize;
 
 use super::{DeadLetterRow, HeldKey, Operator, OutboxRow, Selection};
-use crate::retry::headers;
+use crate::Result;
+use crate::driver::database::Database;
+use crate::model::header;
+use crate::model::retry::headers;
+use crate::store::admin::search::{Order, Rows};
+use crate::store::admin::{counts, dead_letters, events, held, inbox};
+use crate::store::consumers::subscriptions;
 use crate::store::inbox::Identity;
-use crate::store::inspect::search::{Order, Rows};
-use crate::store::inspect::{counts, dead_letters, events, held};
-use crate::store::link::Link;
-use crate::store::{cleanup, subscriptions};
-use crate::{Result, header};
+use crate::store::monitor::cleanup;
 
 /// The newest rows of each table that are looked at.
 const MAX_ROWS: usize = 100;
@@ -48,7 +53,7 @@ pub struct Step {
 }
 
 struct Tracer {
-    link: Link,
+    database: Database,
     selection: Selection,
     stories: Vec<Story>,
 }
@@ -61,7 +66,7 @@ impl Operator {
         let selection = Selection::all().shown_key(key_or_id)?;
         let id = selection.key.clone().unwrap_or_default();
         let selection = Selection { key_or_id: true, ..selection.message_id(id) };
-        let mut tracer = Tracer { link: self.link(), selection, stories: Vec::new() };
+        let mut tracer = Tracer { database: self.database(), selection, stories: Vec::new() };
         tracer.outbox().await?;
         tracer.queue().await?;
         tracer.dead_letters().await?;
@@ -97,40 +102,40 @@ impl Story {
 impl Tracer {
     fn story(&mut self, topic: &str, message_id: &str, key: Option<&str>) -> &mut Story {
         let known = self.stories.iter().position(|story| story.topic == topic && story.message_id == message_id);
-        let place = known.unwrap_or_else(|| {
+        let index = known.unwrap_or_else(|| {
             let (message_id, topic) = (message_id.to_owned(), topic.to_owned());
             self.stories.push(Story { message_id, topic, key: key.map(str::to_owned), steps: Vec::new() });
             self.stories.len() - 1
         });
-        &mut self.stories[place]
+        &mut self.stories[index]
     }
 
     async fn find(&mut self, rows: Rows, limit: usize) -> Result<Vec<i64>> {
-        rows.find(&mut self.link, &self.selection, Order::NewestFirst, limit).await
+        rows.find(&mut self.database, &self.selection, Order::NewestFirst, limit).await
     }
 
     async fn outbox(&mut self) -> Result<()> {
         // In this order, a row that is published meanwhile is seen at least once.
         let ids = self.find(events::UNSENT, MAX_ROWS).await?;
-        let mut unsent = self.link.transact(|db| events::read_unsent(db, &ids).boxed()).await?;
+        let mut unsent = self.database.transact(|db| events::read_unsent(db, &ids).boxed()).await?;
         let ids = self.find(events::SENT, MAX_ROWS).await?;
-        let sent = self.link.transact(|db| events::read_sent(db, &ids).boxed()).await?;
+        let sent = self.database.transact(|db| events::read_sent(db, &ids).boxed()).await?;
         unsent.retain(|row| !ids.contains(&row.id));
         for row in sent.iter().chain(&unsent) {
-            if !self.hop(row).await? {
+            if !self.failed_attempt(row).await? {
                 self.event(row).await?;
             }
         }
         Ok(())
     }
 
-    /// A retry or DLT record tells of a failed attempt. Returns `false` for any other row.
-    async fn hop(&mut self, row: &OutboxRow) -> Result<bool> {
+    /// Adds the failed attempt that a retry or DLT record tells of. Returns `false` for any other row.
+    async fn failed_attempt(&mut self, row: &OutboxRow) -> Result<bool> {
         if !row.is_copy || row.erased {
             return Ok(row.is_copy);
         }
         let rows = if row.sent_at.is_some() { events::SENT } else { events::UNSENT };
-        let content = self.link.transact(|db| rows.content(db, row.id, false).boxed()).await?;
+        let content = self.database.transact(|db| rows.content(db, row.id, false).boxed()).await?;
         let headers = content.and_then(|content| header::from_json(&content.headers?).ok()).unwrap_or_default();
         let Some((topic, consumer)) = headers::origin(&headers).filter(|(topic, _)| *topic != row.topic) else {
             return Ok(false);
@@ -174,10 +179,10 @@ impl Tracer {
     }
 
     async fn reason_to_wait(&mut self, id: i64) -> Result<String> {
-        if let Some(blocker) = self.link.transact(|db| events::blocker_of(db, id).boxed()).await? {
+        if let Some(blocker) = self.database.transact(|db| events::blocker_of(db, id).boxed()).await? {
             return Ok(format!("behind outbox row {blocker} of its key, which Kafka refuses"));
         }
-        Ok(match &self.link.transact(|db| counts::relays(db).boxed()).await?[..] {
+        Ok(match &self.database.transact(|db| counts::relays(db).boxed()).await?[..] {
             [] => "for a relay, and none is running",
             relays if relays.iter().all(|relay| relay.stalled) => "for Kafka, which does not answer the relays",
             _ => "for a relay to publish it",
@@ -187,8 +192,9 @@ impl Tracer {
 
     async fn queue(&mut self) -> Result<()> {
         let ids = self.find(held::QUEUED, MAX_STORIES).await?;
-        for row in self.link.transact(|db| held::read(db, &ids).boxed()).await? {
-            let head = self.link.transact(|db| held::head_of(db, row.id).boxed()).await?.unwrap_or_else(|| row.clone());
+        for row in self.database.transact(|db| held::read(db, &ids).boxed()).await? {
+            let head =
+                self.database.transact(|db| held::head_of(db, row.id).boxed()).await?.unwrap_or_else(|| row.clone());
             let HeldKey { id, message_id, attempts, due_at, .. } = &head;
             let error = head.error.as_ref().map_or(String::new(), |error| format!(", after: {error}"));
             let text = match (*id == row.id, &*head.phase) {
@@ -211,7 +217,7 @@ impl Tracer {
 
     async fn dead_letters(&mut self) -> Result<()> {
         let ids = self.find(dead_letters::ALL, MAX_ROWS).await?;
-        for row in self.link.transact(|db| dead_letters::read(db, &ids).boxed()).await? {
+        for row in self.database.transact(|db| dead_letters::read(db, &ids).boxed()).await? {
             let DeadLetterRow { id, cause, attempts, error, .. } = &row;
             let mark = row.mark_error.as_ref().map_or("marked FAIL".to_owned(), |why| format!("not marked: {why}"));
             let text = format!("dead letter {id} ({cause}) after {attempts} attempts: {error}; {mark}");
@@ -227,9 +233,9 @@ impl Tracer {
 
     /// The inbox has ids and no keys, so it adds to the stories found so far, or answers for an id.
     async fn inbox(&mut self) -> Result<()> {
-        let subscribed = self.link.transact(|db| subscriptions::list(db).boxed()).await?;
+        let subscribed = self.database.transact(|db| subscriptions::list(db).boxed()).await?;
         let mut scopes: BTreeSet<_> = subscribed.into_iter().map(|known| (known.consumer, known.source)).collect();
-        scopes.extend(self.link.transact(|db| cleanup::inbox_scopes(db).boxed()).await?);
+        scopes.extend(self.database.transact(|db| cleanup::inbox_scopes(db).boxed()).await?);
         for (consumer, topic) in &scopes {
             let of_topic =
                 self.stories.iter().filter(|story| story.topic == *topic).map(|story| story.message_id.clone());
@@ -240,7 +246,7 @@ impl Tracer {
                         && story.message_id == message_id
                         && story.steps.iter().any(|step| step.kind == "published")
                 };
-                let (at, kind, text) = match self.link.transact(|db| held::inbox_state(db, identity).boxed()).await? {
+                let (at, kind, text) = match self.database.transact(|db| inbox::state(db, identity).boxed()).await? {
                     Some((state, at)) if state == "DONE" => (Some(at), "handled", "DONE: its effect is committed"),
                     Some((state, at)) if state == "DISCARDED" => {
                         (Some(at), "discarded", "an operator discarded its dead letter")

@@ -1,9 +1,10 @@
-//! The outbox on a plain diesel connection.
+//! Gives the outbox its calls for a plain diesel connection. They store what their async forms store, and need no
+//! runtime.
 
 use serde::Serialize;
 
-use super::{Entry, Outbox};
-use crate::store::blocking::{Blocking, finish};
+use super::{Entry, Outbox, insert};
+use crate::driver::blocking::{finish, session};
 use crate::{AvroSchema, BlockingConnection, Registry, Result};
 
 impl<T: Serialize> Outbox<T> {
@@ -15,7 +16,7 @@ impl<T: Serialize> Outbox<T> {
         conn: &mut impl BlockingConnection,
     ) -> Result<Self> {
         let schema: AvroSchema = schema.into();
-        Registry::wait(async || Self::avro(topic, schema, registry, &mut Blocking(conn)).await)
+        Registry::wait(async || Self::avro_on(topic, schema, registry, &mut session(conn)).await)
     }
 }
 
@@ -27,12 +28,12 @@ impl<T> Outbox<T> {
         key: impl AsRef<[u8]>,
         event: &T,
     ) -> Result<String> {
-        finish(self.enqueue(&mut Blocking(conn), key, event))
+        self.enqueue_entry_blocking(conn, Entry::new(event).key(key))
     }
 
     /// [`enqueue_entry`](Self::enqueue_entry) on a plain diesel connection.
     pub fn enqueue_entry_blocking(&self, conn: &mut impl BlockingConnection, entry: Entry<'_, T>) -> Result<String> {
-        finish(self.enqueue_entry(&mut Blocking(conn), entry))
+        self.enqueue_all_blocking(conn, [entry]).map(|ids| ids.concat())
     }
 
     /// [`enqueue_all`](Self::enqueue_all) on a plain diesel connection.
@@ -44,6 +45,6 @@ impl<T> Outbox<T> {
     where
         T: 'e,
     {
-        finish(self.enqueue_all(&mut Blocking(conn), entries))
+        finish(insert(&mut session(conn), self.rows(entries)?))
     }
 }

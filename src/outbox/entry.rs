@@ -1,5 +1,7 @@
-use crate::header::{self, Header};
-use crate::names::{MAX_ID_BYTES, is_storable_id};
+//! Defines an entry, which is one event with its key, id and headers, and checks the limits that those must keep.
+
+use crate::model::header::{self, Header};
+use crate::model::names::{MAX_ID_BYTES, is_storable_id};
 
 const MAX_KEY_BYTES: usize = 4096;
 const MAX_HEADER_BYTES: usize = 16 * 1024;

@@ -1,4 +1,6 @@
-//! Enqueuing events in the caller's transaction.
+//! Enqueues events: encodes each, and inserts it into the outbox in the caller's transaction.
+//!
+//! An event that is refused is refused before any SQL runs, so the transaction stays usable.
 
 mod blocking;
 mod entry;
@@ -11,13 +13,15 @@ pub use entry::Entry;
 use futures_util::TryFutureExt;
 use serde::Serialize;
 
-use crate::avro::{self, Schema, framing};
-use crate::header::{self, Header};
-use crate::names::check_topic_name;
+use crate::codec::avro::{self, Schema, framing};
+use crate::driver::{Driver, Session, connection};
+use crate::model::header::{self, Header};
+use crate::model::names::check_topic_name;
+use crate::model::text::sanitize;
 use crate::settings::SchemaIdPlace;
-use crate::store::outbox::{self, NewRow};
-use crate::store::{Session, migrations, schemas};
-use crate::text::tame;
+use crate::store::migrations;
+use crate::store::outbox::enqueue::NewRow;
+use crate::store::outbox::{enqueue, schemas};
 use crate::{AvroSchema, BoxError, Connection, Error, Registry, Result};
 
 /// Leaves room for the key and all headers within the 1 MiB that a Kafka topic takes by default.
@@ -55,16 +59,19 @@ impl<T: Serialize> Outbox<T> {
     /// This settles the schema's id now, so an incompatible schema stops the deploy and `enqueue`
     /// never calls the registry. The id is remembered through `conn`, and used when the registry
     /// is away at a later start.
-    pub async fn avro(
+    pub async fn avro<D: Driver>(
         topic: &str,
         schema: impl Into<AvroSchema>,
         registry: &Registry,
-        conn: &mut impl Connection,
+        conn: &mut impl Connection<D>,
     ) -> Result<Self> {
+        Self::avro_on(topic, schema.into(), registry, &mut *connection::session(conn)).await
+    }
+
+    async fn avro_on(topic: &str, definition: AvroSchema, registry: &Registry, db: &mut dyn Session) -> Result<Self> {
         check_topic_name("topic", topic)?;
-        let definition = schema.into();
         let schema = Schema::parse(&definition)?;
-        let id = settle_schema_id(conn, registry, &registry.subject(topic, &schema)?, &definition).await?;
+        let id = settle_schema_id(db, registry, &registry.subject(topic, &schema)?, &definition).await?;
         Self::framed(topic, schema, id, registry.settings.schema_id_in)
     }
 
@@ -123,9 +130,9 @@ impl<T> Outbox<T> {
     ///
     /// Events with the same key take effect in order. An event that cannot be encoded or is over
     /// a limit is refused before any SQL runs, so the transaction stays usable.
-    pub fn enqueue(
+    pub fn enqueue<D: Driver>(
         &self,
-        conn: &mut impl Connection,
+        conn: &mut impl Connection<D>,
         key: impl AsRef<[u8]>,
         event: &T,
     ) -> impl Future<Output = Result<String>> + Send {
@@ -133,9 +140,9 @@ impl<T> Outbox<T> {
     }
 
     /// Like [`enqueue`](Self::enqueue), with a chosen id, headers, no key, or a tombstone.
-    pub fn enqueue_entry(
+    pub fn enqueue_entry<D: Driver>(
         &self,
-        conn: &mut impl Connection,
+        conn: &mut impl Connection<D>,
         entry: Entry<'_, T>,
     ) -> impl Future<Output = Result<String>> + Send {
         self.enqueue_all(conn, [entry]).map_ok(|ids| ids.concat())
@@ -143,20 +150,28 @@ impl<T> Outbox<T> {
 
     /// Adds all of the entries, in order, or none. Returns their message ids.
     // Not `async fn`: rustc cannot prove its future `Send` when the iterator holds a closure.
-    pub fn enqueue_all<'e>(
+    pub fn enqueue_all<'e, D: Driver>(
         &self,
-        conn: &mut impl Connection,
+        conn: &mut impl Connection<D>,
         entries: impl IntoIterator<Item = Entry<'e, T>>,
     ) -> impl Future<Output = Result<Vec<String>>> + Send
     where
         T: 'e,
     {
-        insert(conn, entries.into_iter().map(|entry| self.row(entry)).collect())
+        let (mut db, rows): (Box<dyn Session>, _) = (connection::session(conn), self.rows(entries));
+        async move { insert(&mut *db, rows?).await }
+    }
+
+    fn rows<'e>(&self, entries: impl IntoIterator<Item = Entry<'e, T>>) -> Result<Vec<NewRow<'_>>>
+    where
+        T: 'e,
+    {
+        entries.into_iter().map(|entry| self.row(entry)).collect()
     }
 
     fn row(&self, mut entry: Entry<'_, T>) -> Result<NewRow<'_>> {
         let refuse =
-            |why: &str| Error::invalid_message(format!("cannot enqueue for topic `{}`: {}", self.topic, tame(why)));
+            |why: &str| Error::invalid_message(format!("cannot enqueue for topic `{}`: {}", self.topic, sanitize(why)));
         entry.check().map_err(|why| refuse(&why))?;
         let payload = entry.event.map(&*self.encode).transpose();
         let payload =
@@ -171,7 +186,7 @@ impl<T> Outbox<T> {
         }
         // Version 7 ids rise with time, which keeps the inbox's index compact.
         let message_id = entry.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
-        crate::spans::create(&self.topic, &message_id, &mut entry.headers);
+        crate::runtime::spans::create(&self.topic, &message_id, &mut entry.headers);
         Ok(NewRow {
             topic: &self.topic,
             key: entry.key,
@@ -183,9 +198,8 @@ impl<T> Outbox<T> {
     }
 }
 
-async fn insert(db: &mut dyn Session, rows: Result<Vec<NewRow<'_>>>) -> Result<Vec<String>> {
-    let rows = rows?;
-    outbox::insert(db, &rows).await?;
+async fn insert(db: &mut dyn Session, rows: Vec<NewRow<'_>>) -> Result<Vec<String>> {
+    enqueue::insert(db, &rows).await?;
     wake::signal();
     Ok(rows.into_iter().map(|row| row.message_id).collect())
 }

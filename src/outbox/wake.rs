@@ -1,6 +1,6 @@
 //! Tells the relays of this process that a commit is near.
 //!
-//! diesel has no after-commit hook, and NOTIFY would serialise business transactions. So `enqueue`
+//! No driver has an after-commit hook, and NOTIFY would serialise business transactions. So `enqueue`
 //! only makes relays poll fast for a while. Polling alone delivers everything.
 
 use std::sync::LazyLock;

@@ -1,3 +1,6 @@
+//! Checks the settings once they are loaded: ranges, server URLs, and Kafka properties that would break a guarantee.
+//! An error names the key, and never repeats a value that may be a secret.
+
 use std::ops::RangeInclusive;
 use std::time::Duration;
 

@@ -1,3 +1,6 @@
+//! Gathers the settings from a file, the environment and the builder, in that order of rising precedence. An unknown
+//! key is an error, and no error quotes text that may hold a password.
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +10,7 @@ use config::{Config, ConfigError, File, FileFormat};
 
 use super::check::{check, key_alone};
 use super::{Sections, Settings, TokenHook};
-use crate::text::tame;
+use crate::model::text::sanitize;
 use crate::{BoxError, Error, Result};
 
 const SERVER_VARIABLES: [(&str, &str); 3] =
@@ -65,7 +68,7 @@ impl SettingsBuilder {
         for (key, value) in keys_from_variables(&self.variables)?.into_iter().chain(self.overrides) {
             config = config
                 .set_override(&key, value)
-                .map_err(|_| Error::settings(format!("`{}` is not a setting", tame(&key))))?;
+                .map_err(|_| Error::settings(format!("`{}` is not a setting", sanitize(&key))))?;
         }
         let mut sections: Sections = config.build().and_then(Config::try_deserialize).map_err(explain)?;
         sections.kafka.token = self.kafka_token;
@@ -137,7 +140,7 @@ fn explain(error: ConfigError) -> Error {
                 .join("`")
         }
     };
-    Error::settings(format!("invalid settings: {}", tame(&cause)))
+    Error::settings(format!("invalid settings: {}", sanitize(&cause)))
 }
 
 #[cfg(test)]

@@ -1,4 +1,8 @@
-//! Settings: what they are (`sections`), where they come from (`load`) and what is allowed (`check`).
+//! This folder has the settings of every part of oncebox. A [`Settings`] value has passed all checks, so other modules
+//! trust its ranges.
+//!
+//! [`sections`] lists the keys, [`load`] reads them from their sources, and [`check`] refuses bad values. [`values`]
+//! and [`urls`] parse single values, and keep secrets out of logs.
 
 mod check;
 mod load;
@@ -13,7 +17,9 @@ pub use sections::SubjectStrategy;
 pub(crate) use sections::*;
 pub(crate) use urls::ServerUrl;
 #[cfg(feature = "kafka")]
-pub(crate) use values::{Properties, Secret};
+pub(crate) use values::Properties;
+#[cfg(feature = "kafka")]
+pub(crate) use values::Secret;
 
 use crate::{Error, Result};
 

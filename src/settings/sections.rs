@@ -1,3 +1,6 @@
+//! Lists every key of the settings with its default, in one struct for each section. Users' files and environments
+//! rely on these names, so they must not change.
+
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -187,7 +190,7 @@ impl Default for ConsumerSettings {
             max_crashes: 5,
             hold_keys: HoldKeys::WhileRetrying,
             unknown_events: UnknownEvents::DeadLetter,
-            event_type_header: crate::header::EVENT_TYPE.to_owned(),
+            event_type_header: crate::model::header::EVENT_TYPE.to_owned(),
             sweep_interval: Duration::from_secs(5),
             embedded_relay: true,
             shutdown_timeout: Duration::from_secs(10),

@@ -1,3 +1,6 @@
+//! Holds the URL of a server, which may have a password in it. Printing it never shows the password: code that needs
+//! the whole URL must ask for that.
+
 use std::fmt;
 
 use serde::Deserialize;

@@ -1,4 +1,5 @@
-//! Reads values as people write them, in a file or in the environment.
+//! Parses single values as people write them, in a file or in the environment: lists, whole numbers, durations and
+//! Kafka properties. A type here that may hold a secret hides it from `Debug`.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,10 +1,14 @@
+//! Reads the outbox for a test, and asserts on its events. A failed assertion shows what was enqueued instead.
+
 use std::fmt::{Debug, Write};
 
 use super::{MessageBuilder, expect, tombstone};
+use crate::driver::blocking::{self, finish};
+use crate::driver::{Driver, connection};
 use crate::handler::decoder::Format;
-use crate::store::blocking::{Blocking, finish};
-use crate::store::outbox;
-use crate::{BlockingConnection, Connection, Decoder, Message, Record, header};
+use crate::model::header;
+use crate::store::outbox::enqueue;
+use crate::{BlockingConnection, Connection, Decoder, Message, Record};
 
 /// The outbox's events of one topic and type, oldest first. A failed assertion shows the whole outbox.
 #[derive(Debug, Clone)]
@@ -21,7 +25,15 @@ pub struct Enqueued<T> {
 ///
 /// If the outbox cannot be read, or an event cannot be decoded.
 pub async fn enqueued<T>(conn: &mut impl Connection, topic: &str, decoder: impl Into<Decoder<T>>) -> Enqueued<T> {
-    Enqueued::new(expect(outbox::unsent(conn).await), topic, decoder.into())
+    on_any_driver(conn, topic, decoder.into()).await
+}
+
+pub(super) async fn on_any_driver<D: Driver, T>(
+    conn: &mut impl Connection<D>,
+    topic: &str,
+    decoder: Decoder<T>,
+) -> Enqueued<T> {
+    Enqueued::new(expect(enqueue::unsent(&mut *connection::session(conn)).await), topic, decoder)
 }
 
 /// [`enqueued`] on a plain diesel connection.
@@ -31,7 +43,7 @@ pub fn enqueued_blocking<T>(
     topic: &str,
     decoder: impl Into<Decoder<T>>,
 ) -> Enqueued<T> {
-    Enqueued::new(expect(finish(outbox::unsent(&mut Blocking(conn)))), topic, decoder.into())
+    Enqueued::new(expect(finish(enqueue::unsent(&mut blocking::session(conn)))), topic, decoder.into())
 }
 
 impl<T> Enqueued<T> {

@@ -1,3 +1,5 @@
+//! Builds the messages and dead letters that a test hands to its handlers.
+
 use std::sync::Arc;
 
 use crate::handler::message::Envelope;

@@ -1,6 +1,7 @@
-//! Helpers for your own tests. They need a migrated database, but neither Kafka nor the registry.
+//! These helpers are for your own tests. They need a migrated database, but neither Kafka nor the registry.
 //!
-//! They work inside diesel's test transaction too. Like assertions, they panic on trouble.
+//! They work inside a test's transaction too. Like assertions, they panic on trouble. Those that take a connection
+//! take diesel's, and have twins for sqlx in the module `sqlx`.
 //!
 //! ```no_run
 //! use oncebox::{Failure, Message, Outbox, Outcome, testing};
@@ -26,11 +27,15 @@
 
 mod enqueued;
 mod message;
+#[cfg(any(feature = "sqlx-postgres", feature = "sqlx-mysql"))]
+pub mod sqlx;
 
 pub use enqueued::{Enqueued, enqueued, enqueued_blocking};
 pub use message::{MessageBuilder, message, tombstone};
 
-use crate::avro::Schema;
+use crate::codec::avro::Schema;
+use crate::driver::connection;
+use crate::driver::session::HandlerSession;
 use crate::settings::SchemaIdPlace;
 use crate::{AvroSchema, Connection, Error, Handler, Inbox, Message, Outbox, Outcome};
 
@@ -54,10 +59,20 @@ pub async fn handle<C: Connection, T: Send, E: Send>(
     message: Message<T>,
     handler: impl Handler<C, Message<T>, E>,
 ) -> Result<Outcome<()>, E> {
+    handle_on(&mut *connection::session(conn), message, handler).await
+}
+
+async fn handle_on<C, T: Send, E: Send>(
+    db: &mut dyn HandlerSession<C>,
+    message: Message<T>,
+    handler: impl Handler<C, Message<T>, E>,
+) -> Result<Outcome<()>, E> {
     let (inbox, id) = (Inbox::new(&*message.envelope.consumer, message.record().topic()), message.id().to_owned());
-    let Some(depth) = expect(inbox.open(conn, id.as_bytes()).await) else { return Ok(Outcome::Duplicate) };
-    let handled = handler.start(conn, message).await.map_err(Stopped::Handler);
-    crate::inbox::close(conn, depth, handled).await.or_else(|stopped| match stopped {
+    expect(inbox.check(id.as_bytes()));
+    let Some(depth) = expect(inbox.open_at_any_depth(db, id.as_bytes()).await) else { return Ok(Outcome::Duplicate) };
+    let handling = handler.start(db.for_handler().expect("diesel and sqlx hand on their connection"), message);
+    let handled = handling.await.map_err(Stopped::Handler);
+    crate::inbox::close(db, depth, handled).await.or_else(|stopped| match stopped {
         Stopped::Handler(error) => Err(error),
         Stopped::Inbox(error) => expect(Err(error)),
     })

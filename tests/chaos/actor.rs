@@ -78,7 +78,7 @@ impl Player {
         }
     }
 
-    /// Returns a complaint if the process outlives the signal.
+    /// Returns an error if the process outlives the signal.
     pub async fn stop(&self, signal: Signal) -> Option<String> {
         self.signal(signal).await;
         let mut life = self.running.lock().await.take()?;

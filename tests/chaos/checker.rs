@@ -26,9 +26,9 @@ pub struct History {
     /// One for each of [`GROUPS`].
     pub consumers: [Outcomes; 2],
     /// The events that a relay counted an attempt against.
-    pub charged_by_relay: Vec<i64>,
+    pub refused_by_kafka: Vec<i64>,
     /// Processes that ended by themselves, or would not end.
-    pub complaints: Vec<String>,
+    pub process_errors: Vec<String>,
     pub lost: Lost,
     pub timeline: Timeline,
     pub burst_without_faults: Option<Burst>,
@@ -153,14 +153,14 @@ pub fn check(history: &History) -> Vec<Violation> {
             checker.report(Promise::Atomic, None, format!("{group}: posting {id} was consumed, and never published"));
         }
     }
-    for id in &history.charged_by_relay {
+    for id in &history.refused_by_kafka {
         let posting = checker.committed.get(id).copied();
         if posting.is_none_or(|posting| posting.fate != Fate::Oversized) {
             let what = format!("a relay counted an attempt against posting {id}");
             checker.report(Promise::OutageIsFree, posting.map(|posting| posting.account), what);
         }
     }
-    history.complaints.iter().for_each(|what| checker.report(Promise::OutageIsFree, None, what.clone()));
+    history.process_errors.iter().for_each(|what| checker.report(Promise::OutageIsFree, None, what.clone()));
     checker.violations
 }
 

@@ -140,8 +140,8 @@ fn an_overtaken_record_or_effect_is_out_of_order() {
 fn an_attempt_that_no_handler_caused_or_a_restart_is_a_cost_of_an_outage() {
     assert_breaks(OutageIsFree, "used 2 attempts, not 1", |history| history.consumers[0].effects[0].attempt = Some(2));
     assert_breaks(OutageIsFree, "would have succeeded", |history| history.postings[2].fate = Fate::Fails(0));
-    assert_breaks(OutageIsFree, "a relay counted", |history| history.charged_by_relay.push(1));
-    assert_breaks(OutageIsFree, "ended", |history| history.complaints.push("a relay ended".to_owned()));
+    assert_breaks(OutageIsFree, "a relay counted", |history| history.refused_by_kafka.push(1));
+    assert_breaks(OutageIsFree, "ended", |history| history.process_errors.push("a relay ended".to_owned()));
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn a_neighbour_may_not_wait_for_half_of_a_burst() {
 #[test]
 fn only_an_oversized_posting_may_be_refused_and_alert_for_that() {
     let refuse = |history: &mut History| {
-        history.charged_by_relay.push(1);
+        history.refused_by_kafka.push(1);
         history.timeline.alerts.push(alert(1, "relay-0", "dead-outbox-row", None));
     };
     assert_breaks(NothingIsSilent, "dead-outbox-row", refuse);

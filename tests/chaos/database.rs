@@ -48,7 +48,7 @@ impl Database for Mysql {
     const SERVER: &str = "mysql";
     const SERIAL_KEY: &str = "bigint AUTO_INCREMENT PRIMARY KEY";
     const SHORT_LOCK_WAIT: &str = "SET innodb_lock_wait_timeout = 1";
-    const COMMITS: [&[u8]; 2] = [b"COMMIT", b"COMMIT;"];
+    const COMMITS: [&[u8]; 2] = [b"COMMIT", b"COMMIT NO RELEASE"];
     const PAYLOAD_IN_HEX: &str = "hex(payload)";
     const LAST_ID: &str = "last_insert_id()";
 

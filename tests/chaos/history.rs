@@ -63,14 +63,14 @@ pub async fn read<D: Database>(stage: &Stage) -> History {
     let mut history = History {
         postings: postings(url).await,
         records: records.await,
-        charged_by_relay: charged_by_relay(url).await,
-        complaints: stage.complaints.lock().unwrap().clone(),
+        refused_by_kafka: refused_by_kafka(url).await,
+        process_errors: stage.process_errors.lock().unwrap().clone(),
         timeline: stage.timeline(),
         ..History::default()
     };
     if let Some(old_primary) = stage.database.restart_the_old_primary().await {
         history.lost = lost(old_primary, url).await;
-        history.charged_by_relay.extend(charged_by_relay(old_primary).await);
+        history.refused_by_kafka.extend(refused_by_kafka(old_primary).await);
     }
     let logs: String = stage.players.values().filter_map(|player| std::fs::read_to_string(&player.log).ok()).collect();
     for (group, outcomes) in GROUPS.iter().zip(&mut history.consumers) {
@@ -106,10 +106,10 @@ async fn postings(url: &Url) -> Vec<Posting> {
         .collect()
 }
 
-async fn charged_by_relay(url: &Url) -> Vec<i64> {
-    let charged = "SELECT message_id FROM oncebox_outbox WHERE attempts > 0
+async fn refused_by_kafka(url: &Url) -> Vec<i64> {
+    let refused = "SELECT message_id FROM oncebox_outbox WHERE attempts > 0
                    UNION ALL SELECT message_id FROM oncebox_outbox_archive WHERE attempts > 0";
-    rows(url, charged).await.iter().map(|row| number(&row[0])).collect()
+    rows(url, refused).await.iter().map(|row| number(&row[0])).collect()
 }
 
 async fn lost(old_primary: &Url, new_primary: &Url) -> Lost {

@@ -49,6 +49,9 @@ struct Options {
     minutes: f64,
     #[arg(long, value_enum, default_value = "postgres")]
     database: Kind,
+    /// The consumers' database driver
+    #[arg(long, value_enum, default_value = "diesel")]
+    consumers: Drivers,
     /// With 3, topics have three replicas
     #[arg(long, value_parser = ["1", "3"], default_value = "1")]
     brokers: String,
@@ -71,6 +74,14 @@ struct Options {
 enum Kind {
     Postgres,
     Mysql,
+}
+
+#[derive(ValueEnum, Clone, Copy, PartialEq, Eq)]
+enum Drivers {
+    Diesel,
+    Sqlx,
+    /// Each group has a consumer on each
+    Both,
 }
 
 #[derive(Subcommand, Clone, Copy)]
@@ -107,8 +118,11 @@ async fn play<D: Database>(options: Options) -> Result<(), BoxError> {
             let log_level = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".to_owned());
             tracing_subscriber::fmt().with_env_filter(log_level).with_ansi(false).init();
             let shutdown = oncebox::shutdown_signal()?;
-            let consumer = consumer::build::<D>(ledger::GROUPS[group], &Settings::from_env()?).await?;
-            Ok(consumer.run(shutdown).await?)
+            let (group, settings) = (ledger::GROUPS[group], Settings::from_env()?);
+            if options.consumers == Drivers::Sqlx {
+                return Ok(consumer::run_on_sqlx(group, &settings, shutdown).await?);
+            }
+            Ok(consumer::on_diesel::<D>(group, &settings).await?.run(shutdown).await?)
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::process::Command;
 use tokio::time::sleep;
 use url::Url;
 
+use crate::Drivers;
 use crate::checker::{self, History, Violation};
 use crate::database::Database;
 use crate::database_servers::DatabaseServers;
@@ -70,7 +71,7 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
         history.postings.len(),
         history.records.len() - history.published().len(),
         history.consumers.iter().map(|outcomes| outcomes.dead_letters.len()).sum::<usize>(),
-        HashSet::<_>::from_iter(&history.charged_by_relay).len(),
+        HashSet::<_>::from_iter(&history.refused_by_kafka).len(),
         stage.answers_lost(Peer::Database),
         stage.answers_lost(Peer::Kafka),
         violations.len(),
@@ -78,7 +79,7 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     println!("{title}: {}", describe_losses_and_alerts(&history));
     // A failover that lost nothing would prove nothing, and neither would oversized rows that Kafka took.
     let has_lost_effects = options.no_faults || history.lost.effects.iter().all(|&lost| lost > 0);
-    if violations.is_empty() && is_quiet && effects > 0 && has_lost_effects && !history.charged_by_relay.is_empty() {
+    if violations.is_empty() && is_quiet && effects > 0 && has_lost_effects && !history.refused_by_kafka.is_empty() {
         return Ok(());
     }
     explain(&strikes, &history, &violations);
@@ -91,7 +92,7 @@ async fn set_up<D: Database>(url: &Url) -> Result<Teller, BoxError> {
     oncebox::migrate(&mut conn).await?;
     conn.batch_execute(&ledger::tables(D::SERIAL_KEY)).await?;
     for group in ledger::GROUPS {
-        consumer::build::<D>(group, &settings).await?.create_topics(PARTITIONS).await?;
+        consumer::on_diesel::<D>(group, &settings).await?.create_topics(PARTITIONS).await?;
     }
     Ok(Teller::new::<D>(&settings, &mut conn).await?)
 }
@@ -107,6 +108,12 @@ fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone 
                 command.arg("relay");
             }
             Actor::Consumer(number) => {
+                let is_on_sqlx = match options.consumers {
+                    Drivers::Diesel => false,
+                    Drivers::Sqlx => true,
+                    Drivers::Both => number < 2,
+                };
+                command.args(is_on_sqlx.then_some("--consumers=sqlx"));
                 command.args(["consume", &actor.group().unwrap().to_string()]);
                 command.env("ONCEBOX_CONSUMER__BATCH_SIZE", BATCH_SIZES[usize::from(number)]);
             }

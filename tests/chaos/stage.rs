@@ -26,7 +26,7 @@ const IN_A_PRODUCE: &[u8] = b"oncebox-enqueued-at";
 pub struct Stage {
     pub players: HashMap<Actor, Player>,
     /// Processes that ended by themselves, or would not end.
-    pub complaints: Mutex<Vec<String>>,
+    pub process_errors: Mutex<Vec<String>>,
     pub database: DatabaseServers,
     opened: Instant,
     webhook: Webhook,
@@ -59,7 +59,7 @@ impl Stage {
             }
             players.insert(actor, player);
         }
-        Self { players, complaints: Mutex::default(), database, opened, webhook, timeline: Mutex::default() }
+        Self { players, process_errors: Mutex::default(), database, opened, webhook, timeline: Mutex::default() }
     }
 
     /// Does an orchestrator's job, for ever.
@@ -163,7 +163,7 @@ impl Stage {
 
     pub async fn stop(&self, which: impl Fn(Actor) -> bool) {
         let stops = self.players.values().filter(|player| which(player.actor)).map(|player| player.stop(SIGTERM));
-        join_all(stops).await.into_iter().for_each(|complaint| self.note(complaint));
+        join_all(stops).await.into_iter().for_each(|error| self.note(error));
     }
 
     /// How many COMMITs or produces succeeded with their answer lost.
@@ -176,8 +176,8 @@ impl Stage {
         Timeline { alerts: self.webhook.alerts(), ..self.timeline.lock().unwrap().clone() }
     }
 
-    fn note(&self, complaint: Option<String>) {
-        self.complaints.lock().unwrap().extend(complaint);
+    fn note(&self, error: Option<String>) {
+        self.process_errors.lock().unwrap().extend(error);
     }
 }
 

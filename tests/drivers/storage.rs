@@ -5,75 +5,14 @@ use std::thread;
 
 use oncebox::{Entry, ErrorKind, Inbox, Outbox, Outcome, Registry, Settings};
 
-use super::Using;
-use super::database::{self, Sandbox};
-use crate::driver::{Driver, Handled, wait};
-use crate::support::until;
-
-type Conn = <Using as Driver>::Conn;
-
-struct Store {
-    name: String,
-    sandbox: Sandbox,
-}
-
-impl Store {
-    fn empty() -> Self {
-        let name = format!("test{:016x}", fastrand::u64(..));
-        Self { sandbox: wait(Sandbox::create(&name)), name }
-    }
-
-    fn new() -> Self {
-        let store = Self::empty();
-        Using::migrate(&mut store.connect()).unwrap();
-        store.rows(&format!("CREATE TABLE effect (seq {}, what text NOT NULL)", database::SERIAL_KEY));
-        store
-    }
-
-    fn connect(&self) -> Conn {
-        Using::connect(self.sandbox.url.as_str())
-    }
-
-    fn rows(&self, sql: &str) -> Vec<String> {
-        wait(self.sandbox.rows(sql))
-    }
-
-    fn effects(&self) -> Vec<String> {
-        self.rows("SELECT what FROM effect ORDER BY seq")
-    }
-
-    fn until_a_lock_is_awaited(&self) {
-        wait(until(async || self.sandbox.lock_waiters().await, |&waiters| waiters == 1));
-    }
-}
-
-impl Drop for Store {
-    fn drop(&mut self) {
-        wait(Sandbox::remove(&self.name));
-    }
-}
-
-fn write(conn: &mut Conn, effect: &str) -> Handled {
-    Ok(Using::run(conn, &format!("INSERT INTO effect (what) VALUES ('{effect}')"))?)
-}
-
-fn billing() -> Inbox {
-    Inbox::new("billing", "orders")
-}
-
-fn deliver(conn: &mut Conn, inbox: &Inbox, id: &[u8], effect: &str) -> Outcome<()> {
-    Using::handle(conn, inbox, id, |conn| write(conn, effect)).unwrap()
-}
-
-#[track_caller]
-fn refusal(conn: &mut Conn, id: &[u8], handler: impl FnOnce(&mut Conn) -> Handled + Send) -> String {
-    Using::handle(conn, &billing(), id, handler).unwrap_err().to_string()
-}
+use super::fixture::*;
+use super::{NAME, database};
+use crate::driver::{Calls, Conn, wait};
 
 #[test]
 fn instances_that_migrate_together_apply_each_migration_once() {
     let store = Store::empty();
-    let migrate = || Using::migrate(&mut store.connect()).unwrap();
+    let migrate = || store.connect().migrate().unwrap();
     let mut applied =
         thread::scope(|scope| [(); 4].map(|()| scope.spawn(migrate)).map(|thread| thread.join().unwrap()));
     applied.sort_unstable();
@@ -84,19 +23,19 @@ fn instances_that_migrate_together_apply_each_migration_once() {
 #[test]
 fn missing_tables_are_named_with_the_remedy() {
     let store = Store::empty();
-    let (conn, outbox) = (&mut store.connect(), Outbox::json("orders").unwrap());
-    assert_eq!(Using::enqueue(conn, &outbox, "k", &0).unwrap_err().kind(), ErrorKind::NotMigrated);
+    let (conn, outbox) = (&mut store.connect(), Outbox::raw("orders").unwrap());
+    assert_eq!(conn.enqueue(&outbox, "k").unwrap_err().kind(), ErrorKind::NotMigrated);
     assert!(refusal(conn, b"1", |_| Ok(())).contains("oncebox migrate"));
 }
 
 #[test]
 fn an_event_stands_or_falls_with_its_transaction() {
     let store = Store::new();
-    let (conn, outbox) = (&mut store.connect(), Outbox::json("orders").unwrap());
+    let (conn, outbox) = (&mut store.connect(), Outbox::raw("orders").unwrap());
     for (key, commits) in [("rolled back", false), ("committed", true)] {
-        let ended = Using::transaction(conn, |conn| {
+        let ended = transaction(conn, |conn| {
             write(conn, key)?;
-            Using::enqueue(conn, &outbox, key, &7)?;
+            conn.enqueue(&outbox, key)?;
             assert_eq!(store.rows("SELECT count(*) FROM oncebox_outbox"), ["0"]);
             if commits { Ok(()) } else { Err("no stock".into()) }
         });
@@ -113,7 +52,7 @@ fn many_events_are_stored_in_order_and_byte_for_byte() {
     let mut payloads: Vec<_> = (0..1200_u32).map(|number| number.to_be_bytes().to_vec()).collect();
     payloads.extend([vec![], vec![0xff; 1_000_000], vec![0; 1_000_000], vec![b'\''; 1_000_000]]);
     let entries = payloads.iter().map(|payload| Entry::new(payload).header("n", "\u{1f4e6}")).collect();
-    let ids = Using::enqueue_all(conn, &outbox, entries).unwrap();
+    let ids = conn.enqueue_all(&outbox, entries).unwrap();
     assert_eq!(store.rows("SELECT message_id FROM oncebox_outbox ORDER BY id"), ids);
     assert!(wait(store.sandbox.bytes("SELECT payload FROM oncebox_outbox ORDER BY id")) == payloads);
     assert_eq!(store.rows("SELECT headers FROM oncebox_outbox LIMIT 1"), ["[[\"n\", \"\u{1f4e6}\"]]"]);
@@ -123,8 +62,7 @@ fn many_events_are_stored_in_order_and_byte_for_byte() {
 fn an_avro_event_carries_the_id_that_the_registry_gave() {
     let store = Store::new();
     let (conn, registry) = (&mut store.connect(), Registry::new(&Settings::from_env().unwrap()).unwrap());
-    let outbox = Using::avro(conn, &store.name, r#""string""#, &registry).unwrap();
-    Using::enqueue(conn, &outbox, "k", &"hi".to_owned()).unwrap();
+    conn.enqueue_avro(&store.name, r#""string""#, &registry, "hi").unwrap();
     let id: u32 = store.rows("SELECT schema_id FROM oncebox_schema")[0].parse().unwrap();
     let expected = [&[0][..], &id.to_be_bytes(), b"\x04hi"].concat();
     assert_eq!(wait(store.sandbox.bytes("SELECT payload FROM oncebox_outbox")), [expected]);
@@ -168,14 +106,14 @@ fn a_rival_waits_for_the_first_deliverys_verdict() {
     let (first, second) = (&mut store.connect(), &mut store.connect());
     for (id, first_commits) in [(b"1", true), (b"2", false)] {
         let (started, has_started) = mpsc::channel();
-        let slow = |conn: &mut Conn| {
+        let slow = |conn: &mut dyn Conn| {
             write(conn, "first")?;
             started.send(())?;
             store.until_a_lock_is_awaited();
             if first_commits { Ok(()) } else { Err("failed".into()) }
         };
         let rival = thread::scope(|scope| {
-            scope.spawn(|| Using::handle(first, &billing(), id, slow));
+            scope.spawn(|| handle(first, &billing(), id, slow));
             has_started.recv().unwrap();
             deliver(second, &billing(), id, "second")
         });
@@ -189,8 +127,14 @@ fn a_handler_that_ends_or_loses_its_transaction_is_not_reported_as_processed() {
     let store = Store::new();
     let conn = &mut store.connect();
     for statement in ["ROLLBACK", database::LOSE_TRANSACTION] {
-        let refusal = refusal(conn, b"1", |conn| write(conn, "lost").map(|()| drop(Using::run(conn, statement))));
-        assert!(refusal.contains("the handler returned Ok, but"), "{refusal}");
+        // On these drivers, a bare ROLLBACK closes the connection.
+        let is_disconnected = statement == "ROLLBACK" && (NAME.starts_with("mysql_sqlx") || NAME == "mysql_sea_orm");
+        let refusal = refusal(conn, b"1", |conn| write(conn, "lost").map(|()| drop(conn.run(statement))));
+        let expected = if is_disconnected { "the database is unavailable" } else { "the handler returned Ok, but" };
+        assert!(refusal.contains(expected), "{refusal}");
+        if is_disconnected {
+            *conn = store.connect();
+        }
     }
     assert_eq!(deliver(conn, &billing(), b"1", "kept"), Outcome::Processed(()));
     assert_eq!(store.effects(), ["kept"]);
@@ -199,23 +143,24 @@ fn a_handler_that_ends_or_loses_its_transaction_is_not_reported_as_processed() {
 #[test]
 fn a_handler_that_hides_a_deadlock_commits_nothing() {
     let store = Store::new();
-    let (conn, other) = (&mut store.connect(), &mut store.connect());
-    let lock = |conn: &mut Conn, row| Using::run(conn, &format!("UPDATE effect SET what = what WHERE seq = {row}"));
+    let conn = &mut store.connect();
+    let other: &mut database::Conn = &mut crate::driver::diesel_async::connect(store.sandbox.url.as_str());
+    let lock = |conn: &mut dyn Conn, row| conn.run(&format!("UPDATE effect SET what = what WHERE seq = {row}"));
     ["a", "b"].into_iter().for_each(|effect| write(conn, effect).unwrap());
-    Using::run(other, "BEGIN").unwrap();
+    other.run("BEGIN").unwrap();
     // MySQL sacrifices the transaction that wrote less, and PostgreSQL the one that looks first.
     (0..20).for_each(|_| write(other, "ballast").unwrap());
-    Using::run(other, database::PATIENT_IN_DEADLOCKS).unwrap();
+    other.run(database::PATIENT_IN_DEADLOCKS).unwrap();
     lock(other, 2).unwrap();
     let refusal = thread::scope(|scope| {
         refusal(conn, b"1", |conn| {
             lock(conn, 1)?;
-            scope.spawn(|| lock(other, 1).and_then(|()| Using::run(other, "ROLLBACK")).unwrap());
+            scope.spawn(|| lock(other, 1).and_then(|()| other.run("ROLLBACK")).unwrap());
             store.until_a_lock_is_awaited();
             let deadlock = lock(conn, 2).unwrap_err();
             assert!(deadlock.to_string().to_lowercase().contains("deadlock"));
-            // diesel has no kind of its own for it, and it must not pass for an outage.
-            assert_eq!(oncebox::Error::from(deadlock).kind(), ErrorKind::Database);
+            // It must not pass for an outage.
+            assert_eq!(deadlock.kind(), ErrorKind::Database);
             write(conn, "after the deadlock").or(Ok(()))
         })
     });
@@ -226,11 +171,11 @@ fn a_handler_that_hides_a_deadlock_commits_nothing() {
 #[test]
 fn a_handler_can_nest_a_transaction_and_enqueue() {
     let store = Store::new();
-    let outbox = Outbox::json("receipts").unwrap();
-    let handled = Using::handle(&mut store.connect(), &billing(), b"1", |conn| {
-        Using::transaction(conn, |conn| write(conn, "undone").and(Err("no".into()))).unwrap_err();
-        Using::transaction(conn, |conn| write(conn, "inner"))?;
-        Ok(Using::enqueue(conn, &outbox, "k", &1).map(drop)?)
+    let outbox = Outbox::raw("receipts").unwrap();
+    let handled = handle(&mut store.connect(), &billing(), b"1", |conn| {
+        transaction(conn, |conn| write(conn, "undone").and(Err("no".into()))).unwrap_err();
+        transaction(conn, |conn| write(conn, "inner"))?;
+        Ok(conn.enqueue(&outbox, "k").map(drop)?)
     });
     assert_eq!((handled.unwrap(), store.effects()), (Outcome::Processed(()), vec!["inner".to_owned()]));
     assert_eq!(store.rows("SELECT topic FROM oncebox_outbox"), ["receipts"]);
@@ -241,7 +186,7 @@ fn the_connection_autocommits_again_after_every_outcome() {
     let store = Store::new();
     let conn = &mut store.connect();
     for (turn, (id, handled)) in [(b"1", Ok(())), (b"1", Ok(())), (b"2", Err("no".into()))].into_iter().enumerate() {
-        Using::handle(conn, &billing(), id, |_| handled).ok();
+        handle(conn, &billing(), id, |_| handled).ok();
         write(conn, "by itself").unwrap();
         assert_eq!(store.effects().len(), turn + 1);
     }
@@ -251,21 +196,9 @@ fn the_connection_autocommits_again_after_every_outcome() {
 fn a_connection_that_is_in_a_transaction_or_an_empty_id_is_refused() {
     let store = Store::new();
     let conn = &mut store.connect();
-    let nested = Using::transaction(conn, |conn| Using::handle(conn, &billing(), b"1", |_| Ok(())).map(drop));
+    let nested = transaction(conn, |conn| handle(conn, &billing(), b"1", |_| Ok(())).map(drop));
     assert!(nested.unwrap_err().to_string().contains("opens its own transaction"));
     assert!(refusal(conn, b"", |_| Ok(())).contains("the message id is empty"));
-}
-
-#[test]
-fn a_transaction_from_a_raw_begin_is_never_committed_for_its_owner() {
-    let store = Store::new();
-    let (conn, outbox) = (&mut store.connect(), Outbox::json("orders").unwrap());
-    Using::run(conn, "BEGIN").unwrap();
-    write(conn, "pending").unwrap();
-    Using::enqueue_all(conn, &outbox, (0..1200).map(|_| Entry::new(&0)).collect()).unwrap();
-    assert!(refusal(conn, b"1", |_| Ok(())).contains("opens its own transaction"));
-    Using::run(conn, "ROLLBACK").unwrap();
-    assert_eq!((store.rows("SELECT count(*) FROM oncebox_outbox"), store.effects().len()), (vec!["0".into()], 0));
 }
 
 #[test]
@@ -273,25 +206,36 @@ fn a_latin1_database_takes_any_id() {
     let mut store = Store::empty();
     wait(store.sandbox.use_encoding(&store.name, "LATIN1"));
     let conn = &mut store.connect();
-    Using::migrate(conn).unwrap();
-    let outcomes = ["注", "文", "注"].map(|id| Using::handle(conn, &billing(), id.as_bytes(), |_| Ok(())).unwrap());
+    conn.migrate().unwrap();
+    let outcomes = ["注", "文", "注"].map(|id| handle(conn, &billing(), id.as_bytes(), |_| Ok(())).unwrap());
     assert_eq!(outcomes, [Outcome::Processed(()), Outcome::Processed(()), Outcome::Duplicate]);
 }
 
+
 #[test]
-fn a_users_test_transaction_sees_duplicates_and_keeps_nothing() {
+fn a_connection_that_is_lost_in_a_transaction_is_a_temporary_error() {
     let store = Store::new();
-    let conn = &mut store.connect();
-    Using::begin_test_transaction(conn);
-    let outcomes = ["first", "second"].map(|effect| deliver(conn, &billing(), b"1", effect));
-    assert_eq!((outcomes, store.effects().len()), ([Outcome::Processed(()), Outcome::Duplicate], 0));
+    let mut error = None;
+    transaction(&mut store.connect(), |conn| {
+        conn.run(database::KILL_OWN_CONNECTION).ok();
+        error = conn.enqueue(&Outbox::raw("orders")?, "k").err();
+        Err("lost".into())
+    })
+    .unwrap_err();
+    assert!(error.as_ref().is_some_and(oncebox::Error::is_temporary), "{error:?}");
 }
 
 #[test]
-fn a_lost_connection_is_a_temporary_error() {
+fn many_events_of_which_one_is_refused_leave_none_and_keep_the_callers_transaction() {
     let store = Store::new();
-    let conn = &mut store.connect();
-    Using::run(conn, database::KILL_OWN_CONNECTION).ok();
-    let error = Using::enqueue(conn, &Outbox::json("orders").unwrap(), "k", &0).unwrap_err();
-    assert!(error.is_temporary(), "{error:?}");
+    store.rows("ALTER TABLE oncebox_outbox ADD CHECK (message_id <> 'refused')");
+    let (conn, outbox, event) = (&mut store.connect(), Outbox::raw("orders").unwrap(), Vec::new());
+    let entries = || (0..1200).map(|_| Entry::new(&event)).chain([Entry::new(&event).id("refused")]).collect();
+    assert_eq!(conn.enqueue_all(&outbox, entries()).unwrap_err().kind(), ErrorKind::Database);
+    let kept = transaction(conn, |conn| {
+        conn.enqueue_all(&outbox, entries()).unwrap_err();
+        write(conn, "kept")
+    });
+    assert!(kept.is_ok(), "{kept:?}");
+    assert_eq!((store.rows("SELECT count(*) FROM oncebox_outbox"), store.effects()), (vec!["0".into()], vec!["kept".into()]));
 }

@@ -16,9 +16,19 @@ use crate::support::{assert_mentions, hook, kafka, until};
 
 #[tokio::test]
 async fn each_registration_ends_as_one_user_or_as_fail_with_a_reason() {
+    register_through("registration").await;
+}
+
+#[cfg(feature = "sqlx-postgres")]
+#[tokio::test]
+async fn registrations_end_the_same_way_on_sqlx() {
+    register_through("registration_sqlx").await;
+}
+
+async fn register_through(program: &str) {
     let world = World::empty().await;
     let registration =
-        |arguments: &[&str]| world.start(example("registration").args(arguments).args(["--topic", &world.topic]));
+        |arguments: &[&str]| world.start(example(program).args(arguments).args(["--topic", &world.topic]));
     assert_mentions(registration(&["request", "early@example.com"]).fails().await, &["oncebox migrate"]);
     kafka::create_topic(&world.topic, 2, &[]).await;
     assert_eq!(registration(&["setup"]).succeeds().await.lines().count(), 4);

@@ -9,7 +9,7 @@ use crate::support::kafka::{self, ids};
 use crate::support::kafka_tools::{allow, with_login};
 use crate::support::world::{World, by_key, steps};
 
-/// One attempt and no more, so that any charge shows as a DEAD row.
+/// One attempt and no more, so that any counted attempt shows as a DEAD row.
 fn unforgiving(world: &World) -> SettingsBuilder {
     let settings = world.settings().set("outbox.max-retries", 1);
     settings.set("alerts.stall-age-ms", 3000).set("alerts.check-interval-ms", 100)

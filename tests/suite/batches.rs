@@ -6,7 +6,7 @@ use oncebox::SettingsBuilder;
 use crate::support::assert_mentions;
 use crate::support::world::{Running, World, by_key, steps};
 
-/// With one place, all that arrives while the first message waits at its gate is one batch.
+/// With one worker, all that arrives while the first message waits at its gate is one batch.
 async fn consume_in_one_batch(world: &World, settings: SettingsBuilder, steps: &[&str]) -> Running {
     world.enqueue(["gate/0 gated"].iter().chain(steps)).await;
     let relay = world.relay(world.settings()).await;
@@ -34,7 +34,7 @@ async fn messages_share_transactions_and_each_has_one_effect_in_order() {
 }
 
 #[tokio::test]
-async fn a_failure_in_a_batch_charges_only_its_own_message_and_its_key_keeps_its_order() {
+async fn a_failure_in_a_batch_counts_only_against_its_own_message_and_its_key_keeps_its_order() {
     let world = World::with_topic(1, &[]).await;
     let bad = ["fails-twice", "permanent", "panics", "swallows", "disconnects", "hangs"];
     let step =
@@ -50,7 +50,7 @@ async fn a_failure_in_a_batch_charges_only_its_own_message_and_its_key_keeps_its
     assert_eq!(letters, ["k1/1|1", "k2/1|3", "k3/1|3", "k4/1|3", "k5/1|3"]);
     assert_mentions(&effects[5], &["k1/1 FAIL"]);
     for innocent in all.iter().filter(|step| !step.contains(' ')) {
-        assert!(world.probe.attempts(innocent).iter().all(|&attempt| attempt == 1), "{innocent} was charged");
+        assert!(world.probe.attempts(innocent).iter().all(|&attempt| attempt == 1), "{innocent} used an attempt");
     }
 }
 

@@ -130,7 +130,7 @@ async fn a_retry_that_outlasts_its_lease_is_no_crash_to_another_instance() {
     .await
     .unwrap();
 
-    // A suspect would wait for the running handler of `b`, and keep each later one out for three seconds.
+    // A message that is taken for a crash would wait for the running handler of `b`, and keep each later one out for three seconds.
     world.enqueue(["b/1 gated"]).await;
     let settings = world.settings().set("consumer.sweep-interval-ms", 10).set("consumer.handler-timeout-ms", 20_000);
     let _consumer = world.consume(settings).await;

@@ -55,3 +55,37 @@ async fn a_failed_assertion_shows_what_was_there_instead() {
     assert_mentions(failure(|| found.assert_exactly(&[("a", 7)])), &["no more", listing]);
     assert_mentions(failure(|| found.assert_none()), &["expected nothing", listing]);
 }
+
+#[cfg(all(feature = "sqlx-postgres", feature = "sqlx-mysql"))]
+#[tokio::test]
+async fn a_sqlx_handler_runs_through_the_inbox_in_a_transaction_that_keeps_nothing() {
+    use sqlx::Connection;
+    let (world, outbox) = (World::new().await, testing::outbox("shipments", SCHEMA));
+    macro_rules! on {
+        ($conn:ty) => {{
+            let mut conn = <$conn>::connect(world.database.url.as_str()).await.unwrap();
+            let mut transaction = conn.begin().await.unwrap();
+            let ship = async move |conn: &mut $conn, message: Message<&'static str>| -> sqlx::Result<()> {
+                outbox.enqueue(conn, "a", &Step::new(message.event().unwrap())).await?;
+                if message.attempt() == 1 { Err(sqlx::Error::RowNotFound) } else { Ok(()) }
+            };
+            let message = testing::message("a/1");
+            testing::sqlx::handle(&mut transaction, message.clone().build(), ship.clone()).await.unwrap_err();
+            for outcome in [Outcome::Processed(()), Outcome::Duplicate] {
+                let second = message.clone().attempt(2).build();
+                assert_eq!(testing::sqlx::handle(&mut transaction, second, ship.clone()).await.unwrap(), outcome);
+            }
+            let found = testing::sqlx::enqueued(&mut transaction, "shipments", SCHEMA).await;
+            found.assert_exactly(&[("a", Step::new("a/1"))]);
+        }};
+    }
+    if crate::database::NAME == "mysql" {
+        on!(sqlx::MySqlConnection)
+    } else {
+        on!(sqlx::PgConnection)
+    }
+    assert_eq!(
+        world.rows("SELECT count(*) FROM oncebox_outbox UNION ALL SELECT count(*) FROM oncebox_inbox").await,
+        ["0", "0"]
+    );
+}

@@ -67,10 +67,10 @@ async fn a_relay_serves_its_metrics_and_is_ready_only_with_both_servers() {
     let remarks = String::from_utf8(promtool.wait_with_output().await.unwrap().stderr).unwrap();
     assert!(remarks.lines().all(|remark| remark.contains("_total")), "{remarks}");
 
-    for (line, complaint) in [(&database, "database"), (&kafka, "Kafka")] {
+    for (line, reason) in [(&database, "database"), (&kafka, "Kafka")] {
         until(async || get(format!("{url}/readyz")).await, |(status, _)| *status == 200).await;
         line.set(Line::Cut);
-        until(async || get(format!("{url}/readyz")).await, |(status, text)| *status == 503 && text.contains(complaint))
+        until(async || get(format!("{url}/readyz")).await, |(status, text)| *status == 503 && text.contains(reason))
             .await;
         assert_eq!(get(format!("{url}/livez")).await.0, 200);
         line.set(Line::Open);

@@ -9,7 +9,7 @@ use crate::support::proxy::{Line, Proxy};
 use crate::support::until;
 use crate::support::world::{World, by_key, steps};
 
-/// One attempt and no more, so that any charge shows as a DEAD row or a dead letter.
+/// One attempt and no more, so that any counted attempt shows as a DEAD row or a dead letter.
 fn unforgiving(world: &World) -> SettingsBuilder {
     world.settings().set("outbox.max-retries", 1).set("consumer.retry-delays-ms", "")
 }

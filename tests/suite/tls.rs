@@ -19,7 +19,9 @@ fn url(world: &World, host: &str, authority: &str, with_certificate: bool) -> St
 
 #[tokio::test]
 async fn a_consumer_works_over_verified_tls_with_a_client_certificate_and_can_cancel_a_statement() {
-    let world = World::new().await;
+    let mut world = World::new().await;
+    // Only on this pool does oncebox set up TLS.
+    world.pool = crate::support::pools::PoolKind::Bb8;
     world.enqueue(["a/1 slow-at-last", "a/2"]).await;
     let settings = world.settings().set("database.url", url(&world, "localhost", "ca.pem", true));
     let _consumer = world.consume(settings.set("consumer.handler-timeout-ms", 2000)).await;

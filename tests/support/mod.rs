@@ -9,6 +9,7 @@ pub mod kafka_tools;
 pub mod operator;
 pub mod own_database;
 pub mod plain_sql;
+pub mod pools;
 pub mod probes;
 pub mod process;
 pub mod proxy;

@@ -45,6 +45,7 @@ struct Shared {
     line: watch::Sender<Line>,
     turned_away: AtomicUsize,
     answers_lost: AtomicUsize,
+    most_connections: AtomicUsize,
     /// For Kafka: each broker's advertised address, and our port for it.
     redirects: Vec<((String, u16), u16)>,
     /// The server that has taken the place of the first one.
@@ -77,6 +78,7 @@ impl Proxy {
             line: watch::Sender::new(Line::Open),
             turned_away: 0.into(),
             answers_lost: 0.into(),
+            most_connections: 0.into(),
             redirects,
             successor: OnceLock::new(),
         });
@@ -99,6 +101,11 @@ impl Proxy {
         self.shared.turned_away.load(Ordering::Relaxed)
     }
 
+    /// The most that were open to one server at the same time.
+    pub fn most_connections(&self) -> usize {
+        self.shared.most_connections.load(Ordering::Relaxed)
+    }
+
     pub fn answers_lost(&self) -> usize {
         self.shared.answers_lost.load(Ordering::Relaxed)
     }
@@ -115,6 +122,7 @@ async fn accept(listener: TcpListener, server: (String, u16), shared: Arc<Shared
     while let Ok((client, _)) = listener.accept().await {
         connections.spawn(serve(client, server.clone(), shared.clone()));
         while connections.try_join_next().is_some() {}
+        shared.most_connections.fetch_max(connections.len(), Ordering::Relaxed);
     }
 }
 

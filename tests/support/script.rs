@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use diesel::prelude::*;
-use diesel_async::{RunQueryDsl, SimpleAsyncConnection};
+use diesel_async::{RunQueryDsl, SimpleAsyncConnection, TransactionManager};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use oncebox::{Alert, AlertKind, AlertSink, BoxError, Consumer, DeadLetter, Decoder, Failure, Message};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -46,6 +48,28 @@ pub async fn write_effect(conn: &mut Conn, what: &str) -> QueryResult<()> {
     diesel::insert_into(effect::table).values(effect::what.eq(what)).execute(conn).await.map(drop)
 }
 
+/// What the scripted handlers need of their driver.
+pub trait ScriptedConn: Send + 'static {
+    fn write<'a>(&'a mut self, effect: &'a str) -> BoxFuture<'a, Result<(), Failure>>;
+    fn run<'a>(&'a mut self, sql: &'a str) -> BoxFuture<'a, Result<(), Failure>>;
+    /// Begins a nested transaction, and drops that future before the answer, as a timeout would.
+    fn cancel_a_begin(&mut self);
+}
+
+impl ScriptedConn for Conn {
+    fn write<'a>(&'a mut self, effect: &'a str) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async { Ok(write_effect(self, effect).await?) })
+    }
+
+    fn run<'a>(&'a mut self, sql: &'a str) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async { Ok(self.batch_execute(sql).await?) })
+    }
+
+    fn cancel_a_begin(&mut self) {
+        diesel_async::AnsiTransactionManager::begin_transaction(self).now_or_never();
+    }
+}
+
 /// Sees what a rollback would hide, and lets a test mend what is broken.
 #[derive(Clone, Default)]
 pub struct Probe {
@@ -55,20 +79,25 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn attach(&self, consumer: Consumer<Conn>, topic: &str) -> Consumer<Conn> {
+    pub fn attach<C: ScriptedConn>(&self, consumer: Consumer<C>, topic: &str) -> Consumer<C> {
         self.attach_with(consumer, topic, SCHEMA.into())
     }
 
-    pub fn attach_with(&self, consumer: Consumer<Conn>, topic: &str, decoder: Decoder<Step>) -> Consumer<Conn> {
+    pub fn attach_with<C: ScriptedConn>(
+        &self,
+        consumer: Consumer<C>,
+        topic: &str,
+        decoder: Decoder<Step>,
+    ) -> Consumer<C> {
         let probe = self.clone();
-        let handler = async move |conn: &mut Conn, message: Message<Step>| probe.handle(conn, message).await;
+        let handler = async move |conn: &mut C, message: Message<Step>| probe.handle(conn, message).await;
         consumer.on(topic, decoder, handler).on_dead_letter(mark_fail).alert(self.clone())
     }
 
-    async fn handle(&self, conn: &mut Conn, message: Message<Step>) -> Result<(), Failure> {
+    async fn handle<C: ScriptedConn>(&self, conn: &mut C, message: Message<Step>) -> Result<(), Failure> {
         let tombstone = Step::new("tombstone fails");
         let (Step { name, script }, attempt) = (message.event().unwrap_or(&tombstone), message.attempt());
-        write_effect(conn, name).await?;
+        conn.write(name).await?;
         self.runs.lock().unwrap().push((name.clone(), attempt, Instant::now()));
         let is_mended = *self.mended.borrow();
         match script.split(' ').next().unwrap() {
@@ -83,14 +112,19 @@ impl Probe {
             "permanent" | "unmarkable" => Err(Failure::permanent(format!("{name} is invalid")))?,
             "gated" => self.until_mended().await,
             "slow-at-last" if attempt < 4 => Err(format!("{name} failed"))?,
-            "slow-at-last" if !is_mended => conn.batch_execute(database::SLEEP).await?,
-            "disk-full" if !is_mended => conn.batch_execute(database::DISK_FULL).await?,
+            "slow-at-last" if !is_mended => conn.run(database::SLEEP).await?,
+            "disk-full" if !is_mended => conn.run(database::DISK_FULL).await?,
             "dawdles" => tokio::time::sleep(Duration::from_millis(300)).await,
             "blocks" => std::thread::sleep(Duration::from_secs(4)),
             "panics" => panic!("{name} is too much"),
             "hangs" => std::future::pending().await,
-            "swallows" => drop(conn.batch_execute(database::LOSE_TRANSACTION).await),
-            "disconnects" => conn.batch_execute(database::KILL_OWN_CONNECTION).await?,
+            "swallows" => drop(conn.run(database::LOSE_TRANSACTION).await),
+            "cancels-a-begin" if attempt <= 1 => {
+                conn.cancel_a_begin();
+                conn.write(&format!("{name} after the begin")).await.ok();
+                Err(format!("{name} failed"))?
+            }
+            "disconnects" => conn.run(database::KILL_OWN_CONNECTION).await?,
             "aborts" => std::process::abort(),
             _ => {}
         }
@@ -150,9 +184,9 @@ impl AlertSink for Probe {
 }
 
 /// Writes `a/1 FAIL: reason`, with `?` for the name if there is no event.
-async fn mark_fail(conn: &mut Conn, letter: DeadLetter<Step>) -> Result<(), Failure> {
+async fn mark_fail<C: ScriptedConn>(conn: &mut C, letter: DeadLetter<Step>) -> Result<(), Failure> {
     let name = letter.event().map_or("?", |step| &step.name);
-    write_effect(conn, &format!("{name} FAIL: {}", letter.reason())).await?;
+    conn.write(&format!("{name} FAIL: {}", letter.reason())).await?;
     match letter.event() {
         Some(step) if step.script == "unmarkable" => Err("the record is locked".into()),
         _ => Ok(()),

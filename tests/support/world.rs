@@ -2,11 +2,12 @@
 
 use diesel_async::AsyncConnection;
 use futures_util::future::BoxFuture;
-use oncebox::{Consumer, Entry, Outbox, Registry, Relay, Settings, SettingsBuilder};
+use oncebox::{Consumer, Entry, Outbox, Registry, Settings, SettingsBuilder};
 use tokio::process::Command;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
+use super::pools::{self, PoolKind};
 use super::process::Process;
 use super::proxy::Proxy;
 use super::script::{Probe, SCHEMA, Step};
@@ -19,6 +20,8 @@ pub struct World {
     pub topic: String,
     pub database: Sandbox,
     pub probe: Probe,
+    /// What [`relay`](Self::relay) and [`consume`](Self::consume) run on.
+    pub pool: PoolKind,
 }
 
 impl World {
@@ -43,7 +46,13 @@ impl World {
     pub async fn named(name: String) -> Self {
         let log_level = std::env::var("RUST_LOG").unwrap_or_else(|_| "oncebox=info".to_owned());
         tracing_subscriber::fmt().with_env_filter(log_level).with_test_writer().try_init().ok();
-        Self { topic: format!("{name}-steps"), database: Sandbox::create(&name).await, probe: Probe::default(), name }
+        Self {
+            topic: format!("{name}-steps"),
+            database: Sandbox::create(&name).await,
+            probe: Probe::default(),
+            pool: PoolKind::from_env(),
+            name,
+        }
     }
 
     /// The defaults, with shorter waits.
@@ -86,7 +95,7 @@ impl World {
 
     pub async fn relay(&self, settings: SettingsBuilder) -> Running {
         let settings = settings.build().unwrap();
-        let relay = Relay::new(database::pool(&settings).await.unwrap(), &settings).alert(self.probe.clone());
+        let relay = pools::relay(self.pool, &settings).await.alert(self.probe.clone());
         Running::start(|stop| relay.run(stop))
     }
 
@@ -102,13 +111,12 @@ impl World {
 
     /// Runs the scripted consumer, and with it a relay.
     pub async fn consume(&self, settings: SettingsBuilder) -> Running {
-        Running::consumer(self.scripted_consumer(settings).await).await
+        pools::consume(self, SCHEMA.into(), &settings.build().unwrap()).await
     }
 
     /// Like [`consume`](Self::consume), for the records of `kafka::produce_steps`.
     pub async fn consume_json(&self, settings: SettingsBuilder) -> Running {
-        let consumer = self.bare_consumer(&self.name, settings).await;
-        Running::consumer(self.probe.attach_with(consumer, &self.topic, oncebox::Decoder::json())).await
+        pools::consume(self, oncebox::Decoder::json(), &settings.build().unwrap()).await
     }
 
     /// Settings under which a wait is a stall after 3 s, and a refusal after half a second.
@@ -206,7 +214,7 @@ impl Running {
     }
 
     /// Creates the consumer's topics first.
-    pub async fn consumer(consumer: Consumer<Conn>) -> Self {
+    pub async fn consumer<C: Send + 'static>(consumer: Consumer<C>) -> Self {
         consumer.create_topics(3).await.unwrap();
         Self::start(|stop| consumer.run(stop))
     }

@@ -133,12 +133,12 @@ DECLARE
 BEGIN
     survey := json_build_object(
         -- TRUNCATE changes the file, and a failover behind a pooler the start time. Both may reuse ids.
-        'origin', hashtextextended(
+        'id_generation', hashtextextended(
             pg_relation_filenode('oncebox_outbox') || ' ' || date_part('epoch', pg_postmaster_start_time()), 0),
         'top', top,
         'stopped_at', last_id,
         'has_set_aside', has_set_aside,
-        'first_dead_in_place', (
+        'first_dead_not_set_aside', (
             SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN 0 AND 0 AND state = 'DEAD' ORDER BY set_aside, id LIMIT 1),
         'ended_writers', ARRAY(SELECT writer FROM unnest(open_writers) writer
                                WHERE pg_visible_in_snapshot(writer::text::xid8, pg_current_snapshot())));

@@ -1,4 +1,6 @@
-//! What the page's scripts call. It changes with them, and is no public interface.
+//! This module has the JSON routes that the page's scripts call. They change with the scripts, and are not public API.
+//!
+//! A change takes two requests: the first makes a plan and returns its count, and the second applies that plan.
 
 use std::sync::Arc;
 
@@ -8,38 +10,19 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use chrono::{DateTime, Utc};
-use oncebox::ErrorKind;
 use oncebox::operator::{Action, Events, Page, Selection};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Site;
+use super::refusal::Refusal;
+use super::site::Site;
 
-const USUAL_LIMIT: u32 = 50;
-/// Questions that may be open at once, over all tabs.
+const DEFAULT_LIMIT: u32 = 50;
+/// How many plans may wait for their confirmation at once, over all tabs.
 const MAX_PLANS: usize = 16;
 
 type Answer = Result<Response, Refusal>;
 type Shared = State<Arc<Site>>;
-
-pub struct Refusal(pub StatusCode, pub String);
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
-}
-
-impl From<oncebox::Error> for Refusal {
-    fn from(error: oncebox::Error) -> Self {
-        let status = match error.kind() {
-            ErrorKind::Refused => StatusCode::BAD_REQUEST,
-            ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self(status, error.to_string())
-    }
-}
 
 /// A misspelt condition would widen a change, so it is refused.
 #[derive(Deserialize)]
@@ -83,7 +66,7 @@ impl Request {
     }
 
     fn page(&self) -> Page {
-        self.after.into_iter().fold(Page::first(self.limit.unwrap_or(USUAL_LIMIT)), Page::after)
+        self.after.into_iter().fold(Page::first(self.limit.unwrap_or(DEFAULT_LIMIT)), Page::after)
     }
 }
 
@@ -146,7 +129,7 @@ async fn stuck_events(site: Shared, query: Query<Request>) -> Answer {
     answer(site.operator.events(Events::Stuck, &query.selection()?, query.page()).await?)
 }
 
-/// The dry run. `Json` insists on its content type, which no other site can send without this server's leave.
+/// The dry run. `Json` insists on its content type, which no other site can send without this server's consent.
 async fn plan(site: Shared, action: Action, request: Json<Request>) -> Answer {
     let selection = request.selection()?;
     if selection == Selection::all() && !request.all {

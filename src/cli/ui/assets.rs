@@ -1,4 +1,6 @@
-//! The page's files, from inside the binary.
+//! This module serves the page's HTML, styles and scripts, which are compiled into the binary.
+//!
+//! Only the files that are listed here are served, so a new file in `page` must be added to the list.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};

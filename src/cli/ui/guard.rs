@@ -1,4 +1,7 @@
-//! Keeps other web sites and other machines away from the page.
+//! This module keeps other web sites and other machines away from the operator's page.
+//!
+//! A request must name a known host, and a change must come from the page itself. A page that other machines can reach
+//! must have a token, which every call to its API then needs.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -11,8 +14,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
-use super::api::Refusal;
-use crate::cli::arguments::Ui;
+use super::options::Ui;
+use super::refusal::Refusal;
 
 pub struct Guard {
     token: Option<String>,

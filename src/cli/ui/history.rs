@@ -1,4 +1,6 @@
-//! The last hour's figures, for the charts, and the last check. They start with the server.
+//! This module samples the status every few seconds for the page's charts, and keeps the result of the last check.
+//!
+//! It keeps the last hour in memory, so the charts start when the server does.
 
 use std::collections::VecDeque;
 use std::time::Duration;

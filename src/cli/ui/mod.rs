@@ -1,31 +1,28 @@
-//! The web page's face of the operator's API.
+//! This folder has `oncebox ui`, which serves the operator's web page. The page's own files are in `page`.
+//!
+//! [`assets`] serves those files and [`api`] answers their calls. Every request passes the checks in [`guard`] first.
 
 mod api;
 mod assets;
 mod guard;
 mod history;
+mod options;
+mod refusal;
+mod site;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
-use oncebox::operator::{Operator, Plan};
+use oncebox::operator::Operator;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 
 use self::guard::Guard;
 use self::history::History;
-use super::Stop;
-use super::arguments::Ui;
-
-struct Site {
-    operator: Operator,
-    actor: String,
-    history: History,
-    /// Dry runs that wait for their confirmation, newest first.
-    plans: Mutex<VecDeque<(String, Plan)>>,
-}
+pub use self::options::Ui;
+use self::site::Site;
+use super::stop::Stop;
 
 pub async fn serve(
     operator: Operator,

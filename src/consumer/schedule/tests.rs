@@ -1,3 +1,7 @@
+//! Tests the schedule with numbers in place of records.
+//!
+//! Whatever backs off or is queued, the records of a key must run in order and in one job at a time.
+
 use proptest::prelude::*;
 
 use super::*;
@@ -28,11 +32,11 @@ fn start(schedule: &mut Schedule<usize>, now: Instant) -> Option<Job<usize>> {
 }
 
 #[test]
-fn ready_lines_are_spread_over_the_free_workers_and_a_lone_record_is_no_batch() {
-    let sizes = |lines: u8, workers: usize| {
+fn ready_buffers_are_spread_over_the_free_workers_and_a_lone_record_is_no_batch() {
+    let sizes = |buffers: u8, workers: usize| {
         let (mut schedule, now) = (schedule(10), Instant::now());
-        (0..lines).for_each(|line| schedule.add_record(0, [line; 32], 0, now));
-        let size = |(_, job)| if let Job::Batch(shares) = job { shares.len() } else { 0 };
+        (0..buffers).for_each(|buffer| schedule.add_record(0, [buffer; 32], 0, now));
+        let size = |(_, job)| if let Job::Batch(parts) = job { parts.len() } else { 0 };
         (1..=workers).rev().filter_map(|free| schedule.start_next(free, now)).map(size).collect::<Vec<_>>()
     };
     assert_eq!([sizes(2, 3), sizes(8, 3), sizes(50, 2)], [vec![0, 0], vec![3, 3, 2], vec![10, 10]]);
@@ -52,12 +56,12 @@ fn a_step_that_is_asked_for_while_it_runs_follows_once() {
 }
 
 #[test]
-fn a_line_that_fills_the_read_ahead_is_queued_with_its_running_record_first() {
+fn a_buffer_that_fills_the_read_ahead_is_queued_with_its_running_record_first() {
     let (mut schedule, now) = (schedule(1), Instant::now());
     (100..1124).for_each(|record| schedule.add_record(0, KEY, record, now));
     assert!(matches!(start(&mut schedule, now), Some(Job::Admit(_, 100))));
-    assert_eq!([now, now + LONGEST_WAIT_FOR_JOB].map(|now| schedule.relieve(true, now)), [vec![], vec![KEY]]);
-    schedule.line_ended(KEY, &[], vec![100], AfterLine::GoOn);
+    assert_eq!([now, now + LONGEST_WAIT_FOR_JOB].map(|now| schedule.spill(true, now)), [vec![], vec![KEY]]);
+    schedule.buffer_job_ended(KEY, &[], vec![100], AfterJob::GoOn);
     let Some(Job::Queue(_, records)) = start(&mut schedule, now) else { panic!("expected a queue job") };
     assert_eq!(records, (100..612).collect::<Vec<_>>());
 }
@@ -71,7 +75,7 @@ fn a_new_record_waits_for_its_keys_queue_to_drain_but_not_for_long() {
         assert!(matches!([(); 2].map(|()| start(&mut schedule, now)), [Some(Job::Step(_)), None]));
         match drains_in_time {
             true => schedule.step_ended(0, KEY, false),
-            false => drop(schedule.relieve(true, now + LONGEST_WAIT_FOR_QUEUE)),
+            false => drop(schedule.spill(true, now + LONGEST_WAIT_FOR_QUEUE)),
         }
         assert_eq!(matches!(start(&mut schedule, now).unwrap(), Job::Admit(..)), drains_in_time);
     }
@@ -81,53 +85,53 @@ proptest! {
     #![proptest_config(crate::seeded(512))]
 
     #[test]
-    fn the_records_of_a_line_run_one_job_at_a_time_and_in_order_whatever_rests_or_is_queued(
-        lines in prop::collection::vec(0..4_u8, 0..40),
+    fn the_records_of_a_buffer_run_one_job_at_a_time_and_in_order_whatever_backs_off_or_is_queued(
+        buffers in prop::collection::vec(0..4_u8, 0..40),
         picks in prop::collection::vec(0..10_000_usize, 60),
         batch_size in 1..8_u32,
     ) {
         let settings = ConsumerSettings { batch_size, buffer_bytes: 20, ..ConsumerSettings::default() };
         let (mut schedule, mut now) = (Schedule::new(&settings, 2), Instant::now());
-        let topic_of = |line: KeyId| usize::from(line[0] % 2);
-        lines.iter().enumerate().for_each(|(record, &line)| schedule.add_record(topic_of([line; 32]), [line; 32], record, now));
+        let topic_of = |buffer: KeyId| usize::from(buffer[0] % 2);
+        buffers.iter().enumerate().for_each(|(record, &buffer)| schedule.add_record(topic_of([buffer; 32]), [buffer; 32], record, now));
         let (mut running, mut finished) = (Vec::new(), Vec::new());
         // A pick of 1 finishes all that a job has.
         for pick in picks.into_iter().chain([1; 200]) {
             now += Duration::from_millis(300);
-            schedule.relieve(pick % 3 == 0, now);
-            (0..4).filter(|_| pick % 2 == 1).for_each(|line| schedule.wake(topic_of([line; 32]), Turn::Line([line; 32])));
+            schedule.spill(pick % 3 == 0, now);
+            (0..4).filter(|_| pick % 2 == 1).for_each(|buffer| schedule.wake(topic_of([buffer; 32]), Turn::Buffer([buffer; 32])));
             while let Some((topic, job)) = schedule.start_next(1 + pick % 2, now) {
                 schedule.turns.note_end(topic, Some(pick % 5 == 0), now);
-                let shares = match job {
-                    Job::Admit(line, record) => vec![(line, vec![record])],
-                    Job::Queue(line, records) => vec![(line, records)],
-                    Job::Batch(shares) => {
-                        let all: Vec<_> = shares.iter().flat_map(|(_, records)| records).collect();
+                let parts = match job {
+                    Job::Admit(buffer, record) => vec![(buffer, vec![record])],
+                    Job::Queue(buffer, records) => vec![(buffer, records)],
+                    Job::Batch(parts) => {
+                        let all: Vec<_> = parts.iter().flat_map(|(_, records)| records).collect();
                         prop_assert!(all.len() <= batch_size as usize && !all.contains(&&7));
-                        shares
+                        parts
                     }
                     Job::Step(key) => vec![(key, Vec::new())],
                 };
-                for (line, records) in shares {
-                    let of_line = (0..lines.len()).filter(|record| lines[*record] == line[0] && !finished.contains(record));
-                    prop_assert_eq!(&of_line.take(records.len()).collect::<Vec<_>>(), &records);
-                    prop_assert!(records.is_empty() || !running.contains(&(line, records.clone())));
-                    running.push((line, records));
+                for (buffer, records) in parts {
+                    let of_buffer = (0..buffers.len()).filter(|record| buffers[*record] == buffer[0] && !finished.contains(record));
+                    prop_assert_eq!(&of_buffer.take(records.len()).collect::<Vec<_>>(), &records);
+                    prop_assert!(records.is_empty() || !running.contains(&(buffer, records.clone())));
+                    running.push((buffer, records));
                 }
             }
             if running.is_empty() {
                 continue;
             }
-            let (line, mut records) = running.swap_remove(pick % running.len());
+            let (buffer, mut records) = running.swap_remove(pick % running.len());
             if records.is_empty() {
-                schedule.step_ended(topic_of(line), line, pick % 4 == 0);
+                schedule.step_ended(topic_of(buffer), buffer, pick % 4 == 0);
                 continue;
             }
             let unfinished = records.split_off(records.len() - pick / 7 % (records.len() + 1));
-            schedule.line_ended(line, &records, unfinished, [AfterLine::Rest, AfterLine::GoOn, AfterLine::Queue][pick % 3]);
-            (pick % 11 == 0).then(|| schedule.add_step(topic_of(line), line));
+            schedule.buffer_job_ended(buffer, &records, unfinished, [AfterJob::BackOff, AfterJob::GoOn, AfterJob::Queue][pick % 3]);
+            (pick % 11 == 0).then(|| schedule.add_step(topic_of(buffer), buffer));
             finished.extend(records);
         }
-        prop_assert_eq!((finished.len(), schedule.lines.len(), schedule.steps.len()), (lines.len(), 0, 0));
+        prop_assert_eq!((finished.len(), schedule.buffers.len(), schedule.steps.len()), (buffers.len(), 0, 0));
     }
 }

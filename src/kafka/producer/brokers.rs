@@ -1,12 +1,14 @@
-//! What a producer's statistics tell about the brokers: who answers, who throttles and who is missing.
+//! Reads from a producer's statistics which brokers answer, which throttle it, and which partitions lack a leader.
+//! librdkafka reports none of that as an error, so this is how a silent wait gets its cause.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
-/// Statistics come once a second, and a new client needs a moment to find out the same.
-const FINDINGS_LAST: Duration = Duration::from_secs(3);
+/// How long what a report says is believed. Statistics come once a second, and a new client needs a moment
+/// to find out the same.
+const REPORT_VALID_FOR: Duration = Duration::from_secs(3);
 
 #[derive(Deserialize)]
 pub(super) struct Report {
@@ -74,7 +76,7 @@ impl Brokers {
             let has_records = at.partition >= 0 && at.msgq_cnt + at.xmit_msgq_cnt > 0;
             has_records && (at.leader < 0 || !report.connected().any(|broker| broker.nodeid == at.leader))
         };
-        self.leaderless.retain(|_, (_, seen)| now - *seen < FINDINGS_LAST);
+        self.leaderless.retain(|_, (_, seen)| now - *seen < REPORT_VALID_FOR);
         for (name, topic) in &report.topics {
             if let Some(partition) = topic.partitions.values().filter(lacks_leader).map(|at| at.partition).min() {
                 self.leaderless.insert(name.clone(), (partition, now));
@@ -83,7 +85,7 @@ impl Brokers {
     }
 
     pub(super) fn is_any_connected(&self) -> bool {
-        self.last_connected.is_some_and(|seen| seen.elapsed() < FINDINGS_LAST)
+        self.last_connected.is_some_and(|seen| seen.elapsed() < REPORT_VALID_FOR)
     }
 
     pub(super) fn leaderless_partition(&self, topic: &str) -> Option<i32> {

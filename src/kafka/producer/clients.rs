@@ -1,4 +1,6 @@
-//! The librdkafka clients that a producer uses at one time, and replaces together.
+//! Holds the librdkafka clients that a producer uses at one time, and replaces together: one that sends records in
+//! batches and, when needed, one that sends each record alone. Each report carries their generation, so that a late
+//! one from replaced clients can be told apart.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,10 +15,10 @@ use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::mpsc;
 
 use super::brokers::{Brokers, Report};
-use super::errors::{Obstacle, SendError, classify};
+use super::errors::{RetriableError, SendError, classify};
 use super::properties::Properties;
-use super::watchdog::Watchdog;
-use super::{Delivery, Outgoing, Route, Tag};
+use super::unanswered::Unanswered;
+use super::{Delivery, Outgoing, SendMode, Tag};
 use crate::Result;
 use crate::kafka::client::{self, Context, Detached, common_callbacks};
 
@@ -40,27 +42,27 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Dropping them discards the records that they have not sent.
 pub(super) struct Clients {
     pub generation: Generation,
-    pub watchdog: Watchdog,
+    pub unanswered: Unanswered,
     bulk: Detached<ThreadedProducer<Reporter>>,
     single: Option<Detached<ThreadedProducer<Reporter>>>,
     state: ClientState,
 }
 
 impl Clients {
-    pub(super) fn new(shared: &Arc<Shared>, generation: Generation, route: Route) -> Result<Self> {
+    pub(super) fn new(shared: &Arc<Shared>, generation: Generation, mode: SendMode) -> Result<Self> {
         let state =
-            ClientState { shared: shared.clone(), route, throttled_until: Arc::default(), is_retired: Arc::default() };
-        let config = match route {
-            Route::Pipelined => &shared.properties.for_pipelines(),
-            Route::Batched | Route::Alone => &shared.properties.config,
+            ClientState { shared: shared.clone(), mode, throttled_until: Arc::default(), is_retired: Arc::default() };
+        let config = match mode {
+            SendMode::Pipelined => &shared.properties.for_pipelines(),
+            SendMode::Batched | SendMode::Alone => &shared.properties.config,
         };
         let bulk = create(config, generation, state.clone())?;
-        Ok(Self { generation, watchdog: Watchdog::default(), bulk, single: None, state })
+        Ok(Self { generation, unanswered: Unanswered::default(), bulk, single: None, state })
     }
 
     pub(super) fn send(&mut self, outgoing: &Outgoing<'_>) -> Result<(), SendError> {
-        self.watchdog.sent(outgoing.tag, Instant::now());
-        let producer = if outgoing.route == Route::Alone { self.single()? } else { &*self.bulk };
+        self.unanswered.sent(outgoing.tag, Instant::now());
+        let producer = if outgoing.mode == SendMode::Alone { self.single()? } else { &*self.bulk };
         let own = outgoing.headers.iter().map(|header| (header.name(), header.value()));
         let more = outgoing.more_headers.iter().filter_map(|&(name, text)| Some((name, Some(text?.as_bytes()))));
         let empty = OwnedHeaders::new_with_capacity(outgoing.headers.len() + outgoing.more_headers.len());
@@ -76,8 +78,8 @@ impl Clients {
             Some(single) => single,
             None => {
                 let config = self.state.shared.properties.for_single_records();
-                create(&config, self.generation, ClientState { route: Route::Alone, ..self.state.clone() })
-                    .map_err(|error| SendError::Unavailable(Obstacle::Other(error.to_string())))?
+                create(&config, self.generation, ClientState { mode: SendMode::Alone, ..self.state.clone() })
+                    .map_err(|error| SendError::Unavailable(RetriableError::Other(error.to_string())))?
             }
         };
         Ok(self.single.insert(single))
@@ -94,8 +96,8 @@ impl Clients {
     }
 
     /// After a fatal error nothing more is sent, and new clients are needed.
-    pub(super) fn fatal_error(&self) -> Option<Obstacle> {
-        self.bulk.client().fatal_error().map(Obstacle::from_fatal_error)
+    pub(super) fn fatal_error(&self) -> Option<RetriableError> {
+        self.bulk.client().fatal_error().map(RetriableError::from_fatal_error)
     }
 
     pub(super) fn throttled_until(&self) -> Option<Instant> {
@@ -103,7 +105,7 @@ impl Clients {
     }
 
     pub(super) fn retire(&mut self, now: Instant) {
-        self.watchdog.retire(now);
+        self.unanswered.retire(now);
         self.state.is_retired.store(true, Ordering::Relaxed);
     }
 }
@@ -120,7 +122,7 @@ fn create(
 #[derive(Clone)]
 struct ClientState {
     shared: Arc<Shared>,
-    route: Route,
+    mode: SendMode,
     throttled_until: Arc<Mutex<Option<Instant>>>,
     is_retired: Arc<AtomicBool>,
 }
@@ -128,7 +130,7 @@ struct ClientState {
 impl ClientState {
     fn note_statistics(&self, json: &[u8]) {
         // The probes and the alerts follow one client.
-        if self.route == Route::Batched && !self.is_retired.load(Ordering::Relaxed) {
+        if self.mode == SendMode::Batched && !self.is_retired.load(Ordering::Relaxed) {
             self.shared.context.note_statistics(json);
         }
         match serde_json::from_slice::<Report>(json) {
@@ -170,7 +172,7 @@ impl ProducerContext for Reporter {
     fn delivery(&self, result: &DeliveryResult<'_>, tag: Box<Tag>) {
         let result = match result {
             Ok(message) => Ok((message.partition(), message.offset())),
-            Err((error, _)) => Err(classify(error, self.context.route == Route::Alone)),
+            Err((error, _)) => Err(classify(error, self.context.mode == SendMode::Alone)),
         };
         self.context.shared.deliveries.send((self.generation, Delivery { tag: *tag, result })).ok();
     }

@@ -1,27 +1,29 @@
-//! Why a record was not acknowledged, and whether that is the record's fault.
+//! Classifies why Kafka did not acknowledge a record. Only an error that is known to be about the record, or about
+//! its topic's name, is a refusal. Any other is retriable, so that an outage never uses up a row's attempts.
 
 use std::fmt;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use crate::text::tame;
+use crate::model::text::sanitize;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum SendError {
     /// Kafka will not take this record.
     Refused(String),
     NoTopic,
-    /// A [pipelined](super::Route::Pipelined) record has failed, and no other that is in flight will be reported.
+    /// A [pipelined](super::SendMode::Pipelined) record has failed, and no other that is in flight will be reported.
     PipelineBroken,
     /// Kafka refused a batch, and every record in it got the error.
     BatchRefused,
     /// Nothing is known against the record, and it may even have been stored.
-    Unavailable(Obstacle),
+    Unavailable(RetriableError),
 }
 
-/// What keeps a good record out of Kafka. Later variants tell an operator more than earlier ones.
+/// An error that is not about the record, which is therefore sent again without counting an attempt.
+/// Later variants tell an operator more than earlier ones.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Obstacle {
+pub(crate) enum RetriableError {
     NoAnswer,
     Other(String),
     /// Event Hubs throttles with this answer.
@@ -31,7 +33,7 @@ pub(crate) enum Obstacle {
     NoTopicAcl,
 }
 
-impl Obstacle {
+impl RetriableError {
     /// Whether Kafka has answered, and would give every record of the topic the same answer.
     pub(crate) fn refuses_topic(&self) -> bool {
         matches!(self, Self::PolicyViolation | Self::NoTopicAcl)
@@ -44,12 +46,12 @@ impl Obstacle {
     pub(super) fn from_fatal_error((code, reason): (RDKafkaErrorCode, String)) -> Self {
         match code {
             RDKafkaErrorCode::ClusterAuthorizationFailed => Self::NoProducerAcl,
-            _ => Self::Other(tame(&reason)),
+            _ => Self::Other(sanitize(&reason)),
         }
     }
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for RetriableError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoAnswer => f.write_str(
@@ -85,10 +87,10 @@ pub(super) fn classify(error: &KafkaError, alone: bool) -> SendError {
                 SendError::BatchRefused
             }
         }
-        Some(TopicAuthorizationFailed) => SendError::Unavailable(Obstacle::NoTopicAcl),
-        Some(ClusterAuthorizationFailed) => SendError::Unavailable(Obstacle::NoProducerAcl),
-        Some(PolicyViolation) => SendError::Unavailable(Obstacle::PolicyViolation),
-        Some(MessageTimedOut) => SendError::Unavailable(Obstacle::NoAnswer),
-        _ => SendError::Unavailable(Obstacle::Other(error.to_string())),
+        Some(TopicAuthorizationFailed) => SendError::Unavailable(RetriableError::NoTopicAcl),
+        Some(ClusterAuthorizationFailed) => SendError::Unavailable(RetriableError::NoProducerAcl),
+        Some(PolicyViolation) => SendError::Unavailable(RetriableError::PolicyViolation),
+        Some(MessageTimedOut) => SendError::Unavailable(RetriableError::NoAnswer),
+        _ => SendError::Unavailable(RetriableError::Other(error.to_string())),
     }
 }

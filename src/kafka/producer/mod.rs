@@ -1,10 +1,14 @@
-//! The relay's producer. It replaces its librdkafka clients when they break or stop answering.
+//! The relay's producer reports once on each record, apart from those of a broken pipeline, and replaces its
+//! librdkafka clients when they break or stop answering.
+//!
+//! [`clients`] holds those clients, and [`properties`] configures them. [`unanswered`] decides when to give one up,
+//! [`errors`] classifies a failed send, and [`brokers`] helps to explain a silence.
 
 mod brokers;
 mod clients;
 mod errors;
 mod properties;
-mod watchdog;
+mod unanswered;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +17,7 @@ use futures_util::future::OptionFuture;
 use tokio::sync::mpsc;
 
 use self::clients::{Clients, Generation, Shared, lock};
-pub(crate) use self::errors::{Obstacle, SendError};
+pub(crate) use self::errors::{RetriableError, SendError};
 use self::properties::Properties;
 use super::client::{self, Context};
 use super::statistics::Statistics;
@@ -22,7 +26,7 @@ use crate::{Error, ErrorKind, Header, Result, Settings};
 /// An acknowledgement that takes this long has waited in a queue.
 const SLOW_ACKNOWLEDGEMENT: Duration = Duration::from_secs(1);
 /// For this long after its end, a throttle is still the likeliest reason for a wait.
-const THROTTLE_AFTERMATH: Duration = Duration::from_secs(3);
+const BLAME_THROTTLE_FOR: Duration = Duration::from_secs(3);
 
 /// Names a record in its [`Delivery`].
 pub(crate) type Tag = u64;
@@ -33,14 +37,14 @@ pub(crate) struct Outgoing<'a> {
     pub key: Option<&'a [u8]>,
     pub payload: Option<&'a [u8]>,
     pub headers: &'a [Header],
-    /// Follow `headers`. One with no text is left out.
+    /// These come after `headers`. One with no text is left out.
     pub more_headers: [(&'a str, Option<&'a str>); 3],
-    pub route: Route,
+    pub mode: SendMode,
 }
 
 /// Which client sends a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Route {
+pub(crate) enum SendMode {
     /// In a batch with the records of other keys.
     Batched,
     /// In a batch of its own, so that a refusal can only be about this record.
@@ -63,9 +67,10 @@ pub(crate) struct Producer {
     generation: Generation,
     /// Missing only after new clients could not be made.
     current: Option<Clients>,
-    /// They get no more records, and may still answer for those that they have.
+    /// Replaced clients. They get no more records, and may still answer for those that they have.
     retired: Option<Clients>,
-    /// Made when it is first needed, and dropped at its first failure. No other takes over its records.
+    /// The client for pipelined records. It is made when it is first needed, and dropped at its first failure.
+    /// No other takes over its records.
     pipeline: Option<Clients>,
     /// The highest generation that any clients have had.
     last_generation: Generation,
@@ -82,7 +87,7 @@ impl Producer {
         let shared = Arc::new(Shared { properties, context, deliveries, brokers: Default::default() });
         Ok(Self {
             created_at: Instant::now(),
-            current: Some(Clients::new(&shared, 0, Route::Batched)?),
+            current: Some(Clients::new(&shared, 0, SendMode::Batched)?),
             shared,
             statistics,
             generation: 0,
@@ -95,7 +100,7 @@ impl Producer {
         })
     }
 
-    /// librdkafka's name for it.
+    /// The partitioner, by librdkafka's name for it.
     pub(crate) fn partitioner(&self) -> &str {
         &self.shared.properties.partitioner
     }
@@ -114,15 +119,15 @@ impl Producer {
     /// Only a broken pipeline is told at once, by `false`, since the key's next record must not follow.
     #[must_use]
     pub(crate) fn send(&mut self, outgoing: &Outgoing<'_>) -> bool {
-        if outgoing.route == Route::Pipelined {
+        if outgoing.mode == SendMode::Pipelined {
             self.pipeline = self.pipeline.take().or_else(|| {
                 self.last_generation += 1;
-                Clients::new(&self.shared, self.last_generation, Route::Pipelined).ok()
+                Clients::new(&self.shared, self.last_generation, SendMode::Pipelined).ok()
             });
             self.pipeline.take_if(|pipeline| pipeline.send(outgoing).is_err());
             return self.pipeline.is_some();
         }
-        let unavailable = |error: Error| SendError::Unavailable(Obstacle::Other(error.to_string()));
+        let unavailable = |error: Error| SendError::Unavailable(RetriableError::Other(error.to_string()));
         if let Err(error) = self.current().map_err(unavailable).and_then(|clients| clients.send(outgoing)) {
             self.shared.deliveries.send((self.generation, Delivery { tag: outgoing.tag, result: Err(error) })).ok();
         }
@@ -143,7 +148,7 @@ impl Producer {
     fn current(&mut self) -> Result<&mut Clients> {
         match &mut self.current {
             Some(clients) => Ok(clients),
-            missing => Ok(missing.insert(Clients::new(&self.shared, self.generation, Route::Batched)?)),
+            missing => Ok(missing.insert(Clients::new(&self.shared, self.generation, SendMode::Batched)?)),
         }
     }
 
@@ -167,12 +172,12 @@ impl Producer {
             let mut all = self.current.iter_mut().chain(&mut self.retired).chain(&mut self.pipeline);
             match all.find(|clients| clients.generation == generation) {
                 Some(clients) => {
-                    let waited = clients.watchdog.reported(delivery.tag, delivery.result.is_ok(), now);
+                    let waited = clients.unanswered.reported(delivery.tag, delivery.result.is_ok(), now);
                     match &mut delivery.result {
                         Ok(_) if waited >= SLOW_ACKNOWLEDGEMENT => self.last_slow_acknowledgement = Some(now),
                         // After a fatal error, a record's own error says only that it was purged.
-                        Err(SendError::Unavailable(obstacle @ Obstacle::Other(_))) => {
-                            clients.fatal_error().into_iter().for_each(|fatal| *obstacle = fatal);
+                        Err(SendError::Unavailable(cause @ RetriableError::Other(_))) => {
+                            clients.fatal_error().into_iter().for_each(|fatal| *cause = fatal);
                         }
                         _ => {}
                     }
@@ -189,17 +194,17 @@ impl Producer {
     pub(crate) fn expire_overdue(&mut self, into: &mut Vec<Delivery>) {
         let (timeouts, now) = (self.shared.properties.timeouts, Instant::now());
         self.take_reports(into);
-        let is_overdue = |old: &mut Clients| old.watchdog.is_overdue(timeouts, old.throttled_until(), now);
+        let is_overdue = |old: &mut Clients| old.unanswered.is_overdue(timeouts, old.throttled_until(), now);
         if let Some(pipeline) = self.pipeline.take_if(is_overdue) {
-            let first = pipeline.watchdog.into_unanswered().into_iter().next();
+            let first = pipeline.unanswered.into_tags().into_iter().next();
             into.extend(first.map(|tag| Delivery { tag, result: Err(SendError::PipelineBroken) }));
         }
         if self.shared.properties.has_message_timeout {
             return;
         }
-        let is_finished = |old: &mut Clients| old.watchdog.is_finished(timeouts, old.throttled_until(), now);
+        let is_finished = |old: &mut Clients| old.unanswered.is_finished(timeouts, old.throttled_until(), now);
         if let Some(old) = self.retired.take_if(is_finished) {
-            give_up(old, &Obstacle::NoAnswer, into);
+            give_up(old, &RetriableError::NoAnswer, into);
         }
         if self.retired.is_none()
             && let Some(mut old) = self.current.take_if(is_overdue)
@@ -213,10 +218,10 @@ impl Producer {
 
     /// Replaces the clients if they have had a fatal error.
     pub(crate) fn recover(&mut self, into: &mut Vec<Delivery>) {
-        let Some(obstacle) = self.current.as_ref().and_then(Clients::fatal_error) else { return };
-        tracing::debug!("replacing the Kafka producer after a fatal error: {obstacle}");
+        let Some(cause) = self.current.as_ref().and_then(Clients::fatal_error) else { return };
+        tracing::debug!("replacing the Kafka producer after a fatal error: {cause}");
         self.take_reports(into);
-        self.current.take().into_iter().for_each(|broken| give_up(broken, &obstacle, into));
+        self.current.take().into_iter().for_each(|broken| give_up(broken, &cause, into));
         self.start_next_generation();
     }
 
@@ -252,11 +257,11 @@ impl Producer {
     }
 
     /// The cause and the remedy, for an operator.
-    pub(crate) fn explain(&self, topic: &str, obstacle: &Obstacle, row: Option<i64>) -> Error {
-        let known = (*obstacle == Obstacle::NoAnswer).then(|| self.explain_silence(topic)).flatten();
+    pub(crate) fn explain(&self, topic: &str, cause: &RetriableError, row: Option<i64>) -> Error {
+        let known = (*cause == RetriableError::NoAnswer).then(|| self.explain_silence(topic)).flatten();
         let row = row.map_or(String::new(), |id| format!(" row {id}"));
-        let message = format!("cannot publish{row} to `{topic}`: {}", known.unwrap_or_else(|| obstacle.to_string()));
-        Error::new(ErrorKind::Unavailable, message).needing_operator(obstacle.needs_operator())
+        let message = format!("cannot publish{row} to `{topic}`: {}", known.unwrap_or_else(|| cause.to_string()));
+        Error::new(ErrorKind::Unavailable, message).needing_operator(cause.needs_operator())
     }
 
     fn explain_silence(&self, topic: &str) -> Option<String> {
@@ -274,7 +279,7 @@ impl Producer {
                  and check the network to them"
             ));
         }
-        self.throttled_until().filter(|until| until.elapsed() < THROTTLE_AFTERMATH).map(|_| {
+        self.throttled_until().filter(|until| until.elapsed() < BLAME_THROTTLE_FOR).map(|_| {
             "Kafka throttles the relay; raise the quota (producer_byte_rate or request_percentage) of its user or \
              client id"
                 .to_owned()
@@ -282,7 +287,7 @@ impl Producer {
     }
 }
 
-fn give_up(clients: Clients, obstacle: &Obstacle, into: &mut Vec<Delivery>) {
-    let fail = |tag| Delivery { tag, result: Err(SendError::Unavailable(obstacle.clone())) };
-    into.extend(clients.watchdog.into_unanswered().into_iter().map(fail));
+fn give_up(clients: Clients, cause: &RetriableError, into: &mut Vec<Delivery>) {
+    let fail = |tag| Delivery { tag, result: Err(SendError::Unavailable(cause.clone())) };
+    into.extend(clients.unanswered.into_tags().into_iter().map(fail));
 }

@@ -1,10 +1,11 @@
-//! The producer's librdkafka properties, and the timeouts that follow from them.
+//! Sets the librdkafka properties of the producer's clients, and derives the timeouts from them. librdkafka's own
+//! message timeout is off unless the user sets it, since it gives up on records that a throttling broker then stores.
 
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
 
-use super::watchdog::Timeouts;
+use super::unanswered::Timeouts;
 use crate::kafka::{client, statistics};
 use crate::{Result, Settings};
 

@@ -1,9 +1,9 @@
-//! Proves on live data that a consumer has accounted for every record that it has passed.
+//! This folder proves on live data that a consumer has accounted for every record that it has passed.
 //!
-//! The records come from Kafka or from the producer's archive, a batch at a time, and `judge` holds
-//! each batch against the inbox.
+//! The records come from Kafka or from the producer's archive, a batch at a time, and [`verifier`] looks each batch up
+//! in the inbox. Nothing is changed, so it may run beside the consumer.
 
-mod judge;
+mod verifier;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -11,16 +11,16 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
-use self::judge::{Bounds, Entry, Judge};
-pub use self::judge::{Missing, Unjudged, Verified};
+use self::verifier::{Bounds, Entry, Verifier};
+pub use self::verifier::{Missing, Unjudged, Verified};
 use super::Operator;
-use crate::kafka::{End, Fetched, Fetching, Observer, Reader};
-use crate::message_id::{self, Extractor};
-use crate::names::stored_id;
-use crate::position::{self, Committed, Loss, Partition};
-use crate::store::inspect::accounting;
-use crate::store::link::now_ms;
-use crate::store::{instances, positions};
+use crate::driver::database::now_ms;
+use crate::kafka::{End, FetchMode, Fetched, OffsetsClient, PartitionReader};
+use crate::model::message_id::{self, Extractor};
+use crate::model::names::stored_id;
+use crate::model::position::{self, Committed, Loss, Partition};
+use crate::store::admin::events::{self, SentEvent};
+use crate::store::consumers::{instances, positions, skips};
 use crate::{Record, Result};
 
 const BATCH_SIZE: usize = 2000;
@@ -98,49 +98,54 @@ impl Operator {
         self.check_subscribed(consumer, topic).await?;
         // An event that is sent later lies past the end that Kafka is about to show, and is not lost.
         let mut archive = None;
-        if let Some(mut link) = producer.as_ref().map(Operator::link) {
-            archive = Some((link.transact(|db| Box::pin(now_ms(db))).await?, link));
+        if let Some(mut database) = producer.as_ref().map(Operator::database) {
+            archive = Some((database.transact(|db| Box::pin(now_ms(db))).await?, database));
         }
-        let observer = Observer::new(&self.settings, consumer, End::Written)?;
-        let bounds = self.bounds(&observer, consumer, topic).await?;
-        let mut judge = Judge::new(self.link(), consumer, topic, &bounds, &mut on_missing);
-        let Some((sent_by_ms, mut link)) = archive else {
-            self.walk_topic(&observer, verification, &bounds, &mut judge).await?;
-            return Ok(judge.finish());
+        let offsets_client = OffsetsClient::new(&self.settings, consumer, End::Written)?;
+        let bounds = self.bounds(&offsets_client, consumer, topic).await?;
+        let mut verifier = Verifier::new(self.database(), consumer, topic, &bounds, &mut on_missing);
+        let Some((sent_by_ms, mut database)) = archive else {
+            self.walk_topic(&offsets_client, verification, &bounds, &mut verifier).await?;
+            return Ok(verifier.finish());
         };
         let since_ms = verification.since.map_or(i64::MIN, |time| time.timestamp_millis());
         let mut after = Some(0);
         while let Some(id) = after {
             let (events, last) =
-                link.transact(|db| Box::pin(accounting::sent_events(db, topic, id, since_ms, sent_by_ms))).await?;
-            let entry = |event: accounting::SentEvent| Entry {
+                database.transact(|db| Box::pin(events::sent_to_topic(db, topic, id, since_ms, sent_by_ms))).await?;
+            let entry = |event: SentEvent| Entry {
                 id: stored_id(event.message_id.as_bytes()).into_owned(),
                 partition: event.partition,
                 offset: event.offset,
                 enqueued_at: Some(event.enqueued_at.into()),
-                doubt: None,
+                id_caveat: None,
             };
-            judge.judge(events.into_iter().map(entry).collect()).await?;
+            verifier.check_batch(events.into_iter().map(entry).collect()).await?;
             after = last;
         }
-        judge.note_if_archive_is_empty();
-        Ok(judge.finish())
+        verifier.note_if_archive_is_empty();
+        Ok(verifier.finish())
     }
 
     /// Each source is asked after the one before it, so no position is newer than its log.
-    async fn bounds(&self, observer: &Observer, consumer: &str, topic: &str) -> Result<HashMap<i32, Bounds>> {
-        let mut link = self.link();
-        let reading = link.transact(|db| {
+    async fn bounds(
+        &self,
+        offsets_client: &OffsetsClient,
+        consumer: &str,
+        topic: &str,
+    ) -> Result<HashMap<i32, Bounds>> {
+        let mut database = self.database();
+        let reading = database.transact(|db| {
             Box::pin(async {
-                Ok((positions::of_consumer(db, consumer).await?, positions::skips(db, consumer, topic).await?))
+                Ok((positions::of_consumer(db, consumer).await?, skips::list(db, consumer, topic).await?))
             })
         });
         let (stored, skips) = reading.await?;
-        let partitions = observer.whole_topic(topic).await?.into_iter().map(|(partition, _)| partition).collect();
-        let committed = observer.committed(partitions).await?;
+        let partitions = offsets_client.whole_topic(topic).await?.into_iter().map(|(partition, _)| partition).collect();
+        let committed = offsets_client.committed(partitions).await?;
         let bounds = |(partition, log): (Partition, position::Log)| {
             let (stored, committed) = (stored.get(&partition), committed.get(&partition).copied());
-            // Offsets that have expired in Kafka take nothing back.
+            // If the committed offset has expired in Kafka, the stored position still counts.
             let committed = committed
                 .filter(|it| *it != Committed::Nothing)
                 .or(stored.map(|it| Committed::Checkpoint(it.checkpoint)));
@@ -161,19 +166,19 @@ impl Operator {
             };
             (partition.number, bounds)
         };
-        Ok(observer.whole_topic(topic).await?.into_iter().map(bounds).collect())
+        Ok(offsets_client.whole_topic(topic).await?.into_iter().map(bounds).collect())
     }
 
     async fn walk_topic(
         &self,
-        observer: &Observer,
+        offsets_client: &OffsetsClient,
         Verification { consumer, topic, since, extractor, .. }: &Verification,
         bounds: &HashMap<i32, Bounds>,
-        judge: &mut Judge<'_>,
+        verifier: &mut Verifier<'_>,
     ) -> Result<()> {
-        let mut instances = self.link().transact(|db| Box::pin(instances::list(db))).await?;
+        let mut instances = self.database().transact(|db| Box::pin(instances::list(db))).await?;
         instances.retain(|instance| instance.consumer == *consumer);
-        let doubt_without_id = match extractor {
+        let caveat_without_id = match extractor {
             None if instances.is_empty() => Some(MAY_HAVE_ID_FUNCTION),
             None if instances.iter().any(|instance| instance.has_id_function) => Some(HAS_ID_FUNCTION),
             _ => None,
@@ -182,7 +187,7 @@ impl Operator {
             bounds.keys().map(|&number| Partition { topic: topic.as_str().into(), number }).collect();
         partitions.sort();
         let at_time = match since {
-            Some(time) => Some(observer.offsets_at(partitions.clone(), time.timestamp_millis()).await?),
+            Some(time) => Some(offsets_client.offsets_at(partitions.clone(), time.timestamp_millis()).await?),
             None => None,
         };
         for (partition, Bounds { log, passed, id_scope, .. }) in
@@ -191,13 +196,13 @@ impl Operator {
             let first =
                 at_time.as_ref().map_or(log.start, |offsets| offsets.get(partition).copied().unwrap_or(log.end));
             if first == log.start {
-                judge.note_deleted(partition.number, 0..first);
+                verifier.note_deleted(partition.number, 0..first);
             }
             let entry = |fetched: &Fetched| {
-                let (record, id, doubt) = match fetched {
+                let (record, id, id_caveat) = match fetched {
                     Fetched::Record(record) => match message_id::stated(record, extractor.as_deref()) {
                         Some(id) => (record, id, None),
-                        None => (record, message_id::of_place(topic, id_scope, record), doubt_without_id),
+                        None => (record, message_id::of_offset(topic, id_scope, record), caveat_without_id),
                     },
                     Fetched::Unreadable(record, _) => {
                         (record, message_id::of_unreadable(id_scope, record), Some(UNREADABLE))
@@ -205,7 +210,7 @@ impl Operator {
                 };
                 Entry {
                     id,
-                    doubt,
+                    id_caveat,
                     partition: record.partition,
                     offset: record.offset,
                     enqueued_at: record.enqueued_at(),
@@ -213,13 +218,14 @@ impl Operator {
             };
             let mut rest = first..*passed;
             while !rest.is_empty() {
-                let reader = Reader::start(&self.settings, consumer, partition, rest.clone(), Fetching::InBulk)?;
-                let Err(error) = judge_all(reader, &entry, judge, &mut rest.start).await else { break };
+                let reader =
+                    PartitionReader::start(&self.settings, consumer, partition, rest.clone(), FetchMode::InBulk)?;
+                let Err(error) = check_all(reader, &entry, verifier, &mut rest.start).await else { break };
                 // Retention may have passed the reader.
-                let logs = observer.whole_topic(topic).await.unwrap_or_default();
+                let logs = offsets_client.whole_topic(topic).await.unwrap_or_default();
                 let log = logs.iter().find(|(known, log)| known == partition && log.offsets.start > rest.start);
                 let first = log.ok_or(error)?.1.offsets.start.min(rest.end);
-                judge.note_deleted(partition.number, rest.start..first);
+                verifier.note_deleted(partition.number, rest.start..first);
                 rest.start = first;
             }
         }
@@ -228,23 +234,23 @@ impl Operator {
 }
 
 /// Keeps `next` at the first offset that has no verdict yet.
-async fn judge_all(
-    mut reader: Reader,
+async fn check_all(
+    mut reader: PartitionReader,
     entry: &(impl Fn(&Fetched) -> Entry + Sync),
-    judge: &mut Judge<'_>,
+    verifier: &mut Verifier<'_>,
     next: &mut i64,
 ) -> Result<()> {
     let mut batch = next_batch(&mut reader, entry).await?;
     while let Some(last) = batch.last().map(|entry| entry.offset) {
-        let (judged, following) = tokio::join!(judge.judge(batch), next_batch(&mut reader, entry));
-        judged?;
+        let (checked, following) = tokio::join!(verifier.check_batch(batch), next_batch(&mut reader, entry));
+        checked?;
         *next = last + 1;
         batch = following?;
     }
     Ok(())
 }
 
-async fn next_batch(reader: &mut Reader, entry: &(impl Fn(&Fetched) -> Entry + Sync)) -> Result<Vec<Entry>> {
+async fn next_batch(reader: &mut PartitionReader, entry: &(impl Fn(&Fetched) -> Entry + Sync)) -> Result<Vec<Entry>> {
     let mut batch = Vec::new();
     while batch.len() < BATCH_SIZE
         && let Some(fetched) = reader.next().await?

@@ -1,4 +1,4 @@
-//! The migrations as SQL that another tool runs.
+//! Writes the migrations as folders for diesel's own tool. Each does nothing where it is applied already.
 
 use super::{CREATE_VERSIONS, Dialect, MYSQL_LOCK_NAME, POSTGRES_LOCK, Script, scripts};
 

@@ -1,13 +1,12 @@
-//! Creates and upgrades the tables.
+//! Creates and upgrades oncebox's tables. Each migration is applied once, however many processes try at the same time.
 
 pub(crate) mod for_diesel;
 
-use super::atomic::Atomic;
-use super::blocking::{Blocking, BlockingConnection, finish};
-use super::driver::encoding;
-use super::{Connection, Dialect, Session, sql, transaction};
-use crate::text::tame;
-use crate::{Error, ErrorKind, Result};
+use crate::driver::atomic::Atomic;
+use crate::driver::blocking::{self, finish};
+use crate::driver::{Dialect, Driver, Session, connection, encoding, sql};
+use crate::model::text::sanitize;
+use crate::{BlockingConnection, Connection, Error, ErrorKind, Result};
 
 /// A migration's SQL for one database.
 struct Script {
@@ -37,7 +36,10 @@ const POSTGRES_LOCK: &str = "pg_advisory_xact_lock(x'6f6e6365626f78'::bigint)";
 const MYSQL_LOCK_NAME: &str = "concat('oncebox:', crc32(database()))";
 
 fn scripts(dialect: Dialect) -> impl Iterator<Item = (u32, &'static Script)> {
-    (1..).zip(MIGRATIONS.iter().map(move |(postgres, mysql)| dialect.pick(postgres, mysql)))
+    (1..).zip(MIGRATIONS.iter().map(move |(postgres, mysql)| match dialect {
+        Dialect::Postgres => postgres,
+        Dialect::Mysql => mysql,
+    }))
 }
 
 /// Creates or upgrades oncebox's tables, and returns how many migrations that took.
@@ -55,13 +57,13 @@ fn scripts(dialect: Dialect) -> impl Iterator<Item = (u32, &'static Script)> {
 /// # Ok(())
 /// # }
 /// ```
-pub async fn migrate(conn: &mut impl Connection) -> Result<usize> {
-    migrate_into(conn, None).await
+pub async fn migrate<D: Driver>(conn: &mut impl Connection<D>) -> Result<usize> {
+    migrate_into(&mut *connection::session(conn), None).await
 }
 
 /// [`migrate`] on a plain diesel connection.
 pub fn migrate_blocking(conn: &mut impl BlockingConnection) -> Result<usize> {
-    finish(migrate(&mut Blocking(conn)))
+    finish(migrate_into(&mut blocking::session(conn), None))
 }
 
 pub(crate) async fn migrate_into(db: &mut dyn Session, schema: Option<&str>) -> Result<usize> {
@@ -79,7 +81,7 @@ pub(crate) async fn migrate_into(db: &mut dyn Session, schema: Option<&str>) -> 
 }
 
 async fn migrate_postgres(db: &mut dyn Session, atomic: Atomic, wanted: Option<&str>) -> Result<usize> {
-    if atomic == Atomic::Alone {
+    if atomic == Atomic::Transaction {
         // With an older snapshot, a rival's migrations would be unseen after the wait.
         db.run_script("SET TRANSACTION ISOLATION LEVEL READ COMMITTED").await?;
     }
@@ -87,7 +89,8 @@ async fn migrate_postgres(db: &mut dyn Session, atomic: Atomic, wanted: Option<&
     let present = home_schema(db).await?;
     let home = match (present.as_deref(), wanted) {
         (Some(present), Some(wanted)) if present != wanted => {
-            let message = format!("oncebox's tables are in the schema `{}` already, and are not moved", tame(present));
+            let message =
+                format!("oncebox's tables are in the schema `{}` already, and are not moved", sanitize(present));
             return Err(Error::new(ErrorKind::Refused, message));
         }
         (Some(home), _) | (None, Some(home)) => home,
@@ -96,54 +99,62 @@ async fn migrate_postgres(db: &mut dyn Session, atomic: Atomic, wanted: Option<&
             return apply_missing(db).await;
         }
     };
-    let find = sql(
+    let find = sql!(
         "SELECT current_setting('search_path'), quote_ident(?), EXISTS (SELECT FROM pg_namespace WHERE nspname = ?)",
+        home,
+        home
     );
-    let found = db.first(find.bind(home).bind(home), |row| Ok((row.next()?, row.next()?, row.next()?))).await?;
+    let found = db.first(find, |row| Ok((row.next()?, row.next()?, row.next()?))).await?;
     let (path, quoted, exists): (String, String, bool) = found.unwrap_or_default();
     // Even IF NOT EXISTS needs the right to create schemas.
     if !exists {
         db.run_script(&format!("CREATE SCHEMA {quoted}")).await?;
     }
-    let set_path = || sql("SELECT set_config('search_path', ?, true)");
-    db.execute(set_path().bind(&quoted)).await?;
+    let set_path = |path| sql!("SELECT set_config('search_path', ?, true)", path);
+    db.execute(set_path(&quoted)).await?;
     let applied = apply_missing(db).await?;
     if wanted.is_some() && applied > 0 {
         db.run_script(&format!("COMMENT ON TABLE oncebox_migration IS '{SET_APART}'")).await?;
     }
-    db.execute(set_path().bind(&path)).await.map(|_| applied)
+    db.execute(set_path(&path)).await.map(|_| applied)
 }
 
 /// Empty tables in `public` would hide the real ones from every role, and the inbox would forget.
 async fn refuse_second_set(db: &mut dyn Session) -> Result<()> {
-    let elsewhere = sql("SELECT relnamespace::regnamespace::text FROM pg_class
-         WHERE relname = 'oncebox_migration' AND obj_description(oid, 'pg_class') = ? AND current_schema = 'public'");
-    let Some(schema) = db.value::<String>(elsewhere.bind(SET_APART)).await? else { return Ok(()) };
+    let elsewhere = sql!(
+        "SELECT relnamespace::regnamespace::text FROM pg_class
+         WHERE relname = 'oncebox_migration' AND obj_description(oid, 'pg_class') = ? AND current_schema = 'public'",
+        SET_APART
+    );
+    let Some(schema) = db.value::<String>(elsewhere).await? else { return Ok(()) };
     let message = format!(
         "oncebox's tables are in the schema {}: add it to this role's search_path, or make a second set with \
          `oncebox migrate --schema public`",
-        tame(&schema)
+        sanitize(&schema)
     );
     Err(Error::new(ErrorKind::Refused, message))
 }
 
 /// Where PostgreSQL's `search_path` finds our tables. Unlike `to_regclass`, this sees a rival's last commit.
 async fn home_schema(db: &mut dyn Session) -> Result<Option<String>> {
-    db.value(sql("SELECT schemaname FROM pg_tables WHERE tablename = 'oncebox_migration'
+    db.value(sql!(
+        "SELECT schemaname FROM pg_tables WHERE tablename = 'oncebox_migration'
            AND schemaname = ANY (current_schemas(false))
-         ORDER BY array_position(current_schemas(false), schemaname)"))
-        .await
+         ORDER BY array_position(current_schemas(false), schemaname)"
+    ))
+    .await
 }
 
 async fn migrate_mysql(db: &mut dyn Session) -> Result<usize> {
     // The lock belongs to the session, so the connection must not go back to a pool with it.
-    if !transaction::open_alone_on_mysql(db, &format!("DO get_lock({MYSQL_LOCK_NAME}, -1)")).await? {
+    let lock = format!("BEGIN; DO get_lock({MYSQL_LOCK_NAME}, -1)");
+    if db.transaction_depth() != Some(0) || !db.begin_unless_in_raw(&lock).await? {
         let message = "`migrate` cannot run inside a transaction, which MySQL would commit: end it first";
         return Err(Error::new(ErrorKind::Database, message));
     }
     let applied = apply_missing(db).await;
-    let released = transaction::close(db, &format!("COMMIT; DO release_lock({MYSQL_LOCK_NAME})")).await;
-    applied.and_then(|count| Ok(released.map(|()| count)?))
+    let released = db.end(&format!("COMMIT NO RELEASE; DO release_lock({MYSQL_LOCK_NAME})")).await;
+    applied.and_then(|count| released.map(|()| count))
 }
 
 async fn apply_missing(db: &mut dyn Session) -> Result<usize> {
@@ -151,14 +162,15 @@ async fn apply_missing(db: &mut dyn Session) -> Result<usize> {
     let current = version(db).await?;
     for (version, script) in scripts(db.dialect()).skip(current) {
         db.run_script(script.up).await?;
-        db.execute(sql("INSERT INTO oncebox_migration (version) VALUES (?)").bind(version)).await?;
+        db.execute(sql!("INSERT INTO oncebox_migration (version) VALUES (?)", version)).await?;
     }
     Ok(MIGRATIONS.len().saturating_sub(current))
 }
 
 /// Fails unless every migration of this release is applied. A newer database passes.
-pub(crate) async fn check(db: &mut dyn Session) -> Result<()> {
-    require(db, MIGRATIONS.len()).await
+#[cfg(feature = "kafka")]
+pub(crate) async fn check(mut database: crate::driver::database::Database) -> Result<()> {
+    database.query(|db| Box::pin(require(db, MIGRATIONS.len()))).await
 }
 
 /// A program that only enqueues uses no table of a later migration.
@@ -180,6 +192,6 @@ async fn require(db: &mut dyn Session, needed: usize) -> Result<()> {
 async fn version(db: &mut dyn Session) -> Result<usize> {
     // This is where a process first meets a database whose pool the caller has built.
     encoding::ask_and_note(db).await?;
-    let version: Option<u32> = db.value(sql("SELECT coalesce(max(version), 0) FROM oncebox_migration")).await?;
+    let version: Option<u32> = db.value(sql!("SELECT coalesce(max(version), 0) FROM oncebox_migration")).await?;
     Ok(version.unwrap_or(0) as usize)
 }

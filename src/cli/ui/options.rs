@@ -1,0 +1,20 @@
+//! This module has the flags of `oncebox ui`, which say where the page listens and who may use it.
+//!
+//! The doc comments on the fields are the text of `--help`.
+
+use std::net::SocketAddr;
+
+use crate::cli::flags::address;
+
+#[derive(clap::Args)]
+pub struct Ui {
+    /// An address other than loopback needs a token
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8686", value_parser = address)]
+    pub listen: SocketAddr,
+    /// What the page must be given before it shows anything
+    #[arg(long, env = "ONCEBOX_UI_TOKEN", hide_env_values = true)]
+    pub token: Option<String>,
+    /// A host name that the page is reached by, besides localhost; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub allow_host: Vec<String>,
+}

@@ -1,0 +1,59 @@
+//! Writes and reads Confluent's framing, which names a record's schema. A magic byte and the schema's id or GUID
+//! stand before the datum, or in a header, which then takes precedence.
+
+use std::fmt;
+
+use uuid::Uuid;
+
+use crate::model::header::{self, Header};
+
+const MAGIC_ID: u8 = 0;
+const MAGIC_GUID: u8 = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum SchemaId {
+    Number(u32),
+    Guid(Uuid),
+}
+
+impl fmt::Display for SchemaId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(id) => write!(f, "schema id {id}"),
+            Self::Guid(guid) => write!(f, "schema GUID {guid}"),
+        }
+    }
+}
+
+/// The prefix, or the header's value.
+pub(crate) fn mark(id: u32) -> [u8; 5] {
+    let [a, b, c, d] = id.to_be_bytes();
+    [MAGIC_ID, a, b, c, d]
+}
+
+/// Returns the schema's id and the datum.
+pub(crate) fn unframe<'p>(headers: &[Header], payload: &'p [u8]) -> Result<(SchemaId, &'p [u8]), String> {
+    match header::last(headers, header::SCHEMA_ID) {
+        Some(mark) => split(mark)
+            .map(|(id, _)| (id, payload))
+            .map_err(|why| format!("the header `{}` is corrupt: {why}", header::SCHEMA_ID)),
+        None => split(payload).map_err(|why| format!("not Avro in Confluent's framing: {why}")),
+    }
+}
+
+fn split(bytes: &[u8]) -> Result<(SchemaId, &[u8]), String> {
+    let too_few = || format!("{} bytes are too few for a schema id", bytes.len());
+    match bytes.split_first().ok_or_else(too_few)? {
+        (&MAGIC_ID, rest) => {
+            let (id, datum) = rest.split_first_chunk().ok_or_else(too_few)?;
+            // Registries number schemas with a signed integer, and answer others as a wrong path.
+            let id = i32::from_be_bytes(*id);
+            Ok((SchemaId::Number(id.try_into().map_err(|_| format!("the schema id {id} is out of range"))?), datum))
+        }
+        (&MAGIC_GUID, rest) => {
+            let (guid, datum) = rest.split_first_chunk().ok_or_else(too_few)?;
+            Ok((SchemaId::Guid(Uuid::from_bytes(*guid)), datum))
+        }
+        (first, _) => Err(format!("the magic byte is {first:#04x}, not 0x00 or 0x01")),
+    }
+}

@@ -1,0 +1,160 @@
+//! Fetches and caches the schemas that records were written with, by id.
+//!
+//! A registry that does not know an id may lag behind its leader, or may hide every id from a client that lacks an
+//! ACL. So that answer is believed only after a while, and only while other ids are shown.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
+
+use super::Schema;
+use super::framing::{SchemaId, unframe};
+use crate::codec::registry::{Miss, Registry, Shown};
+use crate::{Error, Header, Result};
+
+/// Far more than the versions that one consumer meets, so the cache is in effect never emptied.
+const MAX_CACHED_SCHEMAS: usize = 1000;
+/// However many records name an unknown id, the registry is asked about it no more often than this.
+const ASK_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// An id that no record has named for this long may have been given out since, and is waited for anew.
+const FORGET_AFTER: Duration = Duration::from_secs(600);
+/// Bytes that are not Avro can name any number of ids.
+const MAX_UNKNOWN_IDS: usize = 100_000;
+
+/// The writer's schema and the datum, or what is wrong with the record.
+pub(super) type Written<'p> = Result<(Arc<Schema>, &'p [u8]), String>;
+
+pub(crate) enum Lookup<'p> {
+    Answered(Written<'p>),
+    /// The registry does not know this id, and may yet. Ask again after the wait.
+    NotYet {
+        why: String,
+        wait: Duration,
+    },
+    /// The registry shows no schema at all, which says nothing against the record.
+    Withheld {
+        error: Error,
+        wait: Duration,
+    },
+}
+
+pub(crate) struct WriterSchemas {
+    registry: Registry,
+    known: RwLock<HashMap<SchemaId, Arc<Schema>>>,
+    unknown: Mutex<HashMap<SchemaId, Unknown>>,
+    /// What the last search for a schema that the registry shows has found, and when.
+    shown: tokio::sync::Mutex<Option<(Shown, Instant)>>,
+}
+
+#[derive(Clone)]
+struct Unknown {
+    why: Arc<str>,
+    since: Instant,
+    asked: Instant,
+    is_withheld: bool,
+}
+
+impl WriterSchemas {
+    pub(crate) fn new(registry: Registry) -> Self {
+        Self { registry, known: RwLock::default(), unknown: Mutex::default(), shown: Default::default() }
+    }
+
+    /// `None` if the registry must be asked.
+    pub(super) fn cached<'p>(&self, payload: &'p [u8]) -> Option<Written<'p>> {
+        unframe(&[], payload).map(|(id, datum)| Some((self.known(id)?, datum))).transpose()
+    }
+
+    /// For a caller that cannot put the record aside, and so takes an unknown id as it is.
+    pub(crate) async fn writer_of<'p>(&self, headers: &[Header], payload: &'p [u8]) -> Result<Written<'p>> {
+        match self.look_up_within(Duration::ZERO, headers, payload).await? {
+            Lookup::Answered(written) => Ok(written),
+            Lookup::NotYet { why, .. } => Ok(Err(why)),
+            Lookup::Withheld { error, .. } => Err(error),
+        }
+    }
+
+    pub(crate) async fn look_up<'p>(&self, headers: &[Header], payload: &'p [u8]) -> Result<Lookup<'p>> {
+        self.look_up_within(ASK_INTERVAL, headers, payload).await
+    }
+
+    /// An answer that an id is unknown is used again while it is younger than `age`.
+    async fn look_up_within<'p>(&self, age: Duration, headers: &[Header], payload: &'p [u8]) -> Result<Lookup<'p>> {
+        let (id, datum) = match unframe(headers, payload) {
+            Ok(framed) => framed,
+            Err(error) => return Ok(Lookup::Answered(Err(error))),
+        };
+        if let Some(schema) = self.known(id) {
+            return Ok(Lookup::Answered(Ok((schema, datum))));
+        }
+        let before = self.unknown.lock().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
+        let unknown = match before.filter(|unknown| unknown.asked.elapsed() < FORGET_AFTER) {
+            Some(recent) if recent.asked.elapsed() < age => recent,
+            // An outage of the registry does not count against the id.
+            before => match self.registry.schema_by_id(id).await.inspect_err(|_| self.forget_unknown(id))? {
+                Ok(schema) => return Ok(Lookup::Answered(Ok((self.remember(id, schema), datum)))),
+                Err(Miss::Unusable(why)) => return Ok(Lookup::Answered(Err(why))),
+                Err(Miss::Unknown(why)) => self.note_unknown(id, why, before).await?,
+            },
+        };
+        // Only an answer that was given after the wait is final.
+        let (waited, patience) = (unknown.asked - unknown.since, self.registry.settings.unknown_id_wait);
+        Ok(match unknown {
+            Unknown { is_withheld: true, why, .. } => {
+                Lookup::Withheld { error: self.registry.withholds(&why), wait: LONGEST_WAIT }
+            }
+            Unknown { why, .. } if waited >= patience => Lookup::Answered(Err(why.to_string())),
+            Unknown { why, .. } => {
+                Lookup::NotYet { why: why.to_string(), wait: waited.clamp(ASK_INTERVAL, LONGEST_WAIT) }
+            }
+        })
+    }
+
+    fn known(&self, id: SchemaId) -> Option<Arc<Schema>> {
+        self.known.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned()
+    }
+
+    fn forget_unknown(&self, id: SchemaId) {
+        self.unknown.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
+    }
+
+    fn remember(&self, id: SchemaId, schema: Schema) -> Arc<Schema> {
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if known.len() >= MAX_CACHED_SCHEMAS {
+            known.clear();
+        }
+        known.entry(id).or_insert(Arc::new(schema)).clone()
+    }
+
+    async fn withholds_every_id(&self) -> Result<bool> {
+        let mut last = self.shown.lock().await;
+        let shown_before = match *last {
+            Some((shown, at)) if at.elapsed() < ASK_INTERVAL => return Ok(shown == Shown::Nothing),
+            Some((Shown::Id(id), _)) => Some(id),
+            _ => self.known.read().unwrap_or_else(PoisonError::into_inner).keys().next().copied(),
+        };
+        let shown = self.registry.find_shown_id(shown_before).await?;
+        *last = Some((shown, Instant::now()));
+        Ok(shown == Shown::Nothing)
+    }
+
+    async fn note_unknown(&self, id: SchemaId, why: String, before: Option<Unknown>) -> Result<Unknown> {
+        let (is_withheld, now) = (self.withholds_every_id().await?, Instant::now());
+        // The time in which every id was withheld does not count against this one.
+        let since = before.filter(|before| !before.is_withheld).map_or(now, |before| before.since);
+        let unknown = Unknown { why: why.into(), since, asked: now, is_withheld };
+        let mut all = self.unknown.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.len() >= MAX_UNKNOWN_IDS {
+            all.retain(|_, other| other.since.elapsed() < 2 * self.registry.settings.unknown_id_wait);
+        }
+        if all.len() >= MAX_UNKNOWN_IDS && !all.contains_key(&id) {
+            // So many are bad records, not a registry that lags.
+            return Ok(Unknown {
+                since: now.checked_sub(self.registry.settings.unknown_id_wait).unwrap_or(now),
+                ..unknown
+            });
+        }
+        all.insert(id, unknown.clone());
+        Ok(unknown)
+    }
+}

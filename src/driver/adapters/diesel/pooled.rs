@@ -1,0 +1,112 @@
+//! Gives diesel-async's two connections what a relay and a consumer need beyond a [`Session`]: to cancel a running
+//! statement, and to begin a transaction together with its first statement. diesel has no trait for either.
+
+use diesel_async::AsyncConnection;
+use futures_util::future::BoxFuture;
+
+use super::DieselAsync;
+use super::asynchronous::Asynchronous;
+use super::backend::Backend;
+use super::session::DieselSession;
+use crate::Result;
+use crate::driver::connection::Holder;
+use crate::driver::pool::{Poolable, PooledConnection, PooledSession};
+use crate::driver::{Row, Session, Statement};
+
+/// What only a connection of a known type can do.
+pub trait KnownConnection: AsyncConnection<Backend: Backend> + 'static {
+    fn cancel(&self) -> BoxFuture<'static, ()>;
+
+    fn load_after_script<'a>(
+        &'a mut self,
+        script: &'a str,
+        statement: Statement<'a>,
+    ) -> BoxFuture<'a, Result<Vec<Row>>>;
+}
+
+impl<C: KnownConnection> Poolable<DieselAsync> for C {
+    fn pooled(holder: impl Holder<Connection = C> + 'static) -> Box<dyn PooledConnection<C>> {
+        Box::new(DieselSession::new(Asynchronous(holder)))
+    }
+}
+
+impl<C: KnownConnection, H: Holder<Connection = C> + 'static> PooledConnection<C> for DieselSession<Asynchronous<H>> {
+    fn connection(&mut self) -> &mut C {
+        self.conn.0.connection()
+    }
+
+    fn session(&mut self) -> &mut (dyn PooledSession + 'static) {
+        self
+    }
+
+    fn into_session(self: Box<Self>) -> Box<dyn Session> {
+        self
+    }
+}
+
+impl<C: KnownConnection, H: Holder<Connection = C>> PooledSession for DieselSession<Asynchronous<H>> {
+    fn cancel(&mut self) -> BoxFuture<'static, ()> {
+        C::cancel(self.conn.0.connection())
+    }
+
+    fn begin_and_load<'a>(&'a mut self, script: &'a str, first: Statement<'a>) -> BoxFuture<'a, Result<Vec<Row>>> {
+        match self.note_begin() {
+            Ok(()) => C::load_after_script(self.conn.0.connection(), script, first),
+            Err(error) => Box::pin(std::future::ready(Err(error.into()))),
+        }
+    }
+}
+
+#[cfg(feature = "postgres")]
+impl KnownConnection for diesel_async::AsyncPgConnection {
+    fn cancel(&self) -> BoxFuture<'static, ()> {
+        let token = self.cancel_token();
+        Box::pin(async move {
+            // The request holds only the session's cancel key, which libpq sends in the clear too.
+            // The token refuses that if its connection required TLS, whose set-up is slow.
+            if token.cancel_query(tokio_postgres::NoTls).await.is_err()
+                && let Ok(tls) = super::connect::postgres_tls::unverified_tls()
+            {
+                token.cancel_query(tls).await.ok();
+            }
+        })
+    }
+
+    fn load_after_script<'a>(
+        &'a mut self,
+        script: &'a str,
+        statement: Statement<'a>,
+    ) -> BoxFuture<'a, Result<Vec<Row>>> {
+        use diesel::deserialize::QueryableByName;
+        use diesel::result::Error::DeserializationError;
+        use diesel_async::{AsyncConnectionCore, SimpleAsyncConnection};
+        use futures_util::{FutureExt, TryFutureExt, TryStreamExt};
+        let mut shared = &*self;
+        let build = |row| std::future::ready(Row::build(&row).map_err(DeserializationError));
+        let rows = shared.load(statement).and_then(move |rows| rows.and_then(build).try_collect()).boxed();
+        Box::pin(async move {
+            // Each sends its request when it is first polled, so both travel together.
+            let (ran, rows) = tokio::join!(biased; shared.batch_execute(script), rows);
+            Ok(ran.and(rows)?)
+        })
+    }
+}
+
+#[cfg(feature = "mysql")]
+impl KnownConnection for diesel_async::AsyncMysqlConnection {
+    fn cancel(&self) -> BoxFuture<'static, ()> {
+        let token = self.cancel_token();
+        Box::pin(async move { drop(token.cancel_query().await) })
+    }
+
+    fn load_after_script<'a>(
+        &'a mut self,
+        script: &'a str,
+        statement: Statement<'a>,
+    ) -> BoxFuture<'a, Result<Vec<Row>>> {
+        Box::pin(async move {
+            diesel_async::SimpleAsyncConnection::batch_execute(self, script).await?;
+            Ok(<diesel::mysql::Mysql as Backend>::load(self, statement).await?)
+        })
+    }
+}

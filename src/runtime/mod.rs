@@ -1,0 +1,14 @@
+//! This folder has what long-running work needs from the process: tasks, signals, tracing spans, and waiting out an
+//! outage.
+//!
+//! Nothing here talks to the database, Kafka or the registry.
+
+#[cfg(feature = "kafka")]
+pub(crate) mod backoff;
+#[cfg(all(feature = "kafka", unix))]
+pub(crate) mod signal;
+pub(crate) mod spans;
+#[cfg(feature = "kafka")]
+pub(crate) mod tasks;
+#[cfg(feature = "kafka")]
+pub(crate) mod waits;
