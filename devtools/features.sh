@@ -14,6 +14,7 @@ check_features() {
   refuse_dependencies postgres,http 'mysql.*'
   refuse_dependencies cli 'pq-sys|mysqlclient-sys|sqlx.*|sea-.*|deadpool.*'
   refuse_dependencies sqlx-postgres,sqlx-mysql,http,testing 'pq-sys|mysqlclient-sys|tokio-postgres|mysql_async|sea-.*'
+  cargo clippy --locked --package oncebox-demo -- -D warnings
   check_oldest_rust
 }
 

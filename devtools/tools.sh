@@ -106,7 +106,7 @@ maven_build() {
   if [[ $JDK == "$TOOLS"/* ]]; then trust_machine_certificates; fi
   rm -rf "$build"
   cp -R "devtools/$project" "$build"
-  step "build-$project" "$description" env JAVA_HOME="$JDK" \
+  step "build-$project" "$description" env JAVA_HOME="$JDK" MAVEN_OPTS="${QUICK_JAVA[*]} ${MAVEN_OPTS:-}" \
     mvn --batch-mode --file "$build/pom.xml" -Dmaven.repo.local="$DEV/cache/maven" "$@"
   echo "$checksum" >"$build/.built"
 }

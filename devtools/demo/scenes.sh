@@ -8,11 +8,13 @@ schema=oncebox_demo
 topic=oncebox-demo-$(date +%s)-$$
 if [[ $DATABASE_URL == *\?* ]]; then separator='&'; else separator='?'; fi
 export DATABASE_URL="$DATABASE_URL${separator}options=-csearch_path%3D$schema"
+# By default the three retries would take 7 s.
+export ONCEBOX_CONSUMER__RETRY_DELAYS_MS=100,200,400
 log=.dev/logs/demo.log
 log_lines_shown=0
 consumer=""
 
-example=${CARGO_TARGET_DIR:-target}/debug/examples/registration
+example=${CARGO_TARGET_DIR:-target}/demo/oncebox-demo
 registration() { "$example" "$@" --topic "$topic" | indent; }
 sql() { psql "$DATABASE_URL" --no-psqlrc --quiet --set ON_ERROR_STOP=on "$@"; }
 indent() { sed 's/^/    /'; }
@@ -119,6 +121,6 @@ show oncebox_dead_letter "SELECT message_id, cause, attempts, marked FROM oncebo
 show oncebox_alert "SELECT kind, detail FROM oncebox_alert ORDER BY id"
 
 scene "To see the dead letters and each message's story in a browser"
-printf '    DATABASE_URL=%s \\\n      SCHEMA_REGISTRY_URL=%s \\\n      %s ui\n' \
-  "'$DATABASE_URL'" "$SCHEMA_REGISTRY_URL" "${example%/examples/*}/oncebox"
+printf '    DATABASE_URL=%s \\\n      SCHEMA_REGISTRY_URL=%s \\\n      cargo run -- ui\n' \
+  "'$DATABASE_URL'" "$SCHEMA_REGISTRY_URL"
 echo "Then open http://127.0.0.1:8686/. The servers keep running until ./dev down"
