@@ -1,32 +1,13 @@
 //! A call that is cancelled at any point leaves all of its work or none, and a pool whose next user loses no write.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
-
 use diesel_async::SimpleAsyncConnection;
 use diesel_async::pooled_connection::{AsyncDieselConnectionManager, deadpool};
 use oncebox::{BoxError, Entry, Inbox, Outbox};
 use sea_orm::ConnectionTrait;
 use sqlx::{AssertSqlSafe, Executor};
 
-/// Drops `work` when it has waited `waits` times. Returns whether it finished first.
-pub async fn cancel_after(waits: usize, work: impl Future) -> bool {
-    let (mut work, mut waited) = (pin!(work), 0);
-    poll_fn(|context| match work.as_mut().poll(context) {
-        Poll::Ready(_) => Poll::Ready(true),
-        Poll::Pending if waited == waits => Poll::Ready(false),
-        Poll::Pending => {
-            waited += 1;
-            Poll::Pending
-        }
-    })
-    .await
-}
-
-pub fn insert(effect: &str) -> String {
-    format!("INSERT INTO effect (what) VALUES ('{effect}')")
-}
+use crate::cancel::cancel_after;
+use crate::insert;
 
 /// Cancels `Inbox::handle`, and an `enqueue_all` of several statements, after each number of waits.
 ///

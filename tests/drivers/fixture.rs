@@ -51,7 +51,7 @@ impl Drop for Store {
 }
 
 pub fn write(conn: &mut dyn Conn, effect: &str) -> Handled {
-    Ok(conn.run(&format!("INSERT INTO effect (what) VALUES ('{effect}')"))?)
+    Ok(conn.run(&crate::insert(effect))?)
 }
 
 pub fn billing() -> Inbox {

@@ -2,6 +2,8 @@
 
 #![allow(clippy::duplicate_mod, reason = "the tests are written once")]
 
+#[path = "../support/cancel.rs"]
+mod cancel;
 mod cancellations;
 mod driver;
 #[allow(dead_code, unused_imports, reason = "the suite uses the rest")]
@@ -20,6 +22,11 @@ use diesel_async::pooled_connection::deadpool::Object;
 use diesel_async::{AsyncMysqlConnection, AsyncPgConnection};
 use driver::plain_diesel::Pooled;
 use sqlx::pool::PoolConnection;
+
+/// The statement that stores an effect, on either database.
+fn insert(effect: &str) -> String {
+    format!("INSERT INTO effect (what) VALUES ('{effect}')")
+}
 
 /// Makes a module for each way to connect, with the tests in `storage` and in the files that follow it.
 macro_rules! suites {

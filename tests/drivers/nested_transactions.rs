@@ -5,7 +5,9 @@ use oncebox::{BoxError, Entry, ErrorKind, Inbox, Outbox, Outcome};
 use sea_orm::{ConnectionTrait, TransactionTrait};
 use sqlx::{AssertSqlSafe, Connection, Executor};
 
-use crate::cancellations::{cancel_after, insert, sea_orm_pool_of_one, sqlx_pool_of_one};
+use crate::cancel::cancel_after;
+use crate::cancellations::{sea_orm_pool_of_one, sqlx_pool_of_one};
+use crate::insert;
 
 /// `take` gets the pool's one connection, and `run` runs SQL on that or on a transaction.
 macro_rules! tests {

@@ -1,15 +1,12 @@
 //! `enqueue` and `Inbox::handle` as futures. `tests/drivers` has what holds for every driver.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
-
 use diesel::connection::InstrumentationEvent;
 use diesel::{ExpressionMethods, QueryDsl, QueryResult};
 use diesel_async::AsyncConnection;
 use oncebox::{Entry, Inbox, Outbox, Outcome};
 
 use crate::database::{self, Conn};
+use crate::support::cancel::cancel_after;
 use crate::support::script::{effect, write_effect};
 use crate::support::world::World;
 
@@ -33,20 +30,6 @@ async fn enqueue_and_handle_run_in_a_spawned_task_on_a_pooled_connection() {
     let Outcome::Processed(id) = task.await.unwrap().unwrap() else { panic!("not a duplicate") };
     assert_eq!(world.rows("SELECT message_id FROM oncebox_outbox").await, [id]);
     assert_eq!(world.effects().await, ["spawned"]);
-}
-
-/// Drops `work` when it has waited `waits` times. Returns whether it finished first.
-async fn cancel_after(waits: usize, work: impl Future) -> bool {
-    let (mut work, mut waited) = (pin!(work), 0);
-    poll_fn(|context| match work.as_mut().poll(context) {
-        Poll::Ready(_) => Poll::Ready(true),
-        Poll::Pending if waited == waits => Poll::Ready(false),
-        Poll::Pending => {
-            waited += 1;
-            Poll::Pending
-        }
-    })
-    .await
 }
 
 #[tokio::test]

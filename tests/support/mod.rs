@@ -1,6 +1,7 @@
 //! What the tests share: a world of their own on the real servers, and ways to break it.
 
 pub mod browser;
+pub mod cancel;
 pub mod hook;
 #[allow(dead_code, reason = "the interop tests and the benchmark use it")]
 pub mod java;
