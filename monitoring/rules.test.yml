@@ -140,6 +140,18 @@ tests:
     alert_rule_test:
       - { alertname: OnceboxConsumerStuck, eval_time: 20m, exp_alerts: [] }
 
+  - name: a topic is paused on purpose
+    interval: 1m
+    input_series:
+      - series: consumer_lag{job="app", consumer="mail", topic="orders", partition="0"}
+        values: 50+0x20
+      - series: consumer_position{job="app", consumer="mail", topic="orders", partition="0"}
+        values: 7+0x20
+      - series: consumer_paused{job="app", instance="a", consumer="mail", topic="orders"}
+        values: 1+0x20
+    alert_rule_test:
+      - { alertname: OnceboxConsumerStuck, eval_time: 20m, exp_alerts: [] }
+
   - name: work stops for a while, and a loss waits for an operator
     interval: 1m
     input_series:

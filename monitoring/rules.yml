@@ -57,6 +57,7 @@ groups:
         expr: |
           max by (job, consumer, topic, partition) (consumer_lag) > 0
           unless sum by (job, consumer, topic, partition) (changes(consumer_position[5m])) > 0
+          unless on (job, consumer, topic) consumer_paused == 1
         for: 5m
         labels:
           severity: critical

@@ -41,6 +41,8 @@ pub use handler::dead_letter::DeadLetter;
 pub use handler::decoder::Decoder;
 pub use handler::functions::{Call, Handler, HandlerWith};
 pub use handler::message::Message;
+pub use handler::next::Next;
+pub use handler::state::State;
 pub use handler::verdict::{Failure, HandlerError, Verdict};
 pub use inbox::{Inbox, Outcome};
 pub use model::cause::Cause;
@@ -59,6 +61,7 @@ pub use {
     driver::pool::Pool,
     model::alert_kind::AlertKind,
     relay::Relay,
+    settings::{HoldKeys, StartFrom, TopicSettings},
 };
 // The crates whose types appear in the API.
 pub use {chrono, diesel, diesel_async, serde, serde_json};
@@ -66,6 +69,10 @@ pub use {chrono, diesel, diesel_async, serde, serde_json};
 /// Compiles the manual's Rust.
 #[cfg(all(doctest, feature = "testing", feature = "deadpool", feature = "sea-orm", feature = "tokio-postgres"))]
 #[doc = include_str!("../docs/drivers.md")]
+#[doc = include_str!("../docs/flow-control.md")]
+#[doc = include_str!("../docs/middleware.md")]
+#[doc = include_str!("../docs/projections.md")]
+#[doc = include_str!("../docs/scheduled.md")]
 #[doc = include_str!("../docs/schemas.md")]
 #[doc = include_str!("../docs/testing.md")]
 struct Manual;

@@ -20,6 +20,8 @@ impl Alert {
 
     /// `look` is the subcommand that shows the rows, and `rows` is the argument that selects them.
     pub(super) fn remedy_for(&self, look: &str, rows: &str) -> String {
+        let consumer = self.consumer.as_deref().filter(|name| check_topic_name("consumer name", name).is_ok());
+        let consumer = consumer.unwrap_or("NAME");
         match self.kind {
             AlertKind::DeadLetter => format!(
                 "see `oncebox dead-letters {look} {rows}`, mend the cause, then run `oncebox dead-letters redrive {rows}`"
@@ -49,10 +51,19 @@ impl Alert {
                 "mend that, and the work goes on by itself; `oncebox doctor` shows whether it still lasts".to_owned()
             }
             AlertKind::ConsumerNotRunning => {
-                let name = self.consumer.as_deref().filter(|name| check_topic_name("consumer name", name).is_ok());
+                format!("start it, or if it is gone for good, run `oncebox retire --consumer={consumer}`")
+            }
+            AlertKind::Overdue => "see `oncebox scheduled list --until=0s`, and `oncebox doctor`".to_owned(),
+            AlertKind::BreakerOpen => {
                 format!(
-                    "start it, or if it is gone for good, run `oncebox retire --consumer={}`",
-                    name.unwrap_or("NAME")
+                    "mend the cause, and the topic goes on by itself; `oncebox held list --consumer={consumer}` has the errors"
+                )
+            }
+            AlertKind::ForgottenPause => {
+                let topic = check_topic_name("topic", &self.topic).map(|()| format!(" --topic={}", self.topic));
+                format!(
+                    "if its reason is over, run `oncebox resume --consumer={consumer}{}`",
+                    topic.unwrap_or_default()
                 )
             }
             AlertKind::Gap | AlertKind::TopicReplaced | AlertKind::TopicTruncated | AlertKind::DatabaseRewound => {
@@ -94,6 +105,10 @@ impl Alert {
             AlertKind::TopicReplaced => format!("topic {topic} was replaced"),
             AlertKind::TopicTruncated => format!("topic {topic} has lost records"),
             AlertKind::DatabaseRewound => format!("the database has lost effects of topic {topic}"),
+            AlertKind::Overdue => "scheduled events are overdue".to_owned(),
+            AlertKind::BreakerOpen => format!("the circuit breaker has stopped topic {topic}"),
+            AlertKind::ForgottenPause if topic.is_empty() => "all topics are still paused".to_owned(),
+            AlertKind::ForgottenPause => format!("topic {topic} is still paused"),
             AlertKind::Test => "this is a test".to_owned(),
             AlertKind::Other => format!("topic {topic} needs attention"),
         };

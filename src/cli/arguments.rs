@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::commands::cdc::Cdc;
+use super::commands::flow::{Rebuild, Scope};
 use super::commands::migrate::Migrate;
 use super::commands::positions::{Seek, Verify};
 use super::commands::reports::State;
@@ -79,9 +80,18 @@ pub enum Command {
     /// Events that are stuck, waiting or sent
     #[command(subcommand)]
     Outbox(Outbox),
+    /// Events that wait for their time
+    #[command(subcommand)]
+    Scheduled(Scheduled),
     /// Messages that a consumer may have lost
     #[command(subcommand)]
     Losses(Losses),
+    /// Stop a consumer's work, or that on one topic, in all of its processes
+    Pause(Scope),
+    /// Let a paused consumer or topic go on
+    Resume(Scope),
+    /// Run a topic again from its start, under the same consumer name. Every effect will be repeated
+    Rebuild(Rebuild),
     /// Move a consumer within a topic, whether it runs or not
     Seek(Seek),
     /// Prove that a consumer has accounted for every record that it has passed; exits with 4 if not
@@ -170,6 +180,16 @@ pub enum Outbox {
     Discard(Change),
     /// Publish archived events again, with their original ids
     Replay(Change),
+}
+
+#[derive(Subcommand)]
+pub enum Scheduled {
+    /// List them in the order in which they were scheduled; --since and --until test the due time
+    List(Listing),
+    /// Show one, with its payload decoded
+    Show(Filter),
+    /// Delete them. They are never published
+    Cancel(Change),
 }
 
 #[derive(Subcommand)]

@@ -19,7 +19,7 @@ use oncebox::Settings;
 use oncebox::operator::{Action, Operator};
 
 pub use self::arguments::Arguments;
-use self::arguments::{Alerts, Command, DeadLetters, Held, Losses, Outbox};
+use self::arguments::{Alerts, Command, DeadLetters, Held, Losses, Outbox, Scheduled};
 use self::commands::{relay, schema};
 use self::context::Context;
 use self::output::Output;
@@ -44,6 +44,9 @@ pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Resul
         Command::Audit(paging) => context.out.list(&paging, async |page| context.operator.audit(page).await).await,
         Command::Cleanup(consent) => context.clean_up(&consent).await,
         Command::Forget { key, consent } => context.forget(&key, &consent).await,
+        Command::Pause(scope) => context.pause(&scope).await,
+        Command::Resume(scope) => context.resume(&scope).await,
+        Command::Rebuild(options) => context.rebuild(options).await,
         Command::Seek(options) => context.seek(options).await,
         Command::Verify(options) => context.verify(options).await,
         Command::Retire { consumer, .. } => context.retire(&consumer).await,
@@ -61,6 +64,11 @@ pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Resul
             Held::List(listing) => context.list_held_keys(listing).await,
             Held::Retry(change) => context.change(Action::RetryHeld, &change).await,
             Held::GiveUp(change) => context.change(Action::GiveUpHeld, &change).await,
+        },
+        Command::Scheduled(command) => match command {
+            Scheduled::List(listing) => context.list_scheduled(listing).await,
+            Scheduled::Show(filter) => context.show_scheduled(&filter).await,
+            Scheduled::Cancel(change) => context.change(Action::CancelScheduled, &change).await,
         },
         Command::Outbox(command) => match command {
             Outbox::List { listing, state } => context.list_events(listing, state).await,

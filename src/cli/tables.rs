@@ -8,7 +8,7 @@ use std::time::Duration;
 use chrono::{DateTime, SecondsFormat, Utc};
 use oncebox::operator::{
     AuditEntry, ConsumerStatus, DeadLetterGroup, DeadLetterRow, Detail, HeldKey, LossRow, Needs, OutboxRow,
-    PartitionStatus, Status, Story,
+    PartitionStatus, ScheduledEvent, Status, Story,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -101,6 +101,19 @@ impl Listed for OutboxRow {
     }
 }
 
+impl Listed for ScheduledEvent {
+    const HEADER: &[&str] = &["ID", "DUE", "TOPIC", "KEY", "MESSAGE", "SCHEDULED", "ERROR"];
+
+    fn id(&self) -> i64 {
+        self.id
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let [topic, key, error] = [Some(&*self.topic), self.key.as_deref(), self.error.as_deref()].map(short);
+        cells![self.id, time(self.due_at), topic, key, self.message_id, time(self.scheduled_at), error]
+    }
+}
+
 impl Listed for LossRow {
     const HEADER: &[&str] = &["ID", "WHEN", "KIND", "CONSUMER", "TOPIC", "DETAIL"];
 
@@ -168,10 +181,26 @@ fn progress(consumer: &ConsumerStatus, now: DateTime<Utc>) -> Vec<Vec<String>> {
     groups.into_iter().map(row).collect()
 }
 
-pub fn status(Status { now, outbox, relays, cdc, consumers, undelivered_alerts, stalls, .. }: &Status) -> String {
-    let sent = format!("{}{}", outbox.sent, if outbox.sent_is_estimate { " (estimate)" } else { "" });
+fn pauses(consumer: &ConsumerStatus) -> impl Iterator<Item = Vec<String>> {
+    consumer.pauses.iter().map(|pause| {
+        let until = if pause.is_rebuild { "its rebuild ends" } else { "it is resumed" };
+        cells![consumer.name, pause.topic.as_deref().unwrap_or("(all)"), time(pause.since), pause.actor, until]
+    })
+}
+
+pub fn status(status: &Status) -> String {
+    let Status { now, outbox, scheduled, relays, cdc, consumers, undelivered_alerts, stalls, .. } = status;
+    let count = |count, is_estimate| format!("{count}{}", if is_estimate { " (estimate)" } else { "" });
+    let sent = count(outbox.sent, outbox.sent_is_estimate);
     let counts = cells![outbox.pending, outbox.processing, sent, outbox.dead, age(outbox.oldest_pending_seconds)];
     let mut parts = vec![table(&["PENDING", "PROCESSING", "SENT", "DEAD", "OLDEST PENDING"], [counts])];
+    if let Some(next) = scheduled.next_due_at {
+        let waiting = count(scheduled.waiting, scheduled.waiting_is_estimate);
+        parts.push(table(
+            &["SCHEDULED", "NEXT DUE", "OVERDUE BY"],
+            [cells![waiting, time(next), age(scheduled.overdue_seconds)]],
+        ));
+    }
     let relay_rows = relays.iter().map(|relay| {
         let lanes = format!("{} ({})", relay.lanes.len(), runs(relay.lanes.iter().map(|&lane| lane.into())));
         cells![relay.id, if relay.stalled { "stalled" } else { "live" }, relay.in_flight, relay.published, lanes]
@@ -193,6 +222,10 @@ pub fn status(Status { now, outbox, relays, cdc, consumers, undelivered_alerts, 
         parts.push(table(&["CONSUMER", "HELD KEYS", "QUEUED", "OLDEST HELD", "DEAD LETTERS", "UNMARKED"], rows));
         let rows = consumers.iter().flat_map(|consumer| progress(consumer, *now));
         parts.push(table(&["CONSUMER", "INSTANCE", "TOPIC", "PARTITIONS", "LAG", "LAST PROGRESS"], rows));
+    }
+    let pauses: Vec<_> = consumers.iter().flat_map(pauses).collect();
+    if !pauses.is_empty() {
+        parts.push(table(&["PAUSED", "TOPIC", "SINCE", "BY", "UNTIL"], pauses));
     }
     parts.extend(stalls.iter().map(|stall| format!("Since {}, {}", time(stall.since), printable(&stall.to_string()))));
     for ConsumerStatus { name, losses, .. } in consumers.iter().filter(|consumer| consumer.losses > 0) {

@@ -18,7 +18,7 @@ pub fn has_terminal() -> bool {
 
 pub fn confirm(what: &str, consequence: &str) -> Result<(), Stop> {
     if !has_terminal() {
-        return Err(Stop::Usage(format!("this would {what}: add --yes to do it, or --dry-run")));
+        return Err(Stop::Usage(format!("this would {what}: add --yes to do it, or --dry-run. {consequence}")));
     }
     let question = dialoguer::Confirm::new().with_prompt(format!("This will {what}. {consequence} Go on?"));
     match question.default(false).wait_for_newline(true).interact() {

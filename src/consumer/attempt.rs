@@ -1,7 +1,8 @@
 //! Runs a function of the user's once, and decides whether its failure counts against the message.
 //!
 //! An error, a panic and a timeout each count. A timeout or a broken connection does not count if the health probe
-//! found the database slow or down at the time, up to a limit for each attempt.
+//! found the database slow or down at the time, up to a limit for each attempt. Nor does any failure while the topic's
+//! circuit breaker is open, unless it is permanent.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::LazyLock;
@@ -12,23 +13,18 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
-use super::context::Context;
 use super::context::health::Health;
+use super::context::job::JobContext;
+use super::context::topic::hashes;
 use super::failure::{AttemptError, HandlerFailure};
-use super::routing::route::Effect;
 use crate::driver::database::with_timeout;
 use crate::driver::pool::PooledConnection;
 use crate::driver::transaction::{commit_after_handler, roll_back};
-use crate::model::retry::policy::CountedFailure;
+use crate::model::breaker::PROBE_INTERVAL;
+use crate::model::retry::policy::StoredFailure;
 use crate::model::text::{panic_text, sanitize};
 use crate::runtime::spans;
-use crate::store::inbox::Identity;
-use crate::{Cause, Error, ErrorKind, Record, Verdict};
-
-/// How long one message may keep the others of its transaction waiting, in its handler or for its inbox row.
-pub(super) const SHARED_HANDLER_TIMEOUT: Duration = Duration::from_secs(1);
-/// After this long a transaction of several messages starts no more handlers, since others may wait for its locks.
-pub(super) const LONGEST_SHARED_TRANSACTION: Duration = Duration::from_secs(2);
+use crate::{Cause, Error, ErrorKind, Failure, Next, Record, Verdict};
 
 /// A handler that blocks its thread also slows the health probe, so its timeouts must count in the end.
 const MAX_UNCOUNTED_WHILE_SLOW: u32 = 2;
@@ -53,95 +49,67 @@ pub(super) struct AttemptHistory {
 
 /// One attempt of one message, with its span.
 pub(super) struct Attempt<'a, C> {
-    cx: &'a Context<C>,
-    topic: &'a str,
+    cx: &'a JobContext<C>,
+    message_id: &'a str,
+    record: &'a Record,
     span: Span,
     cancel: &'a CancellationToken,
+    /// A call and its handler are one run for the rate limit.
+    has_called: bool,
 }
 
 impl<'a, C: Send + 'static> Attempt<'a, C> {
     pub(super) fn new(
-        cx: &'a Context<C>,
-        Identity { consumer, topic, message_id }: Identity<'a>,
-        record: &Record,
+        cx: &'a JobContext<C>,
+        message_id: &'a str,
+        record: &'a Record,
         cancel: &'a CancellationToken,
     ) -> Self {
-        Self { cx, topic, span: spans::process(consumer, message_id, record), cancel }
+        Self { cx, message_id, record, span: spans::process(&cx.name, message_id, record), cancel, has_called: false }
     }
 
     /// Runs the call to an outside service, which comes before the transaction.
-    pub(super) async fn call<T>(
-        &self,
-        call: impl Future<Output = Result<T, HandlerFailure>>,
-    ) -> Result<T, AttemptError> {
-        let error = match self.supervise(self.cx.settings.handler_timeout, call.instrument(self.span.clone())).await {
+    pub(super) async fn call<T>(&mut self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, AttemptError> {
+        self.has_called = true;
+        self.cx.note_runs(1);
+        let limit = self.cx.topic().settings.handler_timeout;
+        let error = match supervise(self.cx, limit, self.cancel, call.instrument(self.span.clone())).await {
             Ok(value) => return Ok(value),
             Err(HandlerFailure::TimedOut) => self.timed_out("the call"),
             Err(failure) => self.classify(failure, Instant::now(), &mut AttemptHistory::default()).await,
         };
-        Err(self.fail_span(error))
+        Err(self.fail(error))
     }
 
-    /// Runs `effect` in the transaction that is open on `pooled`, and commits.
+    /// Runs `handler` in the transaction that is open on `pooled`, and commits.
     pub(super) async fn run_and_commit(
         &self,
         mut pooled: Box<dyn PooledConnection<C>>,
-        effect: Effect<C>,
+        handler: Next<C>,
         history: &mut AttemptHistory,
     ) -> Result<(), AttemptError> {
-        let began = Instant::now();
-        let failure = match self.run(&mut *pooled, effect, self.cx.settings.handler_timeout).await {
+        self.cx.note_runs(if self.has_called { 0 } else { handler.records().len() });
+        let (began, limit) = (Instant::now(), self.cx.topic().settings.handler_timeout);
+        let failure = match run(self.cx, &mut *pooled, handler, self.span.clone(), limit, self.cancel).await {
             Ok(()) => match commit(&mut *pooled).await {
                 Ok(()) => return Ok(()),
                 Err(failure) => failure,
             },
             Err(failure) => failure,
         };
-        Err(self.fail_span(self.classify(abandon(pooled, failure).await, began, history).await))
-    }
-
-    /// Runs `effect` in the transaction that is open on `pooled`. The caller must [`commit`] or [`abandon`] that.
-    pub(super) async fn run(
-        &self,
-        pooled: &mut dyn PooledConnection<C>,
-        effect: Effect<C>,
-        limit: Duration,
-    ) -> Result<(), HandlerFailure> {
-        with_timeout(pooled.session().before_handler()).await.map_err(HandlerFailure::ConnectionLost)?;
-        let began = Instant::now();
-        let ran =
-            self.supervise(limit, async { effect(pooled.connection()).await }.instrument(self.span.clone())).await;
-        self.cx.measure(self.topic, |meters| meters.handler_time.record(began.elapsed()));
-        ran
-    }
-
-    /// Ends `function` at the time limit or on cancellation, and catches its panic.
-    async fn supervise<T>(
-        &self,
-        limit: Duration,
-        function: impl Future<Output = Result<T, HandlerFailure>>,
-    ) -> Result<T, HandlerFailure> {
-        // The timeout cannot end a handler that blocks its thread, but another thread can report it.
-        let mut overrun = self.cx.waits.begin_on(self.topic);
-        overrun.note(&OVERRUN, (Instant::now() + self.cx.settings.handler_timeout).into_std());
-        let function = timeout(limit, AssertUnwindSafe(function).catch_unwind());
-        match self.cancel.run_until_cancelled(function).await {
-            Some(Ok(Ok(answer))) => answer,
-            Some(Ok(Err(panic))) => Err(HandlerFailure::Panicked(panic_text("the handler", &*panic))),
-            Some(Err(_)) => Err(HandlerFailure::TimedOut),
-            None => Err(HandlerFailure::Cancelled),
-        }
+        Err(self.fail(self.classify(abandon(pooled, failure).await, began, history).await))
     }
 
     async fn classify(&self, failure: HandlerFailure, began: Instant, history: &mut AttemptHistory) -> AttemptError {
         use HandlerFailure::{Cancelled, ConnectionLost, Panicked, Returned, TimedOut};
-        let retryable = |error, wait| AttemptError::Counted(CountedFailure::Retryable { error, wait });
+        let retryable = |error, wait| AttemptError::Stored(StoredFailure::Retryable { error, wait });
         let outage = |cause: String| AttemptError::Outage(Error::new(ErrorKind::Unavailable, cause));
         match failure {
             Returned { verdict, error } => match verdict {
                 Verdict::Retry => retryable(error, None),
                 Verdict::RetryAfter(wait) => retryable(error, Some(wait)),
-                Verdict::Permanent => AttemptError::Counted(CountedFailure::Final { cause: Cause::Permanent, error }),
+                Verdict::Permanent => AttemptError::Stored(StoredFailure::Final { cause: Cause::Permanent, error }),
+                Verdict::Postpone(wait) => AttemptError::Stored(StoredFailure::Postponed { error, wait }),
                 Verdict::Unavailable => outage(format!("a handler's dependency is unavailable: {error}")),
             },
             Panicked(error) => retryable(error, None),
@@ -174,17 +142,64 @@ impl<'a, C: Send + 'static> Attempt<'a, C> {
     }
 
     fn timed_out(&self, what: &str) -> AttemptError {
-        let error =
-            format!("{what} timed out after {:?} (`consumer.handler-timeout-ms`)", self.cx.settings.handler_timeout);
-        AttemptError::Counted(CountedFailure::Retryable { error, wait: None })
+        let limit = self.cx.topic().settings.handler_timeout;
+        let error = format!("{what} timed out after {limit:?} (`consumer.handler-timeout-ms`)");
+        AttemptError::Stored(StoredFailure::Retryable { error, wait: None })
     }
 
-    fn fail_span(&self, error: AttemptError) -> AttemptError {
+    /// Tells the span and the breaker. While that is open, the failure is stored without counting.
+    fn fail(&self, error: AttemptError) -> AttemptError {
         match &error {
-            AttemptError::Counted(failure) => spans::fail(&self.span, failure.error()),
+            AttemptError::Stored(failure) => spans::fail(&self.span, failure.error()),
             AttemptError::Outage(outage) => spans::fail(&self.span, &outage.to_string()),
         }
+        if let AttemptError::Stored(StoredFailure::Retryable { error, wait }) = &error
+            && let Some(mut breaker) = self.cx.topic().breaker()
+        {
+            let message = hashes(self.message_id, self.record);
+            breaker.note_failure(message, error, wait.unwrap_or_default(), Instant::now().into_std());
+            if breaker.is_open() {
+                let (error, wait) = (error.clone(), wait.unwrap_or(PROBE_INTERVAL));
+                return AttemptError::Stored(StoredFailure::Postponed { error, wait });
+            }
+        }
         error
+    }
+}
+
+/// Runs `handler` inside the hooks, in the transaction that is open on `pooled`. The caller must [`commit`] or
+/// [`abandon`] that.
+pub(super) async fn run<C: Send + 'static>(
+    cx: &JobContext<C>,
+    pooled: &mut dyn PooledConnection<C>,
+    handler: Next<C>,
+    span: Span,
+    limit: Duration,
+    cancel: &CancellationToken,
+) -> Result<(), HandlerFailure> {
+    with_timeout(pooled.session().before_handler()).await.map_err(HandlerFailure::ConnectionLost)?;
+    let began = Instant::now();
+    let ran = supervise(cx, limit, cancel, cx.middleware.run(pooled.connection(), handler).instrument(span)).await;
+    cx.topic().meters.handler_time.record(began.elapsed());
+    ran
+}
+
+/// Ends `function` at the time limit or on cancellation, and catches its panic.
+async fn supervise<C: Send + 'static, T>(
+    cx: &JobContext<C>,
+    limit: Duration,
+    cancel: &CancellationToken,
+    function: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, HandlerFailure> {
+    // The timeout cannot end a handler that blocks its thread, but another thread can report it.
+    let mut overrun = cx.waits.begin_on(&cx.topic().name);
+    overrun.note(&OVERRUN, (Instant::now() + cx.topic().settings.handler_timeout).into_std());
+    let function = timeout(limit, AssertUnwindSafe(function).catch_unwind());
+    match cancel.run_until_cancelled(function).await {
+        Some(Ok(Ok(answer))) => Ok(answer?),
+        Some(Ok(Err(panic))) => Err(HandlerFailure::Panicked(panic_text("the handler", &*panic))),
+        Some(Err(_)) => Err(HandlerFailure::TimedOut),
+        None => Err(HandlerFailure::Cancelled),
     }
 }
 

@@ -12,10 +12,11 @@ use super::context::Context;
 use super::intake::assignments::Assignments;
 use super::intake::positions::{PositionKeeper, STORE_INTERVAL};
 use super::queue::sweeper::Due;
+use super::stops::Stops;
 use super::workers::Workers;
 use crate::Result;
 use crate::kafka::{Event, Subscription};
-use crate::monitor::Progress;
+use crate::monitor::{MonitoredConsumer, Progress};
 use crate::runtime::waits::Wait;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -33,6 +34,7 @@ pub(super) struct EventLoop<C> {
     /// The wait for Kafka to let this member into the group.
     joining: Wait,
     workers: Workers<C>,
+    stops: Stops,
     overdue: mpsc::Receiver<Due>,
     /// Takes the assignments whose crash markers should be removed.
     revoked: mpsc::UnboundedSender<i64>,
@@ -46,12 +48,14 @@ impl<C: Send + 'static> EventLoop<C> {
         subscription: Subscription,
         assignments: Assignments,
         positions: PositionKeeper,
-        progress: Progress,
+        MonitoredConsumer { progress, stopped_topics, .. }: MonitoredConsumer,
         overdue: mpsc::Receiver<Due>,
         revoked: mpsc::UnboundedSender<i64>,
     ) -> Self {
+        let mut workers = Workers::new(cx.clone());
         Self {
-            workers: Workers::new(cx.clone()),
+            stops: Stops::new(&cx, &mut workers, stopped_topics),
+            workers,
             joining: cx.waits.begin(),
             cx,
             subscription,
@@ -77,18 +81,22 @@ impl<C: Send + 'static> EventLoop<C> {
             tokio::select! {
                 biased;
                 _ = tick.tick() => {
-                    let read_ahead = &mut self.workers.schedule.read_ahead;
-                    read_ahead.review(Instant::now().into_std());
+                    self.workers.schedule.review_read_ahead(Instant::now().into_std());
+                    let read_ahead = &self.workers.schedule.read_ahead;
                     self.all_paused = match self.all_paused {
                         true => !read_ahead.has_room_again(),
                         false => read_ahead.is_full() && self.last_poll.elapsed() >= PAUSE_AFTER,
                     };
+                    self.stops.review_breakers(&self.cx, &mut self.workers);
+                    self.positions.ready_for = self.stops.ready_for(&self.cx, &self.workers);
                     self.update_partitions();
                     self.show_progress();
                 }
                 done = self.positions.next() => {
                     self.note_ready_events();
-                    self.positions.note(done?, &mut self.assignments, &mut self.subscription);
+                    if let Some(pauses) = self.positions.note(done?, &mut self.assignments, &mut self.subscription) {
+                        self.stops.note_pauses(&self.cx, pauses, &mut self.workers, &mut self.assignments);
+                    }
                     self.update_partitions();
                 }
                 () = sleep_until(next_due.unwrap_or(self.last_poll)), if next_due.is_some() => {

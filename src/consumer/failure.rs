@@ -1,10 +1,11 @@
 //! This module has the two ways in which the consumer describes an attempt that did not commit.
 //!
 //! A [`HandlerFailure`] is what was observed. `attempt` turns it into an [`AttemptError`], which says whether it counts
-//! against the message. Only a [`CountedFailure`] is ever stored.
+//! against the message. An outage is never stored.
 
-use crate::model::retry::policy::CountedFailure;
-use crate::{Error, Verdict};
+use crate::model::retry::policy::StoredFailure;
+use crate::model::text::sanitize;
+use crate::{Error, Failure, Verdict};
 
 /// What happened to a function of the user's, before anyone has decided whether the message is the cause.
 pub(super) enum HandlerFailure {
@@ -20,9 +21,15 @@ pub(super) enum HandlerFailure {
     Cancelled,
 }
 
+impl From<Failure> for HandlerFailure {
+    fn from(failure: Failure) -> Self {
+        Self::Returned { verdict: failure.verdict(), error: sanitize(&failure.to_string()) }
+    }
+}
+
 /// What a failed attempt means for its message.
 pub(super) enum AttemptError {
-    Counted(CountedFailure),
+    Stored(StoredFailure),
     /// It does not count. The attempt is repeated after a backoff.
     Outage(Error),
 }

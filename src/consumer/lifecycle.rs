@@ -3,7 +3,6 @@
 //! A shutdown first lets running handlers finish, then stores the positions, and then stops the background tasks. All
 //! of that fits into `consumer.shutdown-timeout-ms`.
 
-use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -15,32 +14,37 @@ use super::Consumer;
 use super::context::Context;
 use super::context::health::HealthProbe;
 use super::context::run_alone::RunAloneLock;
+use super::context::topic::{Topic, TopicPlan};
 use super::event_loop::EventLoop;
 use super::intake::arrival::Identifier;
 use super::intake::assignments::Assignments;
+use super::intake::first_start;
 use super::intake::positions::{Instance, PositionKeeper};
 use super::queue::sweeper::{self, Due};
 use super::routing::dispatch::Source;
+use super::schedule::read_ahead::Load;
+use super::{plan, stops};
 use crate::codec::avro::WriterSchemas;
 use crate::driver::database::{Database, Priority};
 use crate::driver::pool::SharedConnector;
 use crate::kafka::{Admin, Statistics, Subscription, topology};
-use crate::monitor::meters::TopicMeters;
-use crate::monitor::{Monitor, Monitored, MonitoredConsumer, Progress};
+use crate::monitor::{Monitor, Monitored, MonitoredConsumer, Progress, StoppedTopics};
 use crate::relay::RelayLoop;
 use crate::runtime::tasks::Tasks;
 use crate::runtime::waits::Waits;
 use crate::store::consumers::owners;
 use crate::store::consumers::subscriptions::{self, Subscribed};
 use crate::store::migrations;
-use crate::{Registry, Result, Settings};
+use crate::{HoldKeys, Registry, Result, Settings};
 
 /// Beside the pool. The embedded relay can read and settle while one is left for the consumer's own tasks.
 const OWN_CONNECTIONS: usize = 3;
 
 pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl Future) -> Result<()> {
-    let stages = consumer.stages()?;
-    let Consumer { name, pool, settings, sources, extractor, monitor_options, .. } = consumer;
+    let plans = plan::topics(&consumer)?;
+    let stages = plan::stages(&plans)?;
+    plan::warn_of_unused_settings(&consumer);
+    let Consumer { name, pool, settings, sources, extractor, middleware, split_value, monitor_options, .. } = consumer;
     let reads_avro = sources.values().any(Source::reads_avro);
     let schemas = reads_avro.then(|| Registry::new(&settings)).transpose()?.map(WriterSchemas::new);
     let connector: SharedConnector = pool.clone();
@@ -48,19 +52,28 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let (own, statistics, mut tasks) = (&settings.0.consumer, Statistics::default(), Tasks::default());
     let waits = Waits::default().of_consumer(&name);
     let relay = own.embedded_relay.then(Statistics::default);
-    let progress = Progress::default();
     let monitored_consumer = MonitoredConsumer {
         name: name.clone(),
         source_topics: sources.keys().map(|topic| topic.as_str().into()).collect(),
-        progress: progress.clone(),
+        progress: Progress::default(),
         statistics: statistics.clone(),
+        stopped_topics: StoppedTopics {
+            by_breaker: Waits::default().of_consumer(&name),
+            by_pause: Waits::default().of_consumer(&name),
+        },
     };
-    let monitored = Monitored { relay: relay.clone(), consumer: Some(monitored_consumer), waits: waits.clone() };
+    let monitored =
+        Monitored { relay: relay.clone(), consumer: Some(monitored_consumer.clone()), waits: waits.clone() };
     let monitor = Monitor::new(&database, &settings, monitored, monitor_options, &mut tasks)?;
     let checks = async {
         waits.until_answered(|| migrations::check(database.clone())).await?;
-        waits.until_answered(|| register(database.clone(), &name, &stages, &settings)).await?;
+        waits.until_answered(|| register(database.clone(), &name, &stages, &plans, &settings)).await?;
         waits.until_answered(|| topology::check_access(&admin, &settings, &stages, &name)).await?;
+        for TopicPlan { name: topic, settings: own, .. } in &plans {
+            waits
+                .until_answered(|| first_start::store(database.clone(), &settings, &name, topic, own.start_from))
+                .await?;
+        }
         waits.until_answered(|| topology::resume_from_spring(&settings, &stages, &name)).await
     };
     let mut shutdown = pin!(shutdown);
@@ -74,14 +87,22 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         relay.map(|statistics| RelayLoop::new(&database, &settings, statistics, waits.of_relay())).transpose()?;
     let topics: Vec<_> = stages.keys().map(|topic| &**topic).collect();
     let subscription = Subscription::new(&settings, &name, &topics, &statistics)?;
+    let read_ahead_limit = Load::limit(own, &plans.iter().map(|plan| &plan.settings).collect::<Vec<_>>());
+    let unordered = plans.iter().filter(|plan| plan.settings.hold_keys == HoldKeys::Never);
+    let unordered_topics = unordered.map(|plan| plan.name.clone()).collect();
     let cx = Arc::new(Context {
         name: name.clone(),
         instance: uuid::Uuid::now_v7().to_string(),
         settings: own.clone(),
         pool,
-        meters: sources.keys().map(|topic| (topic.clone(), TopicMeters::new(&name, topic))).collect(),
-        topics: BTreeSet::from_iter(sources.keys().cloned()).into_iter().collect(),
-        sources,
+        read_ahead_limit,
+        topics: plans
+            .into_iter()
+            .zip(sources.into_values())
+            .map(|(plan, source)| Topic::new(&name, plan, source))
+            .collect(),
+        middleware,
+        split_value,
         schemas,
         health_probe: HealthProbe::default(),
         run_alone: RunAloneLock::default(),
@@ -102,9 +123,10 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let (id, has_id_function) = (cx.instance.clone(), extractor.is_some());
     let instance = Instance { consumer: name.clone(), id, has_id_function, settings: settings.clone(), database };
     let positions = PositionKeeper::new(instance, waits.begin());
-    let identifier = Identifier { consumer: name.clone(), hold_keys: own.hold_keys, extractor };
+    let identifier = Identifier { consumer: name.clone(), unordered_topics, extractor };
     let assignments = Assignments::new(stages, identifier, cx.stop.clone(), waits);
-    let mut event_loop = EventLoop::new(cx.clone(), subscription, assignments, positions, progress, overdue, revoked);
+    let mut event_loop =
+        EventLoop::new(cx.clone(), subscription, assignments, positions, monitored_consumer, overdue, revoked);
     tracing::info!(consumer = &*name, instance = cx.instance, "consumer started");
     let ran = tokio::select! {
         failed = event_loop.run() => failed,
@@ -129,19 +151,28 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     ran.and(drained.unwrap_or(Ok(()))).and(stored.unwrap_or(Ok(()))).and(finished)
 }
 
-async fn register(mut database: Database, name: &str, stages: &topology::Stages, settings: &Settings) -> Result<()> {
+async fn register(
+    mut database: Database,
+    name: &str,
+    stages: &topology::Stages,
+    plans: &[TopicPlan],
+    settings: &Settings,
+) -> Result<()> {
+    let delays_of =
+        |source: &str| plans.iter().find(|plan| plan.name == source).map(|plan| &plan.settings.retry_delays);
     let subscribed = stages.iter().map(|(topic, (source, _))| Subscribed {
         consumer: name.to_owned(),
         topic: topic.to_string(),
         source: source.clone(),
         retention_days: settings.0.inbox.cleanup_retention_days,
-        longest_wait: settings.0.consumer.retry_delays.iter().sum(),
+        longest_wait: delays_of(source).into_iter().flatten().sum(),
     });
     let subscribed: Vec<_> = subscribed.collect();
     database.transact_durably(|db| Box::pin(subscriptions::register(db, name, &subscribed))).await
 }
 
-/// Runs the health probe and the sweeper, and removes the crash markers of partitions that are no longer ours.
+/// Runs the health probe, the sweeper and the breakers' count, and removes the crash markers of partitions that are no
+/// longer ours.
 async fn run_background_tasks<C: Send + 'static>(
     cx: Arc<Context<C>>,
     database: Database,
@@ -164,6 +195,7 @@ async fn run_background_tasks<C: Send + 'static>(
         tokio::join!(
             cx.health_probe.run(database.with_priority(Priority::Urgent).reporting_disconnects()),
             sweeper::sweep(&cx, database.clone(), overdue),
+            stops::count_failures_of_others(&cx, database.clone()),
             unmark_revoked
         )
     };

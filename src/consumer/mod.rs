@@ -1,6 +1,7 @@
 //! The consumer brings each Kafka record to one effect in the database, or to a dead letter and an alert.
 //!
-//! This file has the public builder, and `lifecycle` starts and stops what it describes. A record then goes this way:
+//! This file has the public builder, `plan` applies the settings to it, and `lifecycle` starts and stops what it
+//! describes. A record then goes this way:
 //!
 //! 1. `event_loop` reads it, and `intake` finds its id and key and tracks its offset.
 //! 2. `schedule` decides when it may run: one job at a time for each key. `workers` runs that job.
@@ -8,7 +9,8 @@
 //! 4. If it fails or its key is held, it goes into the per-key queue, and `queue` runs it when it is due.
 //! 5. Once it is durable as DONE, QUEUED or DEAD, `intake` moves the partition's position past it.
 //!
-//! `context` holds what all workers share, and `failure` names the ways in which an attempt can fail.
+//! `context` holds what all workers share, and `failure` names the ways in which an attempt can fail. `shared` runs
+//! several messages in one transaction. `stops` holds a topic back while it is paused or its breaker is open.
 
 mod admit;
 mod attempt;
@@ -17,29 +19,34 @@ mod event_loop;
 mod failure;
 mod intake;
 mod lifecycle;
+mod plan;
 mod queue;
 mod routing;
 mod schedule;
+mod shared;
+mod stops;
 mod workers;
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fmt;
 use std::sync::Arc;
 
 use self::routing::dispatch::Source;
 use self::routing::route::Route;
+use self::shared::SplitValue;
 use crate::driver::Driver;
 use crate::driver::pool::{self, SharedPool};
-use crate::kafka::Admin;
-use crate::kafka::topology::{self, Stages};
+use crate::handler::middleware::Middleware;
+use crate::kafka::{Admin, topology};
+use crate::model::header;
 use crate::model::message_id::Extractor;
 use crate::model::names::check_topic_name;
 use crate::model::retry::topics::RetryTopics;
 use crate::monitor::MonitorOptions;
 use crate::{
-    AlertSink, Call, DeadLetter, Decoder, Error, Handler, HandlerError, HandlerWith, Message, Pool, Record, Result,
-    Settings,
+    AlertSink, Call, DeadLetter, Decoder, Error, Handler, HandlerError, HandlerWith, Message, Next, Pool, Record,
+    Result, Settings, TopicSettings,
 };
 
 /// Reads topics as one consumer group, and gives each message one effect in the database.
@@ -66,7 +73,11 @@ pub struct Consumer<C> {
     name: Arc<str>,
     pool: Arc<dyn SharedPool<C>>,
     settings: Settings,
-    sources: HashMap<String, Source<C>>,
+    sources: BTreeMap<String, Source<C>>,
+    topic_settings: BTreeMap<String, TopicSettings>,
+    middleware: Middleware<C>,
+    split_value: Option<Box<SplitValue>>,
+    forbids_batches: bool,
     extractor: Option<Box<Extractor>>,
     monitor_options: MonitorOptions,
     mistake: Option<Error>,
@@ -82,7 +93,11 @@ impl<C: Send + 'static> Consumer<C> {
             name: name.into(),
             pool: pool::share(pool),
             settings: settings.clone(),
-            sources: HashMap::new(),
+            sources: BTreeMap::new(),
+            topic_settings: BTreeMap::new(),
+            middleware: Middleware::default(),
+            split_value: None,
+            forbids_batches: false,
             extractor: None,
             monitor_options: MonitorOptions::default(),
             mistake: check_topic_name("consumer name", name).err(),
@@ -99,7 +114,7 @@ impl<C: Send + 'static> Consumer<C> {
         T: Send + 'static,
         E: HandlerError,
     {
-        self.add(topic, decoder.into().0.map(|decoder| Route::direct(decoder, handler)))
+        self.add(topic, decoder.into().0.map(|decoder| Route::plain(decoder, handler)))
     }
 
     /// Like [`on`](Self::on), with a call to an outside service before the transaction opens.
@@ -122,6 +137,24 @@ impl<C: Send + 'static> Consumer<C> {
         self.add(topic, decoder.into().0.map(|decoder| Route::with_call(decoder, call, handler)))
     }
 
+    /// Like [`on`](Self::on), for a handler that takes many messages at once, as for one bulk statement.
+    ///
+    /// They are those that are waiting, up to the topic's batch size, which is 100 unless it is set. Each key's come in
+    /// their order, and duplicates and held keys are left out. If the handler fails, it gets halves of them until the
+    /// guilty message is alone, and only that uses an attempt.
+    pub fn on_bulk<T, E>(
+        self,
+        topic: &str,
+        decoder: impl Into<Decoder<T>>,
+        handler: impl Handler<C, Vec<Message<T>>, E>,
+    ) -> Self
+    where
+        T: Send + 'static,
+        E: HandlerError,
+    {
+        self.add(topic, decoder.into().0.map(|decoder| Route::bulk(decoder, handler)))
+    }
+
     /// Sets the DLT handler for the handlers of `T` above that have none yet.
     ///
     /// It marks the business record FAIL, in one transaction with the stored dead letter and its
@@ -141,6 +174,74 @@ impl<C: Send + 'static> Consumer<C> {
         )))
     }
 
+    /// Runs `hook` around every handler of this consumer, inside the transaction: plain and bulk ones, those that follow
+    /// a call, and DLT handlers. Of several hooks, the first is the outermost.
+    ///
+    /// The hook's error decides what happens to the message. It cannot turn the handler's failure into a success.
+    ///
+    /// ```no_run
+    /// use diesel::sql_types::Text;
+    /// use diesel_async::{AsyncPgConnection, RunQueryDsl};
+    /// use oncebox::{Consumer, Failure, Next};
+    ///
+    /// async fn as_tenant(conn: &mut AsyncPgConnection, next: Next<AsyncPgConnection>) -> Result<(), Failure> {
+    ///     let tenant = str::from_utf8(next.header("tenant").ok_or_else(|| Failure::permanent("no tenant"))?)?;
+    ///     diesel::sql_query("SELECT set_config('app.tenant', $1, true)").bind::<Text, _>(tenant).execute(conn).await?;
+    ///     next.run(conn).await
+    /// }
+    ///
+    /// # fn example(consumer: Consumer<AsyncPgConnection>) {
+    /// let consumer = consumer.around(as_tenant).split_batches_by(|record| record.header("tenant"));
+    /// # }
+    /// ```
+    pub fn around<E: HandlerError>(mut self, hook: impl Handler<C, Next<C>, E>) -> Self {
+        self.middleware.add_hook(hook);
+        self
+    }
+
+    /// Passes these headers from a message to the events that its handler or a hook enqueues, unless an entry has its own.
+    ///
+    /// A bulk handler passes on those for which all of its messages have the same value.
+    pub fn forward_headers<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
+        for name in names.into_iter().map(Into::into) {
+            // The schema's id would be wrong for the new event.
+            if name == header::SCHEMA_ID || header::check_name(&name).is_err() {
+                let name = name.escape_debug();
+                return self.refuse(Error::settings(format!(
+                    "the header `{name}` is each record's own, and cannot be forwarded"
+                )));
+            }
+            self.middleware.forwarded_headers.push(name);
+        }
+        self
+    }
+
+    /// Gives each message a transaction of its own, whatever batch size is set.
+    ///
+    /// A handler needs this or [`split_batches_by`](Self::split_batches_by) if it leaves state in its transaction, as
+    /// `SET LOCAL` does. The next message of a batch would run with that.
+    pub fn forbid_batches(mut self) -> Self {
+        self.forbids_batches = true;
+        self
+    }
+
+    /// Lets messages share a transaction only if `value` is the same for them, such as their tenant's header.
+    pub fn split_batches_by(mut self, value: impl Fn(&Record) -> Option<&[u8]> + Send + Sync + 'static) -> Self {
+        match self.split_value.replace(Box::new(value)) {
+            Some(_) => self.refuse(Error::settings("`split_batches_by` was called twice, and takes only one value")),
+            None => self,
+        }
+    }
+
+    /// Gives one topic settings of its own, which win over those of the file and the environment.
+    pub fn topic(mut self, topic: &str, settings: TopicSettings) -> Self {
+        match (settings.check(topic), self.topic_settings.insert(topic.to_owned(), settings)) {
+            (Err(mistake), _) => self.refuse(mistake),
+            (Ok(()), Some(_)) => self.refuse(Error::settings(format!("`topic` was called twice for `{topic}`"))),
+            (Ok(()), None) => self,
+        }
+    }
+
     /// Names `topic`'s retry topics and DLT, in place of `<topic>-<group>-retry-<n>` and
     /// `<topic>-<group>-dlt`. With fewer retry topics than delays, the last serves the rest.
     /// No other group may use them.
@@ -157,7 +258,7 @@ impl<C: Send + 'static> Consumer<C> {
             return self.refuse(Error::settings(format!("`retry_topics` must follow an `on` for topic `{topic}`")));
         };
         source.retry_topics =
-            RetryTopics { retries: retries.into_iter().map(Into::into).collect(), dlt: dlt.to_owned() };
+            Some(RetryTopics { retries: retries.into_iter().map(Into::into).collect(), dlt: dlt.to_owned() });
         self
     }
 
@@ -186,7 +287,7 @@ impl<C: Send + 'static> Consumer<C> {
     /// Retry topics and the DLT get as many partitions as their source topic, and a new source
     /// topic gets `partitions`. Replication and retention are the broker's defaults.
     pub async fn create_topics(&self, partitions: u16) -> Result<Vec<String>> {
-        let stages = self.stages()?;
+        let stages = plan::stages(&plan::topics(self)?)?;
         topology::create(&Admin::new(&self.settings)?, &stages, partitions).await
     }
 
@@ -202,9 +303,7 @@ impl<C: Send + 'static> Consumer<C> {
         match (route, self.sources.entry(topic.to_owned())) {
             (Err(mistake), _) => return self.refuse(mistake),
             (Ok(route), Entry::Vacant(vacant)) => {
-                let tiers = self.settings.0.consumer.retry_delays.len();
-                let retry_topics = RetryTopics::by_convention(topic, &self.name, tiers);
-                vacant.insert(Source { first: route, others: Vec::new(), retry_topics });
+                vacant.insert(Source { first: route, others: Vec::new(), retry_topics: None });
             }
             (Ok(route), Entry::Occupied(mut source)) => {
                 let event_type = route.format.event_type();
@@ -221,19 +320,6 @@ impl<C: Send + 'static> Consumer<C> {
     fn refuse(mut self, mistake: Error) -> Self {
         self.mistake.get_or_insert(mistake);
         self
-    }
-}
-
-impl<C> Consumer<C> {
-    fn stages(&self) -> Result<Stages> {
-        match &self.mistake {
-            Some(mistake) => Err(mistake.copy()),
-            None if self.sources.is_empty() => Err(Error::settings("the consumer has no handler: call `on` first")),
-            None => {
-                let sources = self.sources.iter().map(|(topic, source)| (&**topic, &source.retry_topics));
-                topology::stages(sources, &self.settings.0.consumer.retry_delays)
-            }
-        }
     }
 }
 

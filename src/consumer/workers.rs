@@ -8,6 +8,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use futures_util::StreamExt;
 use tokio::task::JoinSet;
+use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 use tokio_util::time::DelayQueue;
 
@@ -16,11 +17,12 @@ use super::admit::batch::{self, BatchPart};
 use super::admit::single::{self, Admitted};
 use super::attempt::AttemptHistory;
 use super::context::Context;
+use super::context::job::JobContext;
 use super::intake::assignments::{Admission, Assignments};
 use super::queue::run::RunLength;
 use super::queue::step::step;
 use super::schedule::timers::Timers;
-use super::schedule::turns::{TopicId, Turn};
+use super::schedule::turns::{Tally, TopicId, Turn};
 use super::schedule::{AfterJob, Job, Schedule};
 use crate::Result;
 use crate::model::queue::KeyId;
@@ -35,6 +37,8 @@ struct KeyState {
     run_length: RunLength,
     /// Set at its first outage. It gives the backoff, and reports a stall if the outage lasts.
     outage: Option<Wait>,
+    /// Set with `outage`.
+    topic: Option<TopicId>,
 }
 
 enum Ended {
@@ -46,27 +50,39 @@ enum Ended {
     Step(KeyId, KeyState, Result<NextStep>),
 }
 
+struct Finished {
+    topic: TopicId,
+    /// How many messages the job was allowed.
+    allowance: usize,
+    tally: Tally,
+    ended: Ended,
+}
+
 pub(super) struct Workers<C> {
     pub schedule: Schedule<Admission>,
     pub timers: Timers,
     cx: Arc<Context<C>>,
-    running: JoinSet<(TopicId, Ended)>,
+    running: JoinSet<Finished>,
     /// For each key that runs a handler, what cancels it.
     cancels: HashMap<KeyId, CancellationToken>,
     states: HashMap<Turn, KeyState>,
     backoffs: DelayQueue<(TopicId, Turn)>,
+    /// When a rate limit lets the next job start.
+    next_allowed: Option<Instant>,
 }
 
 impl<C: Send + 'static> Workers<C> {
     pub(super) fn new(cx: Arc<Context<C>>) -> Self {
+        let topics: Vec<_> = cx.topics.iter().map(|topic| &topic.settings).collect();
         Self {
-            schedule: Schedule::new(&cx.settings, cx.topics.len()),
+            schedule: Schedule::new(&cx.settings, &topics, Instant::now()),
             timers: Timers::new(cx.longest_timer()),
             cx,
             running: JoinSet::new(),
             cancels: HashMap::default(),
             states: HashMap::default(),
             backoffs: DelayQueue::new(),
+            next_allowed: None,
         }
     }
 
@@ -84,6 +100,16 @@ impl<C: Send + 'static> Workers<C> {
             self.cancels.get(&order_key).into_iter().for_each(CancellationToken::cancel);
         }
         self.start_ready(now);
+        self.next_allowed = self.schedule.turns.next_allowed(now);
+    }
+
+    /// A topic that is paused starts no job, and its outages are no stalls any more.
+    pub(super) fn set_paused(&mut self, topic: TopicId, is_paused: bool) {
+        self.schedule.turns.set_paused(topic, is_paused);
+        self.schedule.read_ahead.set_paused_by_operator(topic, is_paused);
+        if is_paused {
+            self.states.values_mut().filter(|state| state.topic == Some(topic)).for_each(|state| state.outage = None);
+        }
     }
 
     /// Waits until a job has ended or a key is due, and tells the schedule. Safe to cancel.
@@ -98,6 +124,7 @@ impl<C: Send + 'static> Workers<C> {
             Some((topic, key)) = self.timers.next(), if self.schedule.has_room_for_overdue() => {
                 self.schedule.add_overdue(topic, key);
             }
+            () = sleep_until(self.next_allowed.unwrap_or_else(Instant::now).into()), if self.next_allowed.is_some() => {}
             else => std::future::pending().await,
         }
         Ok(())
@@ -124,7 +151,8 @@ impl<C: Send + 'static> Workers<C> {
     }
 
     fn spawn(&mut self, topic: TopicId, job: Job<Admission>) {
-        let cx = self.cx.clone();
+        let (cx, allowance) = (JobContext::new(self.cx.clone(), topic), job.messages());
+        let finished = move |cx: &JobContext<C>, ended| Finished { topic, allowance, tally: cx.tally(), ended };
         let mut take_state = |turn| self.states.remove(&turn).unwrap_or_default();
         match job {
             Job::Admit(order_key, admission) => {
@@ -132,7 +160,7 @@ impl<C: Send + 'static> Workers<C> {
                 self.cancels.insert(order_key, cancel.clone());
                 self.running.spawn(async move {
                     let admitted = single::admit(&cx, &admission, &mut state.history, &cancel).await;
-                    (topic, Ended::Admit(admission, state, admitted))
+                    finished(&cx, Ended::Admit(admission, state, admitted))
                 })
             }
             Job::Batch(buffers) => {
@@ -142,28 +170,33 @@ impl<C: Send + 'static> Workers<C> {
                     let mut parts: Vec<_> =
                         buffers.into_iter().map(|(_, admissions)| BatchPart::new(admissions)).collect();
                     batch::admit(&cx, &mut parts, &cancel).await;
-                    (topic, Ended::Batch(parts))
+                    finished(&cx, Ended::Batch(parts))
                 })
             }
             Job::Queue(order_key, admissions) => {
                 take_state(Turn::Buffer(order_key));
                 self.running.spawn(async move {
                     let is_queued = append::in_bulk(&cx, &admissions).await;
-                    (topic, Ended::Queue(admissions, is_queued))
+                    finished(&cx, Ended::Queue(admissions, is_queued))
                 })
             }
-            Job::Step(key) => {
+            Job::Step(key, _) => {
                 let mut state = take_state(Turn::Step(key));
                 self.running.spawn(async move {
-                    let KeyState { history, run_length, outage } = &mut state;
-                    let next_step = step(&cx, &key, history, run_length, outage).await;
-                    (topic, Ended::Step(key, state, next_step))
+                    let KeyState { history, run_length, outage, .. } = &mut state;
+                    let next_step = step(&cx, &key, allowance, history, run_length, outage).await;
+                    finished(&cx, Ended::Step(key, state, next_step))
                 })
             }
         };
     }
 
-    fn note_end(&mut self, (topic, ended): (TopicId, Ended), assignments: &mut Assignments) {
+    fn note_end(&mut self, Finished { topic, allowance, tally, ended }: Finished, assignments: &mut Assignments) {
+        let (turns, now) = (&mut self.schedule.turns, Instant::now());
+        turns.note_tally(topic, allowance, tally, now);
+        if let Some(breaker) = self.cx.topics[topic].breaker() {
+            turns.set_breaker_open(topic, breaker.is_open(), now);
+        }
         let is_failing = match ended {
             Ended::Admit(admission, state, admitted) => self.note_admit(topic, admission, state, admitted, assignments),
             Ended::Batch(parts) => {
@@ -202,7 +235,7 @@ impl<C: Send + 'static> Workers<C> {
                 Some(true)
             }
         };
-        self.schedule.turns.note_end(topic, is_failing, Instant::now());
+        self.schedule.turns.note_end(topic, is_failing, now);
     }
 
     /// Returns whether the topic's handler is failing, if the job says anything about that.
@@ -252,8 +285,9 @@ impl<C: Send + 'static> Workers<C> {
     }
 
     fn back_off(&mut self, topic: TopicId, turn: Turn, mut state: KeyState, outage: &crate::Error) {
-        let wait = state.outage.get_or_insert_with(|| self.cx.waits.begin_on(&self.cx.topics[topic]));
-        if !self.cx.stop.is_cancelled() {
+        state.topic = Some(topic);
+        let wait = state.outage.get_or_insert_with(|| self.cx.waits.begin_on(&self.cx.topics[topic].name));
+        if !self.cx.stop.is_cancelled() && !self.cx.topics[topic].is_paused() {
             wait.report(outage);
         }
         self.backoffs.insert((topic, turn), wait.next_pause());

@@ -22,6 +22,8 @@ const ARGUMENT: &str = "<argument>";
 const WORDS: &[Word] = &[
     // The database's clock.
     Word { name: "now", postgres: "now()", mysql: "utc_timestamp(6)" },
+    // The same clock when this statement began. On PostgreSQL `now` is when its transaction began.
+    Word { name: "statement-time", postgres: "statement_timestamp()", mysql: "utc_timestamp(6)" },
     // A time in epoch milliseconds, rounded up.
     Word {
         name: "millis",

@@ -7,11 +7,11 @@ use futures_util::future::BoxFuture;
 
 use crate::Message;
 
-/// `async fn(&mut Connection, Message<T>) -> Result<(), E>`, or a DLT handler, which takes a
-/// [`DeadLetter<T>`](crate::DeadLetter) instead.
+/// `async fn(&mut Connection, Message<T>) -> Result<(), E>`, or the same with another second argument: a DLT handler takes
+/// a [`DeadLetter<T>`](crate::DeadLetter), a bulk handler a `Vec<Message<T>>`, and a hook a [`Next`](crate::Next).
 ///
-/// It runs inside a transaction that oncebox commits. An `async move` closure can capture
-/// application state; it is cloned for each message.
+/// It runs inside a transaction that oncebox commits. [`State`](crate::State) hands it application state. So does an
+/// `async move` closure, which is cloned for each message.
 #[diagnostic::on_unimplemented(
     note = "a handler is an `async fn(&mut Connection, Message<T>) -> Result<(), E>` whose future is `Send`; \
             a closure must be `async move` and capture only what is `Clone + Send + Sync`"
@@ -58,6 +58,7 @@ macro_rules! send_fn {
 send_fn!(a: A);
 send_fn!(a: A, b: B);
 send_fn!(a: A, b: B, c: C);
+send_fn!(a: A, b: B, c: C, d: D);
 
 impl<F, C, M, E> Handler<C, M, E> for F
 where

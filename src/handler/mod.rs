@@ -3,6 +3,10 @@
 
 pub(crate) mod dead_letter;
 pub(crate) mod decoder;
+pub(crate) mod forwarded;
 pub(crate) mod functions;
 pub(crate) mod message;
+pub(crate) mod middleware;
+pub(crate) mod next;
+pub(crate) mod state;
 pub(crate) mod verdict;

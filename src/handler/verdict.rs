@@ -24,6 +24,9 @@ pub enum Verdict {
     /// A service that the handler needs is away. Wait as in an outage: for as long as it takes,
     /// at no cost in attempts.
     Unavailable,
+    /// Try again after this time, of 0.1 s to 30 days, at no cost in attempts. The message waits in the
+    /// database, and holds its key like one that waits for a retry.
+    Postpone(Duration),
 }
 
 /// An error that a handler may return. For your own type, an empty `impl` retries every error.
@@ -117,6 +120,17 @@ impl Failure {
     /// The message waits for a service that is away, and uses up no attempt.
     pub fn unavailable(error: impl Into<BoxError>) -> Self {
         Self { verdict: Verdict::Unavailable, error: error.into() }
+    }
+
+    /// The message is tried again after `wait`, and uses up no attempt. It suits a 429 with `Retry-After`.
+    pub fn postpone(wait: Duration, reason: impl Into<BoxError>) -> Self {
+        Self { verdict: Verdict::Postpone(wait), error: reason.into() }
+    }
+
+    /// The verdict and the text of any handler's error.
+    pub(crate) fn of(error: &impl HandlerError) -> Self {
+        // The alternate form makes anyhow and eyre show their causes.
+        Self { verdict: error.verdict(), error: format!("{error:#}").into() }
     }
 
     /// What should happen to the message.

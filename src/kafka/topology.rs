@@ -17,12 +17,10 @@ const PROPAGATION_TIMEOUT: Duration = Duration::from_secs(30);
 /// For each subscribed topic, the source topic that it serves and how.
 pub(crate) type Stages = HashMap<Arc<str>, (String, Stage)>;
 
-pub(crate) fn stages<'s>(
-    sources: impl Iterator<Item = (&'s str, &'s RetryTopics)>,
-    delays: &[Duration],
-) -> Result<Stages> {
+/// Each source topic comes with its retry delays.
+pub(crate) fn stages<'s>(sources: impl Iterator<Item = (&'s str, &'s RetryTopics, &'s [Duration])>) -> Result<Stages> {
     let mut stages = Stages::new();
-    for (source, retry_topics) in sources {
+    for (source, retry_topics, delays) in sources {
         for (topic, stage) in [(source, Stage::Source)].into_iter().chain(retry_topics.stages(delays)) {
             check_topic_name("topic", topic)?;
             if stages.insert(topic.into(), (source.to_owned(), stage)).is_some() {

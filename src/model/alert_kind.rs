@@ -37,9 +37,15 @@ pub enum AlertKind {
     TopicTruncated,
     /// The database has lost commits, as after a failover or a restore.
     DatabaseRewound,
+    /// A scheduled event has been due for longer than `alerts.stall-age-ms`, and is not yet in the outbox.
+    Overdue,
+    /// Most keys of a topic fail, so its circuit breaker has stopped it.
+    BreakerOpen,
+    /// A pause has lasted for longer than `alerts.pause-age-ms`.
+    ForgottenPause,
 }
 
-const KINDS: [(AlertKind, &str); 15] = [
+const KINDS: [(AlertKind, &str); 18] = [
     (AlertKind::DeadLetter, "dead-letter"),
     (AlertKind::UnmarkedDeadLetter, "unmarked-dead-letter"),
     (AlertKind::PossibleDuplicate, "possible-duplicate"),
@@ -55,6 +61,9 @@ const KINDS: [(AlertKind, &str); 15] = [
     (AlertKind::TopicReplaced, "topic-replaced"),
     (AlertKind::TopicTruncated, "topic-truncated"),
     (AlertKind::DatabaseRewound, "database-rewound"),
+    (AlertKind::Overdue, "overdue"),
+    (AlertKind::BreakerOpen, "breaker-open"),
+    (AlertKind::ForgottenPause, "forgotten-pause"),
 ];
 
 impl AlertKind {
@@ -68,7 +77,15 @@ impl AlertKind {
     }
 
     pub(crate) fn is_stall(self) -> bool {
-        matches!(self, Self::Stalled | Self::ConsumerNotRunning | Self::ConnectorAway)
+        matches!(
+            self,
+            Self::Stalled
+                | Self::ConsumerNotRunning
+                | Self::ConnectorAway
+                | Self::Overdue
+                | Self::BreakerOpen
+                | Self::ForgottenPause
+        )
     }
 
     /// Work has stopped or a message may be lost, which is promised to be told within a minute.

@@ -45,6 +45,17 @@ impl Header {
     }
 }
 
+/// Whether a user's event may have a header of this name.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    if [ID, EVENT_TYPE, ENQUEUED_AT, PACKED].contains(&name) {
+        return Err(format!("the relay sets the header `{name}`; choose another name"));
+    }
+    if name.contains('\0') {
+        return Err(format!("the header name `{name}` holds a NUL"));
+    }
+    Ok(())
+}
+
 /// The value of the last header with this name.
 pub(crate) fn last<'h>(headers: &'h [Header], name: &str) -> Option<&'h [u8]> {
     headers.iter().rfind(|header| header.name == name)?.value()

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "kafka")]
 pub(crate) mod alert_kind;
+#[cfg(feature = "kafka")]
+pub(crate) mod breaker;
 pub(crate) mod cause;
 pub(crate) mod error;
 pub(crate) mod escape;

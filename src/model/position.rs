@@ -26,6 +26,8 @@ pub(crate) struct Position {
     pub instance: Option<String>,
     /// Deaths of such processes since the position last moved.
     pub crashes: u32,
+    /// Where `start-from` has made the consumer begin. It goes back no further if Kafka forgets its offset.
+    pub start: i64,
 }
 
 /// An offset to go on from, which the database has stored under this version.
@@ -73,6 +75,8 @@ pub(crate) enum SkipCause {
     Reset,
     /// They were gone before the consumer's first start.
     FirstStart,
+    /// They lie before the place that `start-from` names.
+    StartFrom,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -118,7 +122,7 @@ pub(crate) fn resume(
             }
             offset
         }
-        (Committed::Nothing, Some(_)) => stored_offset.min(first),
+        (Committed::Nothing, Some(_)) => stored_offset.min(first.max(before.start)),
         (Committed::Nothing, None) => {
             skips.extend((first > 0).then_some((SkipCause::FirstStart, 0..first)));
             first
@@ -142,6 +146,7 @@ pub(crate) fn resume(
         id_scope,
         instance: None,
         crashes: if offset == stored_offset { before.crashes } else { 0 },
+        start: if is_replaced { 0 } else { before.start.min(offset) },
     };
     Resumption { position, losses, skips }
 }

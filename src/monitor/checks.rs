@@ -14,7 +14,7 @@ use crate::driver::Session;
 use crate::driver::database::{Database, now_ms};
 use crate::kafka::TopicStatistics;
 use crate::model::text::bytes_from_text;
-use crate::store::admin::{counts, events, held};
+use crate::store::admin::{counts, events, held, scheduled};
 use crate::store::consumers::subscriptions;
 use crate::store::monitor::alerts::{self, NewAlert};
 use crate::store::monitor::{reminders, stalls};
@@ -63,6 +63,7 @@ impl PeriodicChecks {
         }
         if let Some(statistics) = relay {
             self.database.transact(|db| check_backlog(db, backlog_age).boxed()).await?;
+            meters::show_scheduled(&self.database.transact(|db| scheduled::status(db).boxed()).await?);
             self.check_partitions(None, statistics.topics()).await?;
         }
         meters::show_undelivered_alerts(self.database.transact(|db| counts::undelivered_alerts(db).boxed()).await?);

@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
-use metrics::{Counter, Histogram, counter, gauge, histogram};
+use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 
 use crate::model::position::Partition;
 use crate::store::admin::counts::{Backlog, ConsumerStatus};
+use crate::store::admin::scheduled::ScheduledStatus;
 
 pub(crate) struct RelayMeters {
     pub published: Counter,
@@ -26,13 +27,20 @@ impl RelayMeters {
     }
 }
 
+pub(crate) fn scheduled_events_moved() -> Counter {
+    counter!(description: "Scheduled events that fell due and went into the outbox", "outbox.scheduled.moved")
+}
+
 /// For one consumer and source topic.
 pub(crate) struct TopicMeters {
     pub handled: Counter,
     pub duplicate: Counter,
     pub retried: Counter,
+    pub postponed: Counter,
     pub dead: Counter,
     pub handler_time: Histogram,
+    pub is_paused: Gauge,
+    pub is_breaker_open: Gauge,
 }
 
 impl TopicMeters {
@@ -44,6 +52,9 @@ impl TopicMeters {
             retried: counter!(description: "Retries that were scheduled", "consumer.messages.retried", &labels),
             dead: counter!(description: "Messages that became dead letters", "consumer.messages.dead", &labels),
             handler_time: histogram!(description: "Each run of a handler", "consumer.handler.duration.seconds", &labels),
+            postponed: counter!(description: "Waits that used no attempt", "consumer.messages.postponed", &labels),
+            is_paused: gauge!(description: "1 while the topic is paused", "consumer.paused", &labels),
+            is_breaker_open: gauge!(description: "1 while the topic's breaker is open", "consumer.breaker.open", &labels),
         }
     }
 }
@@ -53,6 +64,12 @@ pub(super) fn show_backlog(backlog: &Backlog) {
     gauge!(description: "Events that are PENDING or PROCESSING", "outbox.queue.pending").set(backlog.pending as f64);
     gauge!(description: "Events that are DEAD", "outbox.queue.dead").set(backlog.dead as f64);
     gauge!(description: "The age of the oldest pending event", "outbox.queue.oldest.age.seconds").set(age);
+}
+
+pub(super) fn show_scheduled(status: &ScheduledStatus) {
+    gauge!(description: "Events that wait for their time", "outbox.scheduled.waiting").set(status.waiting as f64);
+    gauge!(description: "How long the first scheduled event has been due", "outbox.scheduled.overdue.seconds")
+        .set(status.overdue_seconds.unwrap_or_default());
 }
 
 pub(super) fn show_undelivered_alerts(count: u64) {

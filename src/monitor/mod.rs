@@ -3,6 +3,7 @@
 //! - [`stalls`] raises an alert for each wait that lasts. A wait is work that cannot go on, with its cause.
 //! - [`lag`] and [`absence`] find the waits that give no error, by comparing progress with Kafka's logs. Both use
 //!   [`unread`] and [`observed_waits`].
+//! - [`overdue`] finds the scheduled events that no relay has moved into the outbox.
 //! - [`checks`] refreshes the gauges, and alerts on backlogs, held keys and changed partitions.
 //! - [`cleanup`] removes old rows, [`meters`] defines the metrics, and `endpoint` serves them with the health probes.
 //! - [`monitored`] holds what a relay or a consumer hands to all of these.
@@ -16,6 +17,7 @@ mod lag;
 pub(crate) mod meters;
 mod monitored;
 mod observed_waits;
+pub(crate) mod overdue;
 mod stalls;
 mod unread;
 
@@ -26,7 +28,7 @@ use std::time::Duration;
 
 use self::checks::PeriodicChecks;
 use self::lag::LagWatch;
-pub(crate) use self::monitored::{Monitored, MonitoredConsumer, PartitionProgress, Progress};
+pub(crate) use self::monitored::{Monitored, MonitoredConsumer, PartitionProgress, Progress, StoppedTopics};
 use self::stalls::{AllWaits, StallReporter};
 use crate::alert::{Dispatcher, Sinks};
 use crate::driver::database::{Database, Priority};
@@ -68,8 +70,9 @@ impl Monitor {
             monitored.consumer.iter().map(|consumer| Some(consumer.name.to_string())).chain(relays).collect();
         let urgent = database.with_priority(Priority::Urgent);
         let dispatcher = Dispatcher::new(urgent.clone(), settings, alert_owners, monitor_options.sinks)?;
-        let (waits, has_started) =
-            (AllWaits { own: monitored.waits.clone(), ..AllWaits::default() }, Arc::<AtomicBool>::default());
+        let stopped_topics = monitored.consumer.as_ref().map(|it| it.stopped_topics.clone()).unwrap_or_default();
+        let waits = AllWaits { own: monitored.waits.clone(), stopped_topics, ..AllWaits::default() };
+        let has_started = Arc::<AtomicBool>::default();
         #[cfg(feature = "http")]
         if let Some(address) = monitor_options.listen {
             let probe = endpoint::Probe {
@@ -103,6 +106,7 @@ impl Monitor {
         }
         let (name, is_relay) =
             (monitored.consumer.as_ref().map(|consumer| consumer.name.clone()), monitored.relay.is_some());
+        tasks.spawn_until_stopped(overdue::watch(database.clone(), settings.clone(), waits.overdue.begin()));
         tasks.spawn_until_stopped(absence::watch(database.clone(), settings.clone(), waits, name, is_relay));
         tasks.spawn_until_stopped(cleanup::on_schedule(database.clone(), settings.clone(), is_relay));
         tasks.spawn_until_stopped(PeriodicChecks::new(database.clone(), settings, monitored).run());

@@ -27,6 +27,14 @@ pub(crate) struct MonitoredConsumer {
     pub source_topics: Vec<Arc<str>>,
     pub progress: Progress,
     pub statistics: Statistics,
+    pub stopped_topics: StoppedTopics,
+}
+
+/// The waits of topics that are stopped on purpose. They raise alerts of their own, and leave the process ready.
+#[derive(Clone, Default)]
+pub(crate) struct StoppedTopics {
+    pub by_breaker: Waits,
+    pub by_pause: Waits,
 }
 
 /// The partitions that are assigned to this process, with `None` for one that is not being read yet.

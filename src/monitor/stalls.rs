@@ -12,7 +12,7 @@ use chrono::Utc;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{REMIND_AFTER, meters};
+use super::{REMIND_AFTER, StoppedTopics, meters};
 use crate::alert::Sinks;
 use crate::driver::Session;
 use crate::driver::database::Database;
@@ -38,6 +38,9 @@ pub(super) struct AllWaits {
     pub unattended: Waits,
     /// Consumers with no running instance.
     pub absent: Waits,
+    /// Scheduled events that are long past their time.
+    pub overdue: Waits,
+    pub stopped_topics: StoppedTopics,
 }
 
 pub(super) struct StallReporter {
@@ -88,12 +91,17 @@ impl StallReporter {
     }
 
     async fn report(&mut self) {
-        let AllWaits { own, unattended, absent } = &self.waits;
-        let of = |(waits, kind): (&Waits, _)| {
-            waits.stalls(self.settings.stall_age).into_iter().map(move |it| stall(kind, it))
-        };
-        let kinds =
-            [(own, AlertKind::Stalled), (unattended, AlertKind::Stalled), (absent, AlertKind::ConsumerNotRunning)];
+        let AllWaits { own, unattended, absent, overdue, stopped_topics } = &self.waits;
+        let AlertSettings { stall_age, pause_age, .. } = self.settings;
+        let of = |(waits, kind, age): (&Waits, _, _)| waits.stalls(age).into_iter().map(move |it| stall(kind, it));
+        let kinds = [
+            (own, AlertKind::Stalled, stall_age),
+            (unattended, AlertKind::Stalled, stall_age),
+            (absent, AlertKind::ConsumerNotRunning, stall_age),
+            (overdue, AlertKind::Overdue, Duration::ZERO),
+            (&stopped_topics.by_breaker, AlertKind::BreakerOpen, Duration::ZERO),
+            (&stopped_topics.by_pause, AlertKind::ForgottenPause, pause_age),
+        ];
         let stalls: Vec<_> = kinds.into_iter().flat_map(of).collect();
         meters::show_stalls(self.consumer.as_deref(), stalls.len());
         let logged = std::mem::replace(&mut self.logged, stalls.iter().map(subject).collect());

@@ -12,7 +12,7 @@ use crate::driver::database::Database;
 use crate::model::queue::Phase;
 use crate::store::admin::audit::Recorder;
 use crate::store::admin::search::{Order, Rows};
-use crate::store::admin::{change, dead_letters, events, held, losses};
+use crate::store::admin::{change, dead_letters, events, held, losses, scheduled};
 use crate::{Error, ErrorKind, Result};
 
 /// Small enough for one short transaction, even if every row has a megabyte.
@@ -43,13 +43,16 @@ pub enum Action {
     /// Publishes SENT events again with their ids. Consumers that know them drop them.
     Replay,
     /// Erases the key, payload, headers and error texts of one key's stored records, and keeps their
-    /// ids. The selection must be that key alone. It is refused while the key has unsent or queued rows.
+    /// ids. The selection must be that key alone. It is refused while the key has scheduled, unsent or
+    /// queued rows.
     Forget,
     /// Says that losses have been dealt with, so that checks pass again. It brings no message back.
     AcknowledgeLosses,
+    /// Deletes scheduled events. They are never published.
+    CancelScheduled,
 }
 
-type Change = for<'a> fn(&'a mut dyn Session, &'a [i64]) -> BoxFuture<'a, Result<usize>>;
+type Change = for<'a> fn(&'a mut dyn Session, &'a [i64], &'a Selection) -> BoxFuture<'a, Result<usize>>;
 
 impl Action {
     /// Its name in the audit log, and the rows that it changes with how it changes them.
@@ -62,35 +65,42 @@ impl Action {
                 false => (dead_letters::REDRIVABLE, dead_letters::UNMARKED),
             };
         match self {
-            Self::Redrive => one("dead-letters redrive", redrivable, |db, ids| {
+            Self::Redrive => one("dead-letters redrive", redrivable, |db, ids, _| {
                 change::dead_letters::requeue(db, ids, Phase::Handler).boxed()
             }),
-            Self::MarkAgain => one("dead-letters redrive --mark-only", unmarked, |db, ids| {
+            Self::MarkAgain => one("dead-letters redrive --mark-only", unmarked, |db, ids, _| {
                 change::dead_letters::requeue(db, ids, Phase::DltHandler).boxed()
             }),
-            Self::DiscardDeadLetters => {
-                one("dead-letters discard", dead_letters::ALL, |db, ids| change::dead_letters::discard(db, ids).boxed())
-            }
+            Self::DiscardDeadLetters => one("dead-letters discard", dead_letters::ALL, |db, ids, _| {
+                change::dead_letters::discard(db, ids).boxed()
+            }),
             Self::RetryHeld => {
-                one("held retry", held::WAITING_HEADS, |db, ids| change::held::make_due(db, ids).boxed())
+                one("held retry", held::WAITING_HEADS, |db, ids, _| change::held::make_due(db, ids).boxed())
             }
             Self::GiveUpHeld => {
-                one("held give-up", held::RETRYING_HEADS, |db, ids| change::held::give_up(db, ids).boxed())
+                one("held give-up", held::RETRYING_HEADS, |db, ids, _| change::held::give_up(db, ids).boxed())
             }
-            Self::RetryOutbox => one("outbox retry", events::STUCK, |db, ids| change::events::retry(db, ids).boxed()),
+            Self::RetryOutbox => {
+                one("outbox retry", events::STUCK, |db, ids, _| change::events::retry(db, ids).boxed())
+            }
             Self::DiscardOutbox => {
-                one("outbox discard", events::STUCK, |db, ids| change::events::discard(db, ids).boxed())
+                one("outbox discard", events::STUCK, |db, ids, _| change::events::discard(db, ids).boxed())
             }
-            Self::Replay => one("outbox replay", events::REPLAYABLE, |db, ids| change::events::replay(db, ids).boxed()),
-            Self::AcknowledgeLosses => one("losses acknowledge", losses::UNACKNOWLEDGED, |db, ids| {
+            Self::Replay => {
+                one("outbox replay", events::REPLAYABLE, |db, ids, _| change::events::replay(db, ids).boxed())
+            }
+            Self::AcknowledgeLosses => one("losses acknowledge", losses::UNACKNOWLEDGED, |db, ids, _| {
                 change::losses::acknowledge(db, ids).boxed()
+            }),
+            Self::CancelScheduled => one("scheduled cancel", scheduled::ALL, |db, ids, selection| {
+                change::events::cancel(db, ids, selection).boxed()
             }),
             Self::Forget => (
                 "forget",
                 vec![
-                    (dead_letters::ALL, |db, ids| change::dead_letters::erase(db, ids).boxed()),
-                    (events::SENT, |db, ids| change::events::erase(db, ids).boxed()),
-                    (change::alerts::ALL, |db, ids| change::alerts::erase(db, ids).boxed()),
+                    (dead_letters::ALL, |db, ids, _| change::dead_letters::erase(db, ids).boxed()),
+                    (events::SENT, |db, ids, _| change::events::erase(db, ids).boxed()),
+                    (change::alerts::ALL, |db, ids, _| change::alerts::erase(db, ids).boxed()),
                 ],
             ),
         }
@@ -160,7 +170,7 @@ impl Plan {
             for batch in ids.chunks(BATCH_SIZE) {
                 let apply = database.transact_durably(|db| {
                     Box::pin(async {
-                        let changed = change(db, batch).await?;
+                        let changed = change(db, batch, &self.selection).await?;
                         recorder.add(db, changed).await.map(|()| changed)
                     })
                 });
@@ -172,7 +182,7 @@ impl Plan {
     }
 }
 
-/// Refuses to forget anything but one key with no unsent or queued rows. Every other action passes.
+/// Refuses to forget anything but one key with no scheduled, unsent or queued rows. Every other action passes.
 async fn check_forget(database: &mut Database, action: Action, selection: &Selection) -> Result<()> {
     if action != Action::Forget {
         return Ok(());
@@ -181,7 +191,12 @@ async fn check_forget(database: &mut Database, action: Action, selection: &Selec
     if selection.key.is_none() || *selection != (Selection { key: selection.key.clone(), ..Selection::all() }) {
         return refuse("forgetting needs a key, and no other condition");
     }
+    // In the order in which a message passes them, so that none is missed on its way.
     for (rows, refusal) in [
+        (
+            scheduled::ALL,
+            "the key has scheduled events: wait until they are published, or run `oncebox scheduled cancel --key KEY`",
+        ),
         (
             events::UNSENT,
             "the key has unsent rows: wait until they are published, or see `oncebox outbox list --state unsent --key KEY`",

@@ -9,12 +9,13 @@ use crate::driver::database::Database;
 use crate::driver::errors::lacks_privilege;
 use crate::model::position::Partition;
 use crate::monitor::absence::{self, AbsentConsumer};
+use crate::monitor::overdue;
 use crate::store::monitor::stalls;
 use crate::{AlertKind, Error, Result};
 
 impl Operator {
     /// Like [`status`](Self::status), and also looks for what only a running process would report: a
-    /// database that refuses writes, and work that waits for a relay or a consumer which is not running.
+    /// database that refuses writes, overdue events, and work that waits for a relay or a consumer which is not running.
     ///
     /// For such a consumer it asks Kafka, if `KAFKA_BROKERS` is set.
     pub async fn check(&self) -> Result<Status> {
@@ -34,6 +35,11 @@ impl Operator {
             && age >= stall_age
         {
             add_stall(&mut status, AlertKind::Stalled, None, cause.to_owned(), age);
+        }
+        if let Some((late, cause)) = database.transact(|db| Box::pin(overdue::find(db))).await?
+            && late >= stall_age
+        {
+            add_stall(&mut status, AlertKind::Overdue, None, cause, late);
         }
         let absent = database.transact(|db| Box::pin(absence::absent_consumers(db))).await?;
         for consumer in absent.iter().filter(|_| self.settings.kafka_brokers().is_ok()) {

@@ -12,7 +12,7 @@ use crate::{Error, ErrorKind, Result};
 impl Operator {
     /// Forgets a consumer that is gone for good, so that it is no longer reported. Returns `false` if it is not known.
     ///
-    /// Its ids, dead letters and positions stay, and it goes on from there if it is started again.
+    /// Its ids, dead letters, pauses and positions stay, and it goes on from there if it is started again.
     pub async fn retire(&self, consumer: &str, actor: &str) -> Result<bool> {
         let (consumer, mut database) = (sanitize(consumer), self.database());
         let mut recorder = Recorder::new(actor, "retire", format!("consumer={consumer}"));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{CdcStatus, ConsumerStatus, Operator, Status};
+use super::{CdcStatus, ConsumerStatus, Operator, Pause, Status};
 use crate::kafka::{Admin, Retention};
 use crate::model::names::check_topic_name;
 use crate::model::text::sanitize;
@@ -22,7 +22,8 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `database`, `migrations`, `relay`, `stalls`, `losses`, `broker`, `topics`, `auto-create`, `retention` or `registry`.
+    /// `database`, `migrations`, `relay`, `stalls`, `pauses`, `losses`, `broker`, `topics`, `auto-create`, `retention`
+    /// or `registry`.
     pub check: &'static str,
     /// How bad it is.
     pub severity: Severity,
@@ -129,9 +130,26 @@ impl Operator {
             read.await.inspect_err(|error| findings.add("database", Severity::Failure, error)).ok()?;
         let (severity, message) = status.cdc.as_ref().map_or_else(|| assess_relays(&status), assess_connector);
         findings.add("relay", severity, message);
+        if status.cdc.is_some() && status.relays.is_empty() && status.scheduled.waiting > 0 {
+            let message = "scheduled events wait, and need a relay in CDC mode too: start `oncebox relay`";
+            findings.add("relay", Severity::Warning, message);
+        }
         warnings.into_iter().for_each(|warning| findings.add("stalls", Severity::Warning, warning));
+        check_pauses(findings, &status);
         check_stalls_and_losses(findings, &status);
         Some(stored)
+    }
+}
+
+fn check_pauses(findings: &mut Findings, status: &Status) {
+    for ConsumerStatus { name, pauses, .. } in &status.consumers {
+        for Pause { topic, actor, is_rebuild, .. } in pauses {
+            let flag = topic.as_ref().map_or(String::new(), |topic| format!(" --topic={topic}"));
+            let command = if *is_rebuild { "rebuild" } else { "resume" };
+            let message =
+                format!("{actor} has paused {name}: it goes on after `oncebox {command} --consumer={name}{flag}`");
+            findings.add("pauses", Severity::Warning, message);
+        }
     }
 }
 

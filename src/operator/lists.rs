@@ -1,4 +1,5 @@
-//! This module lists dead letters, held keys, losses, events and audit entries, and shows one row with its content.
+//! This module lists dead letters, held keys, losses, events, scheduled events and audit entries, and shows one row
+//! with its content.
 //!
 //! It changes nothing. A list comes in pages that follow row ids, so it may be of any length.
 
@@ -15,6 +16,7 @@ use crate::store::admin::dead_letters::{self, DeadLetterGroup, DeadLetterRow};
 use crate::store::admin::events::{self, OutboxRow};
 use crate::store::admin::held::{self, HeldKey};
 use crate::store::admin::losses::{self, LossRow};
+use crate::store::admin::scheduled::{self, ScheduledEvent};
 use crate::store::admin::search::{Order, Rows};
 use crate::store::admin::selection::Selection;
 
@@ -135,6 +137,22 @@ impl Operator {
             return Ok(None);
         };
         self.detail(&mut database, events::SENT, id, row.erased, row).await
+    }
+
+    /// The events that wait for their time, in the order in which they were scheduled. A selection's
+    /// [`since`](Selection::since) and [`until`](Selection::until) test their due times.
+    pub async fn scheduled_events(&self, selection: &Selection, page: Page) -> Result<Vec<ScheduledEvent>> {
+        let (mut database, ids) = self.find(scheduled::ALL, selection, page).await?;
+        database.transact(|db| Box::pin(scheduled::read(db, &ids))).await
+    }
+
+    /// One scheduled event. Avro is decoded if the registry answers.
+    pub async fn scheduled_event(&self, id: i64) -> Result<Option<Detail<ScheduledEvent>>> {
+        let (mut database, ids) = (self.database(), [id]);
+        let Some(row) = database.transact(|db| Box::pin(scheduled::read(db, &ids))).await?.pop() else {
+            return Ok(None);
+        };
+        self.detail(&mut database, scheduled::ALL, id, false, row).await
     }
 
     /// The changes that were made, newest first.

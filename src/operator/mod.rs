@@ -1,7 +1,7 @@
 //! The operator's tools show what is stuck and why, and repair it. The CLI and its web page are built on them.
 //!
 //! Everything starts from an [`Operator`], which connects to one database, and to Kafka where a call needs it.
-//! Changes to messages, positions and CDC mode are recorded in an audit log.
+//! Changes to messages, positions, pauses and CDC mode are recorded in an audit log.
 //!
 //! ```no_run
 //! use oncebox::operator::{Action, Operator, Selection};
@@ -22,6 +22,8 @@ mod check;
 mod consumers;
 mod doctor;
 mod lists;
+mod pause;
+mod rebuild;
 mod schemas;
 mod seek;
 mod topics;
@@ -34,6 +36,7 @@ pub use alerts::SinkTest;
 pub use change::{Action, Plan};
 pub use doctor::{Finding, Severity};
 pub use lists::{Detail, Events, HeaderText, Page};
+pub use rebuild::Rebuilt;
 pub use schemas::Compatibility;
 pub use seek::{Move, Seek, Target};
 pub use topics::{Acl, Needs};
@@ -55,7 +58,9 @@ pub use crate::store::admin::events::OutboxRow;
 pub use crate::store::admin::held::HeldKey;
 pub use crate::store::admin::losses::LossRow;
 pub use crate::store::admin::progress::{InstanceStatus, PartitionStatus};
+pub use crate::store::admin::scheduled::{ScheduledEvent, ScheduledStatus};
 pub use crate::store::admin::selection::Selection;
+pub use crate::store::consumers::pauses::Pause;
 use crate::store::migrations;
 pub use crate::store::migrations::for_diesel::DieselMigration;
 pub use crate::store::monitor::stalls::Stall;

@@ -188,6 +188,7 @@ async fn decide(db: &mut dyn Session, consumer: &str, destinations: &[Destinatio
         let from = std::mem::replace(&mut resumption.position.checkpoint.offset, *offset);
         // With no instance, the owner's next checkpoint fails, and it reads the position anew.
         (resumption.position.instance, resumption.position.crashes) = (None, 0);
+        resumption.position.start = resumption.position.start.min(*offset);
         resumption.skips.extend((from < *offset).then_some((SkipCause::Seek, from..*offset)));
         Decision { before, from, resumption, is_being_read }
     };

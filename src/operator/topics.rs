@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::Operator;
-use crate::Result;
 use crate::kafka::Admin;
 use crate::kafka::topology::{self, Stages};
 use crate::model::names::check_topic_name;
 use crate::model::retry::topics::{RetryTopics, Stage};
 use crate::store::consumers::subscriptions;
+use crate::{Result, TopicSettings};
 
 /// What one consumer, or a producer's relay, needs from Kafka.
 #[derive(Debug, Clone, Serialize)]
@@ -62,13 +62,16 @@ impl Needs {
 }
 
 impl Operator {
-    /// What a consumer of these topics needs, with the usual names and `consumer.retry-delays-ms`.
+    /// What a consumer of these topics needs, with the usual names and the retry delays of the settings.
     pub fn needs_of(&self, consumer: &str, topics: &[impl AsRef<str>]) -> Result<Needs> {
         check_topic_name("consumer name", consumer)?;
-        let delays = &self.settings.0.consumer.retry_delays;
-        let by_convention = |topic| (topic, RetryTopics::by_convention(topic, consumer, delays.len()));
+        let by_convention = |topic| {
+            let delays = self.settings.0.consumer.of_topic(topic, &TopicSettings::new(), false).retry_delays;
+            (topic, (RetryTopics::by_convention(topic, consumer, delays.len()), delays))
+        };
         let sources: BTreeMap<_, _> = topics.iter().map(AsRef::as_ref).map(by_convention).collect();
-        Ok(Needs::new(consumer, topology::stages(sources.iter().map(|(topic, retries)| (*topic, retries)), delays)?))
+        let sources = sources.iter().map(|(topic, (retries, delays))| (*topic, retries, &delays[..]));
+        Ok(Needs::new(consumer, topology::stages(sources)?))
     }
 
     /// What a relay needs in order to publish to these topics.

@@ -15,7 +15,7 @@ use crate::driver::database::Database;
 use crate::model::header;
 use crate::model::retry::headers;
 use crate::store::admin::search::{Order, Rows};
-use crate::store::admin::{counts, dead_letters, events, held, inbox};
+use crate::store::admin::{counts, dead_letters, events, held, inbox, scheduled};
 use crate::store::consumers::subscriptions;
 use crate::store::inbox::Identity;
 use crate::store::monitor::cleanup;
@@ -44,7 +44,7 @@ pub struct Story {
 pub struct Step {
     /// When, unless it describes the present.
     pub at: Option<DateTime<Utc>>,
-    /// `enqueued`, `published`, `refused`, `failed`, `waiting`, `handled`, `dead-letter` or `discarded`.
+    /// `scheduled`, `enqueued`, `published`, `refused`, `failed`, `waiting`, `handled`, `dead-letter` or `discarded`.
     pub kind: &'static str,
     /// The consumer that it happened in.
     pub consumer: Option<String>,
@@ -67,6 +67,7 @@ impl Operator {
         let id = selection.key.clone().unwrap_or_default();
         let selection = Selection { key_or_id: true, ..selection.message_id(id) };
         let mut tracer = Tracer { database: self.database(), selection, stories: Vec::new() };
+        tracer.scheduled().await?;
         tracer.outbox().await?;
         tracer.queue().await?;
         tracer.dead_letters().await?;
@@ -112,6 +113,17 @@ impl Tracer {
 
     async fn find(&mut self, rows: Rows, limit: usize) -> Result<Vec<i64>> {
         rows.find(&mut self.database, &self.selection, Order::NewestFirst, limit).await
+    }
+
+    async fn scheduled(&mut self) -> Result<()> {
+        let ids = self.find(scheduled::ALL, MAX_STORIES).await?;
+        for row in self.database.transact(|db| scheduled::read(db, &ids).boxed()).await? {
+            let refusal = row.error.as_ref().map_or(String::new(), |error| format!("; the outbox refuses it: {error}"));
+            let story = self.story(&row.topic, &row.message_id, row.key.as_deref());
+            story.add(Some(row.scheduled_at), "scheduled", None, format!("as scheduled event {}", row.id));
+            story.add(None, "waiting", None, format!("for a relay to publish it, due at {}{refusal}", row.due_at));
+        }
+        Ok(())
     }
 
     async fn outbox(&mut self) -> Result<()> {

@@ -4,17 +4,21 @@
 
 mod blocking;
 mod entry;
+mod scheduled;
 pub(crate) mod wake;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use entry::Entry;
+#[cfg(feature = "testing")]
+pub(crate) use entry::LONGEST_DELAY;
 use futures_util::TryFutureExt;
 use serde::Serialize;
 
 use crate::codec::avro::{self, Schema, framing};
 use crate::driver::{Driver, Session, connection};
+use crate::handler::forwarded;
 use crate::model::header::{self, Header};
 use crate::model::names::check_topic_name;
 use crate::model::text::sanitize;
@@ -139,7 +143,7 @@ impl<T> Outbox<T> {
         self.enqueue_entry(conn, Entry::new(event).key(key))
     }
 
-    /// Like [`enqueue`](Self::enqueue), with a chosen id, headers, no key, or a tombstone.
+    /// Like [`enqueue`](Self::enqueue), with a chosen id, headers, a time, no key, or a tombstone.
     pub fn enqueue_entry<D: Driver>(
         &self,
         conn: &mut impl Connection<D>,
@@ -170,8 +174,8 @@ impl<T> Outbox<T> {
     }
 
     fn row(&self, mut entry: Entry<'_, T>) -> Result<NewRow<'_>> {
-        let refuse =
-            |why: &str| Error::invalid_message(format!("cannot enqueue for topic `{}`: {}", self.topic, sanitize(why)));
+        let refuse = |why: &str| self.refusal(why);
+        forwarded::add_to(&mut entry.headers);
         entry.check().map_err(|why| refuse(&why))?;
         let payload = entry.event.map(&*self.encode).transpose();
         let payload =
@@ -194,14 +198,23 @@ impl<T> Outbox<T> {
             message_id,
             event_type: self.event_type.as_deref(),
             headers: (!entry.headers.is_empty()).then(|| header::to_json(&entry.headers)),
+            due: entry.due,
         })
+    }
+
+    fn refusal(&self, why: &str) -> Error {
+        Error::invalid_message(format!("cannot enqueue for topic `{}`: {}", self.topic, sanitize(why)))
     }
 }
 
 async fn insert(db: &mut dyn Session, rows: Vec<NewRow<'_>>) -> Result<Vec<String>> {
-    enqueue::insert(db, &rows).await?;
-    wake::signal();
-    Ok(rows.into_iter().map(|row| row.message_id).collect())
+    let ids = rows.iter().map(|row| row.message_id.clone()).collect();
+    let any_is_for_now = rows.iter().any(|row| row.due.is_none());
+    enqueue::insert(db, rows).await?;
+    if any_is_for_now {
+        wake::signal();
+    }
+    Ok(ids)
 }
 
 async fn settle_schema_id(

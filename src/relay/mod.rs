@@ -13,12 +13,15 @@
 //! [`relay_loop`] drives these steps, which overlap in time. No transaction is open while Kafka is called, and a row
 //! stays in the outbox until Kafka has acknowledged it. So a crash or a lost lease can add duplicates, but loses
 //! nothing. `model_checks` tests the order of rows under every interleaving of small cases.
+//!
+//! Beside all that, [`scheduled`] moves the scheduled events that are due into the outbox.
 
 mod leases;
 #[cfg(test)]
 mod model_checks;
 mod read;
 mod relay_loop;
+mod scheduled;
 mod send;
 mod settle;
 

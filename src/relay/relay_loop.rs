@@ -12,12 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::leases::{Activity, Leases};
 use super::read::{MAIN, Poller};
+use super::scheduled::Mover;
 use super::send::{ReaderId, Sender, UnsentRows};
 use super::settle::{Refusal, RefusalWriter};
 use crate::driver::database::Database;
 use crate::kafka::Statistics;
 use crate::outbox::wake;
 use crate::runtime::waits::Waits;
+use crate::settings::OutboxSettings;
 use crate::store::outbox::lanes;
 use crate::{Result, Settings};
 
@@ -33,6 +35,7 @@ pub(crate) struct RelayLoop {
     sender: Sender,
     poller: Poller,
     refusal_writer: RefusalWriter,
+    settings: OutboxSettings,
     enqueued: watch::Receiver<()>,
     last_round: Instant,
     next_look_up: Instant,
@@ -46,6 +49,7 @@ impl RelayLoop {
             leases: Leases::new(settings.0.outbox.lease, sender.partitioner(), waits.begin()),
             poller: Poller::new(database.reporting_disconnects(), &settings.0.outbox),
             refusal_writer: RefusalWriter::new(&settings.0.outbox, sender.topic_wait()),
+            settings: settings.0.outbox.clone(),
             sender,
             waits,
             enqueued: wake::subscribe(),
@@ -59,13 +63,15 @@ impl RelayLoop {
         tracing::info!(relay = self.leases.id, "relay started");
         let (unsettled, drained) = (self.sender.unsettled.clone(), CancellationToken::new());
         let settling = unsettled.settle(self.database.clone(), self.waits.begin(), &drained);
+        let mover = Mover::new(self.database.clone(), &self.settings).run(self.waits.begin());
+        let moving = stop.run_until_cancelled(mover);
         let running = async {
             self.run_rounds(&stop).await;
             // Rows without an answer stay pending, for the next relay.
             timeout(grace, self.drain()).await.ok();
             drained.cancel();
         };
-        let (settled, ()) = tokio::join!(settling, running);
+        let (settled, (), _) = tokio::join!(settling, running, moving);
         let left = if settled.is_ok() { self.leave().await } else { settled };
         match left {
             Ok(()) => tracing::info!(relay = self.leases.id, "relay stopped"),

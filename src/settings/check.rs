@@ -1,14 +1,22 @@
 //! Checks the settings once they are loaded: ranges, server URLs, and Kafka properties that would break a guarantee.
 //! An error names the key, and never repeats a value that may be a secret.
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use super::topics::TopicKeys;
 use super::{OutboxSettings, Sections};
+use crate::model::names::check_topic_name;
 use crate::{Error, Result};
 
 const HOUR_MS: u128 = 3_600_000;
 const DAY_MS: u128 = 24 * HOUR_MS;
+const CONCURRENCY: RangeInclusive<u128> = 1..=1000;
+const BATCH_SIZE: RangeInclusive<u128> = 1..=1000;
+const RETRY_DELAY_MS: RangeInclusive<u128> = 0..=30 * DAY_MS;
+const HANDLER_TIMEOUT_MS: RangeInclusive<u128> = 1..=DAY_MS;
+const RATE_LIMIT: RangeInclusive<f64> = 0.001..=1_000_000.0;
 
 /// librdkafka properties that the promises rest on, with the values that keep them.
 const FIXED_PROPERTIES: &[(&str, &[&str], &str)] = &[
@@ -50,22 +58,24 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("outbox.lease-ms", outbox.lease.as_millis(), 500..=HOUR_MS),
         ("outbox.shutdown-timeout-ms", outbox.shutdown_timeout.as_millis(), 100..=HOUR_MS),
         ("outbox.cleanup-retention-days", outbox.cleanup_retention_days.into(), 0..=36_500),
-        ("consumer.concurrency", consumer.concurrency.into(), 1..=1000),
-        ("consumer.batch-size", consumer.batch_size.into(), 1..=1000),
+        ("consumer.concurrency", consumer.concurrency.into(), CONCURRENCY),
+        ("consumer.batch-size", consumer.batch_size.unwrap_or(1).into(), BATCH_SIZE),
         ("consumer.buffer-bytes", consumer.buffer_bytes.into(), 1024..=1 << 30),
-        ("consumer.retry-delays-ms", delays.max().unwrap_or(0), 0..=30 * DAY_MS),
-        ("consumer.handler-timeout-ms", consumer.handler_timeout.as_millis(), 1..=DAY_MS),
+        ("consumer.retry-delays-ms", delays.max().unwrap_or(0), RETRY_DELAY_MS),
+        ("consumer.handler-timeout-ms", consumer.handler_timeout.as_millis(), HANDLER_TIMEOUT_MS),
         ("consumer.max-crashes", consumer.max_crashes.into(), 2..=1000),
         ("consumer.sweep-interval-ms", consumer.sweep_interval.as_millis(), 10..=HOUR_MS),
         ("consumer.shutdown-timeout-ms", consumer.shutdown_timeout.as_millis(), 100..=HOUR_MS),
         ("inbox.cleanup-retention-days", inbox.cleanup_retention_days.into(), 1..=36_500),
         ("alerts.backlog-age-ms", alerts.backlog_age.as_millis(), 1..=365 * DAY_MS),
         ("alerts.held-key-age-ms", alerts.held_key_age.as_millis(), 1..=365 * DAY_MS),
+        ("alerts.pause-age-ms", alerts.pause_age.as_millis(), 1..=365 * DAY_MS),
         ("alerts.stall-age-ms", alerts.stall_age.as_millis(), 300..=DAY_MS),
         ("alerts.check-interval-ms", alerts.check_interval.as_millis(), 10..=HOUR_MS),
         ("alerts.max-delay-ms", alerts.max_delay.as_millis(), 0..=HOUR_MS),
     ];
     ranges.into_iter().try_for_each(|(key, value, range)| check_range(key, value, range))?;
+    consumer.topics.iter().try_for_each(|(topic, keys)| check_topic(topic, keys))?;
     if outbox.cleanup_schedule()?.0.find_next_occurrence(&chrono::Utc::now(), false).is_err() {
         return Err(Error::settings("`outbox.cleanup-cron` names no time that will ever come"));
     }
@@ -75,6 +85,21 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
     }
     check_servers(settings)?;
     check_properties(settings)
+}
+
+pub(super) fn check_topic(topic: &str, keys: &TopicKeys) -> Result<()> {
+    check_topic_name("topic", topic)?;
+    let key = |name| format!("consumer.topics.{topic}.{name}");
+    let ranges = [
+        ("concurrency", keys.concurrency.map(u128::from), CONCURRENCY),
+        ("batch-size", keys.batch_size.map(u128::from), BATCH_SIZE),
+        ("retry-delays-ms", keys.retry_delays.iter().flatten().map(Duration::as_millis).max(), RETRY_DELAY_MS),
+        ("handler-timeout-ms", keys.handler_timeout.as_ref().map(Duration::as_millis), HANDLER_TIMEOUT_MS),
+    ];
+    for (name, value, range) in ranges {
+        value.map_or(Ok(()), |value| check_range(&key(name), value, range))?;
+    }
+    keys.rate_limit.map_or(Ok(()), |rate| check_range(&key("rate-limit"), rate, RATE_LIMIT))
 }
 
 impl OutboxSettings {
@@ -87,7 +112,7 @@ impl OutboxSettings {
     }
 }
 
-fn check_range(key: &str, value: u128, range: RangeInclusive<u128>) -> Result<()> {
+fn check_range<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusive<T>) -> Result<()> {
     if range.contains(&value) {
         return Ok(());
     }

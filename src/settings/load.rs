@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use config::{Config, ConfigError, File, FileFormat};
 
 use super::check::{check, key_alone};
+use super::topics::with_topic_key;
 use super::{Sections, Settings, TokenHook};
 use crate::model::text::sanitize;
 use crate::{BoxError, Error, Result};
@@ -66,6 +67,7 @@ impl SettingsBuilder {
             config = config.add_source(file_source(path)?);
         }
         for (key, value) in keys_from_variables(&self.variables)?.into_iter().chain(self.overrides) {
+            let key = with_topic_key(key);
             config = config
                 .set_override(&key, value)
                 .map_err(|_| Error::settings(format!("`{}` is not a setting", sanitize(&key))))?;
@@ -148,6 +150,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::{StartFrom, TopicSettings};
 
     fn load(name: &str, text: &str, variables: &[(&str, &str)]) -> Result<Settings> {
         let folder = tempfile::tempdir().unwrap();
@@ -217,6 +220,27 @@ mod tests {
     }
 
     #[test]
+    fn a_topic_takes_each_value_from_the_code_then_its_own_keys_then_the_consumers_however_it_is_spelled() {
+        let yaml = "consumer:\n  batch-size: 9\n  breaker: true\n  topics:\n    idle:\n    shop.Order_events:\n      \
+                    concurrency: 2\n      rate-limit: 0.5\n      retry-delays-ms: []\n      start-from: 2026-01-31\n";
+        let toml = "[consumer]\nbatch-size = 9\nbreaker = true\n[consumer.topics.shop.Order_events]\nconcurrency = 2\n\
+                    rate-limit = 0.5\nretry-delays-ms = []\nstart-from = 2026-01-31T01:00:00+01:00\n";
+        let variables = [("ONCEBOX_CONSUMER__TOPICS__SHOP_ORDER_EVENTS__CONCURRENCY", "3")];
+        for (name, text) in [("s.yaml", yaml), ("s.toml", toml)] {
+            let consumer = load(name, text, &variables).unwrap().0.consumer;
+            let own = consumer.of_topic("shop.Order_events", &TopicSettings::new(), false);
+            assert_eq!((own.concurrency, own.rate_limit, own.batch_size, own.breaker), (3, Some(0.5), 9, true));
+            let midnight = StartFrom::Time("2026-01-31T00:00:00Z".parse().unwrap());
+            assert_eq!((own.retry_delays.len(), own.start_from), (0, midnight));
+            let in_code = consumer.of_topic("shop.Order_events", &TopicSettings::new().concurrency(4), false);
+            let other = consumer.of_topic("other", &TopicSettings::new(), true);
+            assert_eq!((in_code.concurrency, other.concurrency, other.batch_size), (4, 16, 9));
+        }
+        let set = Settings::builder().set("consumer.topics.a-b.batch-size", 2).set("consumer.topics.a.B.batch-size", 3);
+        assert_eq!(set.build().unwrap().0.consumer.of_topic("a_b", &TopicSettings::new(), false).batch_size, 3);
+    }
+
+    #[test]
     fn an_unknown_key_is_named() {
         assert!(refusal("s.yaml", "outbox: {batch-sise: 1}", &[]).contains("`batch-sise`"));
         assert!(refusal("s.toml", "[outbocks]\na = 1", &[]).contains("`outbocks`"));
@@ -238,6 +262,13 @@ mod tests {
             ("alerts: {smtp-url: 'smtp://mail'}", "alerts.email-to"),
             ("consumer: {retry-delays-ms: [1s]}", "retry-delays-ms"),
             ("consumer: {hold-keys: sometimes}", "hold-keys"),
+            ("consumer: {start-from: 2026-01-31T09:00:00}", "start-from"),
+            ("consumer: {topics: [orders]}", "consumer.topics"),
+            ("consumer: {topics: {orders: 4}}", "consumer.topics"),
+            ("consumer: {topics: {orders: {rate: 4}}}", "`rate`"),
+            ("consumer: {topics: {orders: {rate-limit: 10/s}}}", "rate-limit"),
+            ("consumer: {topics: {orders: {rate-limit: nan}}}", "rate-limit"),
+            ("consumer: {topics: {orders: {concurrency: 0}}}", "consumer.topics.orders.concurrency"),
             ("registry: {url: 'localhost:8081'}", "registry.url"),
             ("kafka: {brokers: 'a:1 b:2'}", "kafka.brokers"),
         ] {

@@ -2,11 +2,12 @@
 //! trust its ranges.
 //!
 //! [`sections`] lists the keys, [`load`] reads them from their sources, and [`check`] refuses bad values. [`values`]
-//! and [`urls`] parse single values, and keep secrets out of logs.
+//! and [`urls`] parse single values, and keep secrets out of logs. [`topics`] has the keys that one topic may override.
 
 mod check;
 mod load;
 mod sections;
+mod topics;
 mod urls;
 mod values;
 
@@ -15,6 +16,10 @@ use std::path::Path;
 pub use load::SettingsBuilder;
 pub use sections::SubjectStrategy;
 pub(crate) use sections::*;
+#[cfg(feature = "kafka")]
+pub(crate) use topics::{EffectiveSettings, topic_key};
+#[cfg(feature = "kafka")]
+pub use topics::{HoldKeys, StartFrom, TopicSettings};
 pub(crate) use urls::ServerUrl;
 #[cfg(feature = "kafka")]
 pub(crate) use values::Properties;

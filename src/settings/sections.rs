@@ -1,6 +1,7 @@
 //! Lists every key of the settings with its default, in one struct for each section. Users' files and environments
 //! rely on these names, so they must not change.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 
 use super::ServerUrl;
+use super::topics::{HoldKeys, StartFrom, TopicKeys, by_topic};
 use super::values::{Properties, Secret, brokers, comma_list, millis, millis_list, section, some_whole, whole};
 use crate::BoxError;
 
@@ -159,8 +161,8 @@ impl Default for OutboxSettings {
 pub(crate) struct ConsumerSettings {
     #[serde(deserialize_with = "whole")]
     pub concurrency: u32,
-    #[serde(deserialize_with = "whole")]
-    pub batch_size: u32,
+    #[serde(deserialize_with = "some_whole")]
+    pub batch_size: Option<u32>,
     #[serde(deserialize_with = "whole")]
     pub buffer_bytes: u32,
     #[serde(rename = "retry-delays-ms", deserialize_with = "millis_list")]
@@ -170,6 +172,10 @@ pub(crate) struct ConsumerSettings {
     #[serde(deserialize_with = "whole")]
     pub max_crashes: u32,
     pub hold_keys: HoldKeys,
+    pub breaker: bool,
+    pub start_from: StartFrom,
+    #[serde(deserialize_with = "by_topic")]
+    pub topics: BTreeMap<String, TopicKeys>,
     pub unknown_events: UnknownEvents,
     pub event_type_header: String,
     #[serde(rename = "sweep-interval-ms", deserialize_with = "millis")]
@@ -183,12 +189,15 @@ impl Default for ConsumerSettings {
     fn default() -> Self {
         Self {
             concurrency: 16,
-            batch_size: 1,
+            batch_size: None,
             buffer_bytes: 16 << 20,
             retry_delays: [1, 2, 4].map(Duration::from_secs).into(),
             handler_timeout: Duration::from_secs(30),
             max_crashes: 5,
             hold_keys: HoldKeys::WhileRetrying,
+            breaker: false,
+            start_from: StartFrom::Earliest,
+            topics: BTreeMap::new(),
             unknown_events: UnknownEvents::DeadLetter,
             event_type_header: crate::model::header::EVENT_TYPE.to_owned(),
             sweep_interval: Duration::from_secs(5),
@@ -196,14 +205,6 @@ impl Default for ConsumerSettings {
             shutdown_timeout: Duration::from_secs(10),
         }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum HoldKeys {
-    Never,
-    WhileRetrying,
-    AfterDeadLetter,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -241,6 +242,8 @@ pub(crate) struct AlertSettings {
     pub backlog_age: Duration,
     #[serde(rename = "held-key-age-ms", deserialize_with = "millis")]
     pub held_key_age: Duration,
+    #[serde(rename = "pause-age-ms", deserialize_with = "millis")]
+    pub pause_age: Duration,
     #[serde(rename = "stall-age-ms", deserialize_with = "millis")]
     pub stall_age: Duration,
     #[serde(rename = "check-interval-ms", deserialize_with = "millis")]
@@ -268,6 +271,7 @@ impl Default for AlertSettings {
             include_payload: false,
             backlog_age: Duration::from_secs(300),
             held_key_age: Duration::from_secs(900),
+            pause_age: Duration::from_secs(3600),
             stall_age: Duration::from_secs(30),
             check_interval: Duration::from_secs(10),
             max_delay: Duration::from_secs(60),

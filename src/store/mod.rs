@@ -4,7 +4,6 @@
 
 #[cfg(feature = "kafka")]
 pub(crate) mod admin;
-#[cfg(feature = "kafka")]
 mod by_id;
 #[cfg(feature = "kafka")]
 pub(crate) mod consumers;
@@ -15,3 +14,4 @@ pub(crate) mod monitor;
 pub(crate) mod outbox;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
+pub(crate) mod scheduled;

@@ -10,9 +10,13 @@ use crate::model::header;
 use crate::store::outbox::enqueue;
 use crate::{BlockingConnection, Connection, Decoder, Message, Record};
 
-/// The outbox's events of one topic and type, oldest first. A failed assertion shows the whole outbox.
+const IN_OUTBOX: &str = "in the outbox";
+
+/// The enqueued or scheduled events of one topic and type, in order. A failed assertion shows all others too.
 #[derive(Debug, Clone)]
 pub struct Enqueued<T> {
+    /// Where they are, in words.
+    place: &'static str,
     topic: String,
     messages: Vec<Message<T>>,
     /// The rows of other topics and types.
@@ -33,7 +37,7 @@ pub(super) async fn on_any_driver<D: Driver, T>(
     topic: &str,
     decoder: Decoder<T>,
 ) -> Enqueued<T> {
-    Enqueued::new(expect(enqueue::unsent(&mut *connection::session(conn)).await), topic, decoder)
+    Enqueued::new(expect(enqueue::unsent(&mut *connection::session(conn)).await), IN_OUTBOX, topic, decoder)
 }
 
 /// [`enqueued`] on a plain diesel connection.
@@ -43,11 +47,11 @@ pub fn enqueued_blocking<T>(
     topic: &str,
     decoder: impl Into<Decoder<T>>,
 ) -> Enqueued<T> {
-    Enqueued::new(expect(finish(enqueue::unsent(&mut blocking::session(conn)))), topic, decoder.into())
+    Enqueued::new(expect(finish(enqueue::unsent(&mut blocking::session(conn)))), IN_OUTBOX, topic, decoder.into())
 }
 
 impl<T> Enqueued<T> {
-    fn new(records: Vec<Record>, topic: &str, decoder: Decoder<T>) -> Self {
+    pub(super) fn new(records: Vec<Record>, place: &'static str, topic: &str, decoder: Decoder<T>) -> Self {
         let (format, decode) = expect(decoder.0);
         let is_wanted = |record: &Record| {
             let stated = record.header(header::EVENT_TYPE);
@@ -62,7 +66,7 @@ impl<T> Enqueued<T> {
                 decode.event(writer, &record).unwrap_or_else(|error| panic!("event {id} of `{topic}`: {error}"));
             MessageBuilder { event, record, id, ..tombstone() }.build()
         };
-        Self { topic: topic.to_owned(), messages: wanted.into_iter().map(message).collect(), others }
+        Self { place, topic: topic.to_owned(), messages: wanted.into_iter().map(message).collect(), others }
     }
 
     /// The events with their ids, keys and headers, as a handler would get them.
@@ -99,7 +103,7 @@ impl<T: Debug + PartialEq> Enqueued<T> {
         listing.extend(self.messages.iter().map(|message| line(message.key(), message.event())));
         for other in &self.others {
             let (key, kind) = (text(other.key()), text(other.header(header::EVENT_TYPE)));
-            write!(listing, "\nalso in the outbox: topic {:?}, key {key:?}, event type {kind:?}", other.topic).ok();
+            write!(listing, "\nalso {}: topic {:?}, key {key:?}, event type {kind:?}", self.place, other.topic).ok();
         }
         listing
     }

@@ -26,18 +26,20 @@
 //! ```
 
 mod enqueued;
+mod handlers;
 mod message;
+mod scheduled;
 #[cfg(any(feature = "sqlx-postgres", feature = "sqlx-mysql"))]
 pub mod sqlx;
 
 pub use enqueued::{Enqueued, enqueued, enqueued_blocking};
+pub use handlers::{handle, handle_bulk, handle_with_call, next};
 pub use message::{MessageBuilder, message, tombstone};
+pub use scheduled::{advance, advance_blocking, scheduled, scheduled_blocking};
 
 use crate::codec::avro::Schema;
-use crate::driver::connection;
-use crate::driver::session::HandlerSession;
 use crate::settings::SchemaIdPlace;
-use crate::{AvroSchema, Connection, Error, Handler, Inbox, Message, Outbox, Outcome};
+use crate::{AvroSchema, Outbox};
 
 /// Like [`Outbox::avro`], with the schema id 0 in place of a registry's.
 ///
@@ -49,50 +51,10 @@ pub fn outbox<T: serde::Serialize>(topic: &str, schema: impl Into<AvroSchema>) -
     expect(Schema::parse(&schema.into()).and_then(|schema| Outbox::framed(topic, schema, 0, SchemaIdPlace::Prefix)))
 }
 
-/// Runs a handler through the real inbox: a known id is a duplicate, and an error rolls everything back.
-///
-/// # Panics
-///
-/// If the inbox fails, as when the tables are missing or the handler ignored an SQL error.
-pub async fn handle<C: Connection, T: Send, E: Send>(
-    conn: &mut C,
-    message: Message<T>,
-    handler: impl Handler<C, Message<T>, E>,
-) -> Result<Outcome<()>, E> {
-    handle_on(&mut *connection::session(conn), message, handler).await
-}
-
-async fn handle_on<C, T: Send, E: Send>(
-    db: &mut dyn HandlerSession<C>,
-    message: Message<T>,
-    handler: impl Handler<C, Message<T>, E>,
-) -> Result<Outcome<()>, E> {
-    let (inbox, id) = (Inbox::new(&*message.envelope.consumer, message.record().topic()), message.id().to_owned());
-    expect(inbox.check(id.as_bytes()));
-    let Some(depth) = expect(inbox.open_at_any_depth(db, id.as_bytes()).await) else { return Ok(Outcome::Duplicate) };
-    let handling = handler.start(db.for_handler().expect("diesel and sqlx hand on their connection"), message);
-    let handled = handling.await.map_err(Stopped::Handler);
-    crate::inbox::close(db, depth, handled).await.or_else(|stopped| match stopped {
-        Stopped::Handler(error) => Err(error),
-        Stopped::Inbox(error) => expect(Err(error)),
-    })
-}
-
 /// The alert that `oncebox alerts test` sends, for a sink of your own.
 #[cfg(feature = "kafka")]
 pub fn alert() -> crate::Alert {
     crate::Alert::test("a test")
-}
-
-enum Stopped<E> {
-    Handler(E),
-    Inbox(Error),
-}
-
-impl<E> From<Error> for Stopped<E> {
-    fn from(error: Error) -> Self {
-        Self::Inbox(error)
-    }
 }
 
 #[track_caller]

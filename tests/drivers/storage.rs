@@ -2,6 +2,7 @@
 
 use std::sync::mpsc;
 use std::thread;
+use std::time::{Duration, SystemTime};
 
 use oncebox::{Entry, ErrorKind, Inbox, Outbox, Outcome, Registry, Settings};
 
@@ -56,6 +57,28 @@ fn many_events_are_stored_in_order_and_byte_for_byte() {
     assert_eq!(store.rows("SELECT message_id FROM oncebox_outbox ORDER BY id"), ids);
     assert!(wait(store.sandbox.bytes("SELECT payload FROM oncebox_outbox ORDER BY id")) == payloads);
     assert_eq!(store.rows("SELECT headers FROM oncebox_outbox LIMIT 1"), ["[[\"n\", \"\u{1f4e6}\"]]"]);
+}
+
+#[test]
+fn a_scheduled_event_is_replaced_or_cancelled_with_its_transaction_and_the_caller_learns_whether_one_waited() {
+    let store = Store::new();
+    let (conn, outbox, payload) = (&mut store.connect(), Outbox::raw("orders").unwrap(), vec![7]);
+    let in_2096 = SystemTime::UNIX_EPOCH + Duration::from_secs(4_000_000_000);
+    let entry = |id: &str| Entry::new(&payload).id(id);
+    let soon = |id| entry(id).delay(Duration::from_secs(60));
+    conn.enqueue_all(&outbox, vec![soon("a"), entry("now"), soon("b"), soon("a").due_at(in_2096)]).unwrap();
+    let waiting = || store.rows("SELECT message_id FROM oncebox_scheduled ORDER BY due_at, id");
+    assert_eq!(waiting(), ["a", "b"]);
+    for commits in [false, true] {
+        let ended = transaction(conn, |conn| {
+            assert!(conn.replace(&outbox, entry("a").due_at(in_2096))? && conn.cancel(&outbox, "b")?);
+            assert!(!conn.replace(&outbox, soon("b"))? && !conn.cancel(&outbox, "now")?);
+            if commits { Ok(()) } else { Err("no stock".into()) }
+        });
+        assert_eq!((ended.is_ok(), waiting().len()), (commits, if commits { 1 } else { 2 }));
+    }
+    assert_eq!(store.rows("SELECT message_id FROM oncebox_scheduled WHERE due_at > '2096-10-01'"), ["a"]);
+    assert_eq!(store.rows("SELECT message_id FROM oncebox_outbox"), ["now"]);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Debezium publishes in place of the relays, with the settings that `oncebox cdc settings` prints.
 
+use std::time::Duration;
+
 use diesel_async::SimpleAsyncConnection;
-use oncebox::{Entry, Outbox};
+use oncebox::{AlertKind, Entry, Outbox};
 use rdkafka::Message;
 
 use crate::support::java::Connect;
@@ -66,6 +68,28 @@ async fn a_key_keeps_its_order_through_retries_a_crash_of_the_connector_and_both
     let late = ids(&kafka::records(&world.topic).await).into_iter().filter(|id| ["a/5", "a/6"].contains(&&**id));
     assert_eq!(late.count(), 2, "the connector must not publish what the relay does");
     assert_eq!(world.column("audit", "action").await, ["cdc off", "cdc on"]);
+    drop(worker);
+    drop_slot(&world, connector[0]["name"].as_str().unwrap()).await;
+}
+
+#[tokio::test]
+async fn the_connector_publishes_scheduled_events_and_one_that_it_cannot_take_holds_only_its_key() {
+    let world = World::with_topic(1, &[]).await;
+    let (connect, connector) = (Connect::new(""), [world.json("cdc settings").await]);
+    let worker = connect.run(&connector).await;
+    world.says("cdc on --max-bytes 2000").await;
+    let large = format!("b/1 {}", "b".repeat(2000));
+    let steps = [("a/1", 0), (&*large, 0), ("b/2", 0), ("a/3", 500), ("a/2", 0), ("a/never", 3_600_000)];
+    world.schedule(&steps.map(|(step, millis)| (step, Duration::from_millis(millis)))).await;
+    let _consumer = world.consume(world.impatient()).await;
+    assert_eq!(world.until_effects(3).await, ["a/1", "a/2", "a/3"]);
+    world.probe.until_alert(AlertKind::Overdue, "CDC mode takes 2000").await;
+    assert_eq!(world.column("scheduled list", "message_id").await, ["b/1", "b/2", "a/never"]);
+    assert_eq!(world.rows(ROWS).await, ["0|0|0"]);
+
+    world.says("cdc off").await;
+    world.rows("UPDATE oncebox_scheduled SET retry_at = now() WHERE retry_at IS NOT NULL").await;
+    assert_eq!(world.until_effects(5).await[3..], ["b/1", "b/2"]);
     drop(worker);
     drop_slot(&world, connector[0]["name"].as_str().unwrap()).await;
 }

@@ -21,6 +21,11 @@ pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";
 pub const LANE: &str = "lane";
 #[allow(dead_code, reason = "the suite uses it")]
 pub const LOCK_OUTBOX: &str = "LOCK TABLES oncebox_outbox WRITE";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const NOW: &str = "utc_timestamp(6)";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const LOCK_EFFECTS: &str = "LOCK TABLES effect WRITE";
+pub const LAX_MODE: &str = "SET sql_mode = ''";
 pub const SLEEP: &str = "DO sleep(1000)";
 pub const DISK_FULL: &str = "SIGNAL SQLSTATE '53100'";
 /// A setting of the whole server under which oncebox cannot write, its repair, and the words that name it.

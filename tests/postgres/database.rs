@@ -17,6 +17,12 @@ pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";
 pub const LANE: &str = "oncebox_lane_of(message_key, id)";
 #[allow(dead_code, reason = "the suite uses it")]
 pub const LOCK_OUTBOX: &str = "BEGIN; LOCK TABLE oncebox_outbox";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const NOW: &str = "statement_timestamp()";
+#[allow(dead_code, reason = "the suite uses it")]
+pub const LOCK_EFFECTS: &str = "BEGIN; LOCK TABLE effect";
+/// PostgreSQL has no such mode.
+pub const LAX_MODE: &str = "SELECT 1";
 pub const SLEEP: &str = "SELECT pg_sleep(1000)";
 pub const DISK_FULL: &str = "DO $$ BEGIN RAISE disk_full; END $$";
 /// A setting of the whole server under which oncebox cannot write, its repair, and the words that name it.

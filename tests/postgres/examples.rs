@@ -136,3 +136,54 @@ async fn a_payment_is_charged_under_one_key_and_followed_by_one_event_and_a_decl
     let [first, second] = &keys.lock().unwrap()[..] else { panic!("expected two calls") };
     assert_eq!(first, second);
 }
+
+#[tokio::test]
+async fn a_checkout_ends_as_paid_or_after_its_timeout_as_cancelled_across_two_databases() {
+    let (shop, bank) = tokio::join!(World::new(), World::new());
+    let topics = ["placed", "paid", "timeouts"].map(|topic| format!("--{topic}={}-{topic}", shop.name));
+    let checkout = |world: &World, arguments: &str| {
+        let quick_retries = ("ONCEBOX_CONSUMER__RETRY_DELAYS_MS", "100");
+        world.start(example("checkout").args(arguments.split(' ')).args(&topics).envs([quick_retries]))
+    };
+    let (service, payments) = (checkout(&shop, "orders"), checkout(&bank, "payments"));
+    tokio::join!(shop.until_count("oncebox_instance", 1), bank.until_count("oncebox_instance", 1));
+    let orders = "SELECT * FROM checkout_order ORDER BY 1";
+
+    checkout(&shop, "place a 1200").succeeds().await;
+    checkout(&shop, "place b 999999 --pay-within-seconds 1").succeeds().await;
+    shop.until_rows(orders, &["a|PAID", "b|CANCELLED"]).await;
+    assert_eq!(shop.rows("SELECT count(*) FROM oncebox_scheduled").await, ["0"]);
+
+    payments.terminate().await;
+    checkout(&shop, "place c 700 --pay-within-seconds 1").succeeds().await;
+    shop.until_rows(orders, &["a|PAID", "b|CANCELLED", "c|CANCELLED"]).await;
+    let payments = checkout(&bank, "payments");
+    shop.until_rows(orders, &["a|PAID", "b|CANCELLED", "c|REFUND_DUE"]).await;
+    assert_eq!(bank.rows("SELECT order_id FROM checkout_payment WHERE is_taken ORDER BY 1").await, ["a", "c"]);
+    tokio::join!(service.terminate(), payments.terminate());
+}
+
+#[tokio::test]
+async fn the_projection_adds_each_booking_once_sets_a_bad_one_aside_and_is_rebuilt_to_the_same_sums() {
+    let world = World::with_topic(2, &[]).await;
+    let booking = |account: &str, cents| json!({ "account": account, "cents": cents });
+    let mut bookings: Vec<_> = (1..=200).map(|cents| booking(["ada", "bob"][cents % 2], cents)).collect();
+    bookings.insert(70, booking("", 5));
+    let entries = bookings.iter().enumerate().chain(bookings.iter().enumerate().take(10));
+    let entries = entries.map(|(id, it)| Entry::new(it).key(it["account"].to_string()).id(id.to_string()));
+    Outbox::json(&world.topic).unwrap().enqueue_all(&mut world.connect().await, entries).await.unwrap();
+
+    let projection =
+        world.start(example("projection").arg(&world.topic).env("ONCEBOX_CONSUMER__RETRY_DELAYS_MS", "100"));
+    let (balances, sums) = ("SELECT * FROM balance ORDER BY 1", ["ada|10100|100", "bob|10000|100"]);
+    world.until_count("oncebox_dead_letter", 1).await;
+    world.until_rows(balances, &sums).await;
+
+    world.says("pause --consumer balances").await;
+    world.says(&format!("rebuild --consumer balances --topic {} --yes", world.topic)).await;
+    world.rows("TRUNCATE balance").await;
+    world.says("resume --consumer balances").await;
+    world.until_count("oncebox_dead_letter", 1).await;
+    world.until_rows(balances, &sums).await;
+    projection.terminate().await;
+}

@@ -25,6 +25,7 @@ mod snapshots;
 mod suite;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenants;
 mod throttling;
 mod topic_refusals;
 #[cfg(feature = "opentelemetry")]

@@ -1,6 +1,7 @@
 //! Metrics and probes. A process has one recorder, so these tests scrape real processes.
 
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
@@ -42,7 +43,8 @@ async fn a_relay_serves_its_metrics_and_is_ready_only_with_both_servers() {
     until_metrics(&url, &[("outbox_events_published", 0), ("outbox_events_dead", 0), ("outbox_queue_pending", 0)])
         .await;
 
-    world.enqueue(["a/1", "b/1"]).await;
+    world.enqueue(["a/1"]).await;
+    world.schedule(&[("b/1", Duration::ZERO), ("b/2", Duration::from_secs(3600))]).await;
     world.rows("INSERT INTO oncebox_outbox (topic, message_key) VALUES ('no spaces', 'k'), ('no spaces', 'k')").await;
     let expected = [
         ("outbox_events_published", 2),
@@ -52,6 +54,9 @@ async fn a_relay_serves_its_metrics_and_is_ready_only_with_both_servers() {
         ("outbox_queue_pending", 1),
         ("outbox_queue_dead", 1),
         ("outbox_alerts_undelivered", 0),
+        ("outbox_scheduled_moved", 1),
+        ("outbox_scheduled_waiting", 1),
+        ("outbox_scheduled_overdue_seconds", 0),
     ];
     until_metrics(&url, &expected).await;
     let age = |line: &str| line.strip_prefix("outbox_queue_oldest_age_seconds ")?.parse::<f64>().ok();
@@ -109,5 +114,11 @@ async fn a_consumer_counts_what_becomes_of_each_message() {
         ("consumer_handler_duration_seconds_count", 7),
         ("outbox_events_published", 11),
     ];
-    until_metrics(&consumer.until_url().await, &expected).await;
+    let url = consumer.until_url().await;
+    until_metrics(&url, &expected).await;
+    world.enqueue(["f/1 throttled"]).await;
+    until_metrics(&url, &[("consumer_messages_postponed", 6), ("consumer_paused", 0), ("consumer_breaker_open", 0)])
+        .await;
+    world.says(&format!("pause --consumer {}", world.name)).await;
+    until_metrics(&url, &[("consumer_paused", 1)]).await;
 }

@@ -72,6 +72,8 @@ pub fn outbox_router(name: &str, url: &url::Url, more: Value) -> Value {
         "publication.autocreate.mode": "filtered",
         "table.include.list": format!("{name}.outbox"),
         "topic.prefix": name,
+        // The CDC tests' heartbeats reach every slot of the database, and would wait for a topic that does not exist.
+        "message.prefix.exclude.list": "oncebox",
         "transforms": "outbox",
         "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
         "transforms.outbox.route.topic.replacement": "${routedByValue}",

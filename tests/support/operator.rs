@@ -52,9 +52,7 @@ impl World {
 
     /// Runs the command that an alert names and that starts with these words, and says yes to it.
     pub async fn follows(&self, alert: &oncebox::Alert, words: &str) -> String {
-        let text = alert.to_string();
-        let command = text.split('`').find_map(|part| part.strip_prefix("oncebox ").filter(|it| it.starts_with(words)));
-        self.says(&format!("{} --yes", command.unwrap_or_else(|| panic!("no `{words}` in: {text}")))).await
+        self.says(&format!("{} --yes", command_in(alert, words))).await
     }
 
     pub async fn says(&self, line: &str) -> String {
@@ -115,4 +113,11 @@ pub fn numbers(digits: u32) -> String {
     let sum: Vec<_> = (0..digits).map(|place| format!("t{place}.d * {}", 10_u64.pow(place))).collect();
     let tables: Vec<_> = (0..digits).map(|place| format!("({ten}) t{place}")).collect();
     format!("(SELECT {} AS n FROM {}) numbers", sum.join(" + "), tables.join(", "))
+}
+
+/// The arguments of the command that an alert names and that starts with these words.
+pub fn command_in(alert: &oncebox::Alert, words: &str) -> String {
+    let text = alert.to_string();
+    let command = text.split('`').find_map(|part| part.strip_prefix("oncebox ").filter(|it| it.starts_with(words)));
+    command.unwrap_or_else(|| panic!("no `{words}` in: {text}")).to_owned()
 }

@@ -34,6 +34,7 @@ pub fn child_role() -> Option<String> {
 }
 
 const ROLE: &str = "TEST_CHILD_ROLE";
+const SHOWN_BYTES: usize = 10_000;
 
 pub struct Process {
     child: Child,
@@ -92,5 +93,16 @@ impl Process {
     pub async fn terminate(self) -> String {
         self.signal(Signal::SIGTERM);
         self.succeeds().await
+    }
+}
+
+/// The file goes with the process, and may hold the only sign of why a test failed.
+impl Drop for Process {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let output = std::fs::read(self.output.path()).unwrap_or_default();
+            let end = &output[output.len().saturating_sub(SHOWN_BYTES)..];
+            eprintln!("the last output of a process that the test started:\n{}", String::from_utf8_lossy(end));
+        }
     }
 }

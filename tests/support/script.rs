@@ -21,6 +21,7 @@ pub const SCHEMA: &str = r#"{"type": "record", "name": "Step", "namespace": "tes
     {"name": "name", "type": "string"}, {"name": "script", "type": "string"}]}"#;
 /// An error that tries to mention a channel, add a mail header, clear a terminal and run in a browser.
 pub const HOSTILE: &str = "<!channel> & <@U1>\r\nBcc: eve@example.com\r\n\x1b[2J\u{9b}2J <img src=x onerror=alert(1)>";
+pub const THROTTLED_FOR: Duration = Duration::from_millis(200);
 pub const LATER: Duration = Duration::from_millis(1500);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -94,7 +95,7 @@ impl Probe {
         consumer.on(topic, decoder, handler).on_dead_letter(mark_fail).alert(self.clone())
     }
 
-    async fn handle<C: ScriptedConn>(&self, conn: &mut C, message: Message<Step>) -> Result<(), Failure> {
+    pub async fn handle<C: ScriptedConn>(&self, conn: &mut C, message: Message<Step>) -> Result<(), Failure> {
         let tombstone = Step::new("tombstone fails");
         let (Step { name, script }, attempt) = (message.event().unwrap_or(&tombstone), message.attempt());
         conn.write(name).await?;
@@ -108,6 +109,9 @@ impl Probe {
             "broken" if !is_mended => Err(format!("{name} is broken"))?,
             "hostile" if !is_mended => Err(Failure::permanent(HOSTILE))?,
             "later" if attempt <= 1 => Err(Failure::retry_after(LATER, "not yet"))?,
+            "throttled" if self.attempts(name).len() <= 6 => {
+                Err(Failure::postpone(THROTTLED_FOR, "too many requests"))?
+            }
             "unavailable" if !is_mended => Err(Failure::unavailable("the bank is closed"))?,
             "permanent" | "unmarkable" => Err(Failure::permanent(format!("{name} is invalid")))?,
             "gated" => self.until_mended().await,
@@ -150,6 +154,11 @@ impl Probe {
         times[1] - times[0]
     }
 
+    /// When the handler ran for the steps whose names start so.
+    pub fn run_times(&self, prefix: &str) -> Vec<Instant> {
+        self.runs.lock().unwrap().iter().filter(|run| run.0.starts_with(prefix)).map(|run| run.2).collect()
+    }
+
     /// Waits until no handler waits at the gate any more, though it is still shut.
     pub async fn until_gated_runs_are_cancelled(&self) {
         until(async || self.mended.receiver_count(), |&waiting| waiting == 0).await;
@@ -184,7 +193,7 @@ impl AlertSink for Probe {
 }
 
 /// Writes `a/1 FAIL: reason`, with `?` for the name if there is no event.
-async fn mark_fail<C: ScriptedConn>(conn: &mut C, letter: DeadLetter<Step>) -> Result<(), Failure> {
+pub async fn mark_fail<C: ScriptedConn>(conn: &mut C, letter: DeadLetter<Step>) -> Result<(), Failure> {
     let name = letter.event().map_or("?", |step| &step.name);
     conn.write(&format!("{name} FAIL: {}", letter.reason())).await?;
     match letter.event() {

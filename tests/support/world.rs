@@ -1,8 +1,10 @@
 //! One test's own tables, topics and consumer group on the shared servers.
 
+use std::time::Duration;
+
 use diesel_async::AsyncConnection;
 use futures_util::future::BoxFuture;
-use oncebox::{Consumer, Entry, Outbox, Registry, Settings, SettingsBuilder};
+use oncebox::{Consumer, Decoder, Entry, Outbox, Registry, Settings, SettingsBuilder};
 use tokio::process::Command;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -10,7 +12,7 @@ use tokio::task::JoinHandle;
 use super::pools::{self, PoolKind};
 use super::process::Process;
 use super::proxy::Proxy;
-use super::script::{Probe, SCHEMA, Step};
+use super::script::{Probe, SCHEMA, Step, mark_fail};
 use super::{kafka, patiently, until, until_it_reaches, variable};
 use crate::database::{self, Conn, Sandbox};
 
@@ -93,6 +95,14 @@ impl World {
         })
     }
 
+    /// Commits the steps as scheduled events, each with its delay. Each has its name as its message id.
+    pub async fn schedule(&self, steps: &[(impl AsRef<str>, Duration)]) {
+        let steps: Vec<_> = steps.iter().map(|(text, delay)| (Step::new(text.as_ref()), *delay)).collect();
+        let entries: Vec<_> =
+            steps.iter().map(|(step, delay)| Entry::new(step).key(step.key()).id(&step.name).delay(*delay)).collect();
+        self.outbox().await.enqueue_all(&mut self.connect().await, entries).await.unwrap();
+    }
+
     pub async fn relay(&self, settings: SettingsBuilder) -> Running {
         let settings = settings.build().unwrap();
         let relay = pools::relay(self.pool, &settings).await.alert(self.probe.clone());
@@ -109,6 +119,16 @@ impl World {
         self.probe.attach(self.bare_consumer(&self.name, settings).await, &self.topic)
     }
 
+    /// The scripted consumer with a second topic, whose name is returned. Both take the records of
+    /// `kafka::produce_steps`.
+    pub async fn consumer_of_two_topics(&self, settings: SettingsBuilder) -> (Consumer<Conn>, String) {
+        let (consumer, other) = (self.bare_consumer(&self.name, settings).await, format!("{}-other", self.name));
+        let consumer = self.probe.attach_with(consumer, &self.topic, Decoder::json());
+        let probe = self.probe.clone();
+        let handler = async move |conn: &mut Conn, message| probe.handle(conn, message).await;
+        (consumer.on(&other, Decoder::json(), handler).on_dead_letter(mark_fail), other)
+    }
+
     /// Runs the scripted consumer, and with it a relay.
     pub async fn consume(&self, settings: SettingsBuilder) -> Running {
         pools::consume(self, SCHEMA.into(), &settings.build().unwrap()).await
@@ -116,7 +136,7 @@ impl World {
 
     /// Like [`consume`](Self::consume), for the records of `kafka::produce_steps`.
     pub async fn consume_json(&self, settings: SettingsBuilder) -> Running {
-        pools::consume(self, oncebox::Decoder::json(), &settings.build().unwrap()).await
+        pools::consume(self, Decoder::json(), &settings.build().unwrap()).await
     }
 
     /// Settings under which a wait is a stall after 3 s, and a refusal after half a second.

@@ -12,6 +12,7 @@ CREATE TABLE IF NOT EXISTS oncebox_position (
     id_scope        varchar(64) NOT NULL, -- sets the ids made from such a topic's offsets apart from the old ones
     instance        varchar(64),          -- the process that reads the partition, or that died reading it
     crashes         integer NOT NULL,     -- deaths of such processes since the position last moved
+    start_offset    bigint NOT NULL DEFAULT 0, -- where `start-from` has made the consumer begin
     end_offset      bigint,               -- the partition's end, as last seen
     progressed_at   datetime(6) DEFAULT (utc_timestamp(6)),
     PRIMARY KEY (consumer, topic, kafka_partition)
@@ -22,8 +23,20 @@ CREATE TABLE IF NOT EXISTS oncebox_instance (
     id              varchar(64) PRIMARY KEY,
     consumer        varchar(255) NOT NULL,
     has_id_function boolean NOT NULL, -- whether it finds message ids with a function of its own
+    ready_for       text, -- the tokens of the rebuilds whose topics it has stopped working on
     started_at      datetime(6) DEFAULT (utc_timestamp(6)),
     expires_at      datetime(6) NOT NULL
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- The topics that a consumer must not work on. Its processes read them with each heartbeat.
+CREATE TABLE IF NOT EXISTS oncebox_pause (
+    consumer  varchar(255) NOT NULL,
+    topic     varchar(255) NOT NULL, -- empty for all topics
+    cause     varchar(64) NOT NULL, -- pause or rebuild
+    token     varchar(64), -- of the one run of a rebuild that may go on
+    actor     text NOT NULL,
+    paused_at datetime(6) DEFAULT (utc_timestamp(6)),
+    PRIMARY KEY (consumer, topic, cause)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
 
 -- Offsets that a consumer was moved past without reading them.
@@ -34,7 +47,7 @@ CREATE TABLE IF NOT EXISTS oncebox_skip (
     kafka_partition integer NOT NULL,
     first_offset    bigint NOT NULL,
     end_offset      bigint NOT NULL,     -- one past the last
-    cause           varchar(64) NOT NULL -- seek, reset or first-start
+    cause           varchar(64) NOT NULL -- seek, reset, first-start or start-from
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
 
 -- Each time that messages may have been lost. Checks fail until an operator acknowledges it.
@@ -66,6 +79,32 @@ CREATE TABLE IF NOT EXISTS oncebox_publisher (
     id   integer PRIMARY KEY CHECK (id = 1),
     name varchar(64) -- the relays' partitioner
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- Events that wait for their time. A relay then moves them into the outbox. Only topic, message_key, payload,
+-- message_id, event_type, headers and due_at may be named in an INSERT.
+CREATE TABLE IF NOT EXISTS oncebox_scheduled (
+    id           bigint AUTO_INCREMENT PRIMARY KEY,
+    topic        varchar(255) NOT NULL,
+    message_key  longblob,
+    payload      longblob,
+    -- One more than the limit, so that the check also refuses an id that a lax sql_mode has cut.
+    message_id   varchar(256) NOT NULL DEFAULT (uuid()),
+    event_type   text,
+    headers      json,
+    due_at       datetime(6) NOT NULL, -- in UTC
+    scheduled_at datetime(6) DEFAULT (utc_timestamp(6)),
+    -- Stored, so that a move can budget its bytes without touching the blobs.
+    size         bigint AS (coalesce(length(payload), 0)) STORED NOT NULL,
+    -- Set if the outbox has refused the event.
+    retry_at     datetime(6),
+    last_error   text,
+    UNIQUE oncebox_scheduled_message (topic, message_id),
+    INDEX oncebox_scheduled_due (due_at, id),
+    CONSTRAINT oncebox_scheduled_id_has_1_to_255_bytes CHECK (length(message_id) BETWEEN 1 AND 255),
+    -- A lax sql_mode takes a month or a day of 0, with which no time can be computed.
+    CONSTRAINT oncebox_due_at_is_in_the_years_1000_to_9999
+        CHECK (due_at >= '1000-01-01' AND month(due_at) > 0 AND dayofmonth(due_at) > 0)
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin COMMENT 'MERGE_THRESHOLD=1';
 
 -- A relay sets aside the rows that wait, so that no poll walks them. The column is 0 for most rows, and
 -- the key's hash for one that is set aside. Release 0.1.0 ignores it. ALTER TABLE has no IF NOT EXISTS.

@@ -1,5 +1,6 @@
 -- Consumers then go on from their offsets in Kafka alone.
 DROP TABLE IF EXISTS oncebox_position, oncebox_instance, oncebox_skip, oncebox_loss, oncebox_publisher, oncebox_stall;
+DROP TABLE IF EXISTS oncebox_scheduled, oncebox_pause;
 DROP FUNCTION IF EXISTS oncebox_read_outbox, oncebox_key_hash, oncebox_finish_queued;
 ALTER TABLE oncebox_outbox DROP IF EXISTS set_aside;
 DELETE FROM oncebox_migration WHERE version = 2;

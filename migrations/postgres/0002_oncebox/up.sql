@@ -10,6 +10,7 @@ CREATE TABLE oncebox_position (
     id_scope        text NOT NULL,    -- sets the ids made from such a topic's offsets apart from the old ones
     instance        text,             -- the process that reads the partition, or that died reading it
     crashes         integer NOT NULL, -- deaths of such processes since the position last moved
+    start_offset    bigint NOT NULL DEFAULT 0, -- where `start-from` has made the consumer begin
     end_offset      bigint,           -- the partition's end, as last seen
     progressed_at   timestamptz NOT NULL DEFAULT statement_timestamp(),
     PRIMARY KEY (consumer, topic, kafka_partition)
@@ -20,8 +21,20 @@ CREATE TABLE oncebox_instance (
     id              text COLLATE "C" PRIMARY KEY,
     consumer        text COLLATE "C" NOT NULL,
     has_id_function boolean NOT NULL, -- whether it finds message ids with a function of its own
+    ready_for       text, -- the tokens of the rebuilds whose topics it has stopped working on
     started_at      timestamptz NOT NULL DEFAULT statement_timestamp(),
     expires_at      timestamptz NOT NULL
+);
+
+-- The topics that a consumer must not work on. Its processes read them with each heartbeat.
+CREATE TABLE oncebox_pause (
+    consumer  text COLLATE "C" NOT NULL,
+    topic     text COLLATE "C" NOT NULL, -- empty for all topics
+    cause     text COLLATE "C" NOT NULL, -- pause or rebuild
+    token     text, -- of the one run of a rebuild that may go on
+    actor     text NOT NULL,
+    paused_at timestamptz NOT NULL DEFAULT statement_timestamp(),
+    PRIMARY KEY (consumer, topic, cause)
 );
 
 -- Offsets that a consumer was moved past without reading them.
@@ -32,7 +45,7 @@ CREATE TABLE oncebox_skip (
     kafka_partition integer NOT NULL,
     first_offset    bigint NOT NULL,
     end_offset      bigint NOT NULL, -- one past the last
-    cause           text NOT NULL    -- seek, reset or first-start
+    cause           text NOT NULL    -- seek, reset, first-start or start-from
 );
 
 -- Each time that messages may have been lost. Checks fail until an operator acknowledges it.
@@ -64,6 +77,31 @@ CREATE TABLE oncebox_publisher (
     id   integer PRIMARY KEY CHECK (id = 1),
     name text -- the relays' partitioner, or `connector`
 );
+
+-- Events that wait for their time. A relay then moves them into the outbox. Only topic, message_key, payload,
+-- message_id, event_type, headers and due_at may be named in an INSERT.
+CREATE TABLE oncebox_scheduled (
+    id           bigint GENERATED ALWAYS AS IDENTITY (CACHE 1) PRIMARY KEY,
+    topic        text COLLATE "C" NOT NULL,
+    message_key  bytea,
+    payload      bytea,
+    message_id   text COLLATE "C" NOT NULL DEFAULT gen_random_uuid()::text
+                 CONSTRAINT oncebox_scheduled_id_has_1_to_255_bytes
+                 CHECK (octet_length(message_id) BETWEEN 1 AND 255),
+    event_type   text,
+    headers      jsonb,
+    due_at       timestamptz NOT NULL
+                 CONSTRAINT oncebox_due_at_is_in_the_years_1000_to_9999
+                 CHECK (due_at >= '1000-01-01Z' AND due_at < '10000-01-01Z'),
+    scheduled_at timestamptz NOT NULL DEFAULT statement_timestamp(),
+    -- Set if the outbox has refused the event, as it may in CDC mode.
+    retry_at     timestamptz,
+    last_error   text,
+    CONSTRAINT oncebox_scheduled_message UNIQUE (topic, message_id)
+) WITH (autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_threshold = 5000, vacuum_truncate = false);
+
+CREATE INDEX oncebox_scheduled_due ON oncebox_scheduled (due_at, id);
+CREATE INDEX oncebox_scheduled_refused ON oncebox_scheduled (retry_at) WHERE retry_at IS NOT NULL;
 
 -- Every enqueue would wait behind a request for this lock, so it is withdrawn and made again.
 DO $$

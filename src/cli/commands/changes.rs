@@ -50,6 +50,7 @@ fn words(action: Action) -> Words {
             "A replay follows newer events, and a consumer that knows its id drops it.",
         ),
         Action::AcknowledgeLosses => ("acknowledge", "acknowledged", "loss", "This brings no message back."),
+        Action::CancelScheduled => ("cancel", "cancelled", "scheduled event", "A cancelled event is never published."),
         _ => ("erase", "erased", "stored record", "This cannot be undone, and Kafka keeps its own copies."),
     };
     let scope = match action {
@@ -61,6 +62,7 @@ fn words(action: Action) -> Words {
         Action::RetryOutbox | Action::DiscardOutbox => "a row that Kafka has refused",
         Action::Replay => "a SENT event that is neither erased nor a copy",
         Action::AcknowledgeLosses => "a loss that is not yet acknowledged",
+        Action::CancelScheduled => "an event that still waits for its time",
         _ => "a dead letter",
     };
     Words { verb, done, noun, scope, consequence }

@@ -4,6 +4,7 @@
 
 pub mod cdc;
 pub mod changes;
+pub mod flow;
 pub mod migrate;
 pub mod positions;
 pub mod relay;

@@ -111,6 +111,18 @@ impl Context {
         self.out.list(&paging, async |page| self.operator.events(which, &selection, page).await).await
     }
 
+    pub async fn list_scheduled(&self, Listing { paging, filter }: Listing) -> Result<(), Stop> {
+        let selection = filter.selection().map_err(Stop::Usage)?;
+        self.out.list(&paging, async |page| self.operator.scheduled_events(&selection, page).await).await
+    }
+
+    pub async fn show_scheduled(&self, filter: &Filter) -> Result<(), Stop> {
+        let rows = self.operator.scheduled_events(&filter.selection().map_err(Stop::Usage)?, Page::first(2)).await?;
+        let id = only("scheduled event", rows.iter().map(|row| row.id))?;
+        let event = self.operator.scheduled_event(id).await?;
+        self.out.print(&event.ok_or_else(|| none("scheduled event"))?, tables::detail)
+    }
+
     pub async fn show_dead_letter(&self, filter: &Filter) -> Result<(), Stop> {
         let rows = self.operator.dead_letters(&filter.selection().map_err(Stop::Usage)?, Page::first(2)).await?;
         let id = only("dead letter", rows.iter().map(|row| row.id))?;

@@ -1,6 +1,7 @@
 //! This module has the JSON routes that the page's scripts call. They change with the scripts, and are not public API.
 //!
 //! A change takes two requests: the first makes a plan and returns its count, and the second applies that plan.
+//! A pause and its end take one, since they change no message.
 
 use std::sync::Arc;
 
@@ -46,6 +47,13 @@ struct Request {
 #[serde(deny_unknown_fields)]
 struct Confirmation {
     plan: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Scope {
+    consumer: String,
+    topic: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -99,6 +107,11 @@ pub(super) fn routes() -> Router<Arc<Site>> {
         .route("/outbox/{id}", get(async |site: Shared, Path(id)| found(site.operator.event(id).await?)))
         .route("/outbox/retry", action(Action::RetryOutbox))
         .route("/outbox/discard", action(Action::DiscardOutbox))
+        .route("/scheduled", get(scheduled_events))
+        .route("/scheduled/{id}", get(async |site: Shared, Path(id)| found(site.operator.scheduled_event(id).await?)))
+        .route("/scheduled/cancel", action(Action::CancelScheduled))
+        .route("/pause", post(pause))
+        .route("/resume", post(resume))
 }
 
 fn answer(report: impl Serialize) -> Answer {
@@ -127,6 +140,18 @@ async fn losses(site: Shared, query: Query<Request>) -> Answer {
 
 async fn stuck_events(site: Shared, query: Query<Request>) -> Answer {
     answer(site.operator.events(Events::Stuck, &query.selection()?, query.page()).await?)
+}
+
+async fn scheduled_events(site: Shared, query: Query<Request>) -> Answer {
+    answer(site.operator.scheduled_events(&query.selection()?, query.page()).await?)
+}
+
+async fn pause(site: Shared, scope: Json<Scope>) -> Answer {
+    answer(site.operator.pause(&scope.consumer, scope.topic.as_deref(), &site.actor).await?)
+}
+
+async fn resume(site: Shared, scope: Json<Scope>) -> Answer {
+    answer(site.operator.resume(&scope.consumer, scope.topic.as_deref(), &site.actor).await?)
 }
 
 /// The dry run. `Json` insists on its content type, which no other site can send without this server's consent.

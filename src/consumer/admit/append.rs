@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::note_duplicate;
-use crate::consumer::context::Context;
+use crate::consumer::context::job::JobContext;
 use crate::consumer::intake::arrival::Arrival;
 use crate::consumer::intake::assignments::Admission;
 use crate::consumer::intake::ownership::Ownership;
@@ -16,7 +16,7 @@ use crate::driver::transaction::Commit;
 use crate::model::queue::outcome::{NextStep, decide_first_failure};
 use crate::model::queue::{KeyId, Progress};
 use crate::model::retry::headers;
-use crate::model::retry::policy::CountedFailure;
+use crate::model::retry::policy::StoredFailure;
 use crate::model::retry::topics::Stage;
 use crate::store::consumers::positions;
 use crate::store::inbox::{Identity, horizon};
@@ -26,7 +26,7 @@ use crate::{Cause, Record, Result};
 
 /// Queues a message that has not run here. Returns `false` for a duplicate.
 pub(super) async fn waiting<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     arrival: &Arrival,
     key: &KeyId,
     ownership: &Ownership,
@@ -44,7 +44,7 @@ pub(super) async fn waiting<C: Send + 'static>(
 ///
 /// A record of ours may tell of a failure that the database has lost. It must not overtake its original, which comes
 /// again unless the stored position is past it.
-pub(super) async fn forwarded<C: Send + 'static>(cx: &Context<C>, arrival: &Arrival) -> Result<()> {
+pub(super) async fn forwarded<C: Send + 'static>(cx: &JobContext<C>, arrival: &Arrival) -> Result<()> {
     let record = &arrival.record;
     let appended = cx.transact(Commit::Synchronous, |db| {
         Box::pin(async {
@@ -61,13 +61,13 @@ pub(super) async fn forwarded<C: Send + 'static>(cx: &Context<C>, arrival: &Arri
 
 /// Queues a message whose first attempt has failed, and forwards its record to a retry topic or the DLT.
 pub(super) async fn failed<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     Arrival { record, id, queue_key, .. }: &Arrival,
     ownership: &Ownership,
-    failure: &CountedFailure,
+    failure: &StoredFailure,
 ) -> Result<NextStep> {
     let identity = cx.identity(record, id);
-    let (retry, next_step) = decide_first_failure(failure, cx.queue_rules(record)?);
+    let (retry, next_step) = decide_first_failure(failure, cx.topic().queue_rules());
     let is_scheduled = cx.transact(Commit::Synchronous, |db| {
         Box::pin(async {
             check_server(db, ownership).await?;
@@ -86,7 +86,7 @@ pub(super) async fn failed<C: Send + 'static>(
 }
 
 /// Queues records of one key together. Returns `false` if their partition is no longer ours.
-pub(crate) async fn in_bulk<C: Send + 'static>(cx: &Context<C>, admissions: &[Admission]) -> bool {
+pub(crate) async fn in_bulk<C: Send + 'static>(cx: &JobContext<C>, admissions: &[Admission]) -> bool {
     let [Admission { ownership, .. }, ..] = admissions else { return true };
     let append_all = || {
         cx.transact(Commit::Synchronous, |db| {
@@ -101,7 +101,7 @@ pub(crate) async fn in_bulk<C: Send + 'static>(cx: &Context<C>, admissions: &[Ad
 }
 
 async fn append_all<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     db: &mut dyn Session,
     mut arrivals: Vec<&Arrival>,
 ) -> Result<()> {
@@ -124,7 +124,7 @@ async fn append_all<C: Send + 'static>(
 
 /// Returns `false` for a duplicate.
 async fn append_if_new<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     db: &mut dyn Session,
     arrival @ Arrival { record, id, stage, .. }: &Arrival,
     key: &KeyId,

@@ -11,7 +11,7 @@ pub(super) mod batch;
 mod recovery;
 pub(super) mod single;
 
-use super::context::Context;
+use super::context::job::JobContext;
 use super::failure::AttemptError;
 use super::intake::arrival::Arrival;
 use super::intake::ownership::Ownership;
@@ -23,17 +23,17 @@ use crate::store::inbox::admission::NewMessage;
 
 /// Decodes a message for its first attempt. `None` means that it must wait in the queue for its schema.
 async fn first_attempt<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     Arrival { record, id, .. }: &Arrival,
 ) -> Result<Option<Work<C>>, AttemptError> {
     let Dispatched::Now(dispatch) = cx.dispatch(record).await? else { return Ok(None) };
     let envelope =
         Envelope { consumer: cx.name.clone(), id: id.clone(), record: record.clone(), attempt: 1, redrive: false };
-    dispatch.bind(envelope, &cx.settings).map(Some).map_err(AttemptError::Counted)
+    dispatch.bind(envelope, &cx.settings).map(Some).map_err(AttemptError::Stored)
 }
 
 fn new_message<'a, C: Send + 'static>(
-    cx: &'a Context<C>,
+    cx: &'a JobContext<C>,
     Arrival { record, id, order_key, .. }: &'a Arrival,
     ownership: &Ownership,
 ) -> NewMessage<'a> {
@@ -42,9 +42,9 @@ fn new_message<'a, C: Send + 'static>(
 }
 
 /// A retry or DLT record is expected to be known, so it is not reported.
-fn note_duplicate<C: Send + 'static>(cx: &Context<C>, Arrival { record, id, stage, .. }: &Arrival) {
+fn note_duplicate<C: Send + 'static>(cx: &JobContext<C>, Arrival { record, id, stage, .. }: &Arrival) {
     if *stage == Stage::Source {
         tracing::debug!(topic = record.topic, id, "dropped a duplicate");
-        cx.measure(&record.topic, |meters| meters.duplicate.increment(1));
+        cx.topic().meters.duplicate.increment(1);
     }
 }

@@ -7,15 +7,14 @@
 use std::sync::atomic::{AtomicIsize, Ordering};
 
 use crate::Result;
-use crate::consumer::context::Context;
+use crate::consumer::context::job::JobContext;
 use crate::consumer::intake::ownership::Ownership;
-use crate::consumer::schedule::read_ahead::Load;
 use crate::driver::transaction::Commit;
 use crate::model::position::Partition;
 use crate::store::consumers::owners;
 
 /// Whether the partition's next record must go through the queue. The first call stores our marker.
-pub(super) async fn is_recovering<C: Send + 'static>(cx: &Context<C>, ownership: &Ownership) -> Result<bool> {
+pub(super) async fn is_recovering<C: Send + 'static>(cx: &JobContext<C>, ownership: &Ownership) -> Result<bool> {
     let left = ownership.left_to_recover.get_or_try_init(|| store_marker(cx, ownership)).await?;
     Ok(left.load(Ordering::Relaxed) > 0)
 }
@@ -27,7 +26,7 @@ pub(super) fn count_queued(ownership: &Ownership) {
 }
 
 /// Returns how many records must go through the queue.
-async fn store_marker<C: Send + 'static>(cx: &Context<C>, ownership: &Ownership) -> Result<AtomicIsize> {
+async fn store_marker<C: Send + 'static>(cx: &JobContext<C>, ownership: &Ownership) -> Result<AtomicIsize> {
     let (owner, Partition { topic, number }) = (cx.owner(), &ownership.partition);
     let abandoned = cx.transact(Commit::Asynchronous, |db| {
         Box::pin(async {
@@ -41,5 +40,5 @@ async fn store_marker<C: Send + 'static>(cx: &Context<C>, ownership: &Ownership)
         return Ok(AtomicIsize::new(0));
     }
     tracing::debug!(%topic, partition = number, "the last owner did not stop cleanly, so the next records go through the queue");
-    Ok(AtomicIsize::new(Load::limit(&cx.settings).jobs.cast_signed()))
+    Ok(AtomicIsize::new(cx.read_ahead_limit.jobs.cast_signed()))
 }

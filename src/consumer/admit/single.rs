@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{append, first_attempt, new_message, note_duplicate, recovery};
 use crate::consumer::attempt::{Attempt, AttemptHistory};
-use crate::consumer::context::Context;
+use crate::consumer::context::job::JobContext;
 use crate::consumer::failure::AttemptError;
 use crate::consumer::intake::arrival::Arrival;
 use crate::consumer::intake::assignments::Admission;
@@ -35,7 +35,7 @@ pub(crate) enum Admitted {
 
 /// `None` means that the partition is no longer ours. An error is an outage, after which this must be called again.
 pub(crate) async fn admit<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     Admission { arrival, ownership, .. }: &Admission,
     history: &mut AttemptHistory,
     cancel: &CancellationToken,
@@ -45,7 +45,7 @@ pub(crate) async fn admit<C: Send + 'static>(
     }
     match run_or_queue(cx, arrival, ownership, history, cancel).await {
         Ok(admitted) => Ok(Some(admitted)),
-        Err(AttemptError::Counted(failure)) => {
+        Err(AttemptError::Stored(failure)) => {
             let append = || append::failed(cx, arrival, ownership, &failure);
             Ok(cx.retry_through_outages(&arrival.record.topic, &ownership.ended, append).await.map(Admitted::Step))
         }
@@ -55,7 +55,7 @@ pub(crate) async fn admit<C: Send + 'static>(
 }
 
 async fn run_or_queue<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     arrival: &Arrival,
     ownership: &Ownership,
     history: &mut AttemptHistory,
@@ -78,16 +78,17 @@ async fn run_or_queue<C: Send + 'static>(
         return Ok(Admitted::Step(NextStep::Now));
     }
     // An outside call needs the queue's lease: no transaction is open to keep other workers away.
-    let Some(Work::Direct(effect)) = first_attempt(cx, arrival).await? else {
+    let Some(Work::Direct(direct)) = first_attempt(cx, arrival).await? else {
         append::waiting(cx, arrival, &arrival.queue_key, ownership).await?;
         let holds_key = arrival.queue_key == arrival.order_key;
         return Ok(if holds_key { Admitted::KeyHeld } else { Admitted::Step(NextStep::Now) });
     };
     let guard = cx.run_alone.acquire(history.must_run_alone).await;
     let mut pooled = cx.acquire().await?;
+    cx.check_not_paused()?;
     let (db, message, record) = (pooled.session(), new_message(cx, arrival, ownership), &arrival.record);
     let check = with_timeout(async {
-        let check = admission::admit(db, message, cx.settings.handler_timeout).await?;
+        let check = admission::admit(db, message, cx.topic().settings.handler_timeout).await?;
         if check != InboxCheck::MayRun {
             roll_back(db).await?;
         }
@@ -95,8 +96,9 @@ async fn run_or_queue<C: Send + 'static>(
     });
     match check.await? {
         InboxCheck::MayRun => {
-            Attempt::new(cx, message.identity, record, cancel).run_and_commit(pooled, effect, history).await?;
-            cx.measure(&record.topic, |meters| meters.handled.increment(1));
+            let is_skipped = direct.is_skipped();
+            Attempt::new(cx, &arrival.id, record, cancel).run_and_commit(pooled, direct.alone(), history).await?;
+            cx.note_handled(&arrival.id, record, is_skipped);
             Ok(Admitted::Step(NextStep::Idle))
         }
         InboxCheck::Duplicate => {
@@ -115,7 +117,7 @@ async fn run_or_queue<C: Send + 'static>(
 
 /// Stores the dead letter and the alert of a record that Kafka's client cannot unpack.
 async fn store_unreadable<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     Arrival { record, id, .. }: &Arrival,
     why: &str,
 ) -> Result<()> {
@@ -133,7 +135,7 @@ async fn store_unreadable<C: Send + 'static>(
         })
     });
     if is_new.await? {
-        cx.measure(topic, |meters| meters.dead.increment(1));
+        cx.topic().meters.dead.increment(1);
     }
     Ok(())
 }

@@ -1,12 +1,13 @@
-//! Holds what all workers of a running consumer share: its settings, pool, routes and metrics.
+//! Holds what all workers of a running consumer share: its settings, pool, topics and hooks.
 //!
-//! A job borrows the [`Context`], and keeps its own state elsewhere. `health` has the probe that tells an outage from a
-//! bad message, and `run_alone` the lock that lets one handler run with no other beside it.
+//! `topic` has what differs between the topics, and `job` what one job sees of it all. `health` has the probe that tells
+//! an outage from a bad message, and `run_alone` the lock that lets one handler run with no other beside it.
 
 pub(super) mod health;
+pub(super) mod job;
 pub(super) mod run_alone;
+pub(super) mod topic;
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,33 +15,35 @@ use tokio_util::sync::CancellationToken;
 
 use self::health::HealthProbe;
 use self::run_alone::RunAloneLock;
-use super::routing::dispatch::{Dispatched, Source};
+use self::topic::Topic;
+use super::schedule::read_ahead::Load;
 use super::schedule::turns::TopicId;
+use super::shared::SplitValue;
 use crate::codec::avro::WriterSchemas;
 use crate::driver::database::{self, transact};
 use crate::driver::pool::{PooledConnection, SharedPool};
 use crate::driver::transaction::Commit;
-use crate::model::queue::outcome::Rules;
-use crate::model::retry::policy::{AfterFailure, CountedFailure};
-use crate::monitor::meters::TopicMeters;
+use crate::handler::middleware::Middleware;
 use crate::runtime::waits::{Wait, Waits};
-use crate::settings::{ConsumerSettings, HoldKeys};
+use crate::settings::ConsumerSettings;
 use crate::store::consumers::owners::Owner;
 use crate::store::inbox::Identity;
-use crate::{Error, ErrorKind, Record, Result};
+use crate::{Record, Result};
 
 const SCHEMA_RETRY_MARGIN: Duration = Duration::from_secs(3);
 
-pub(super) struct Context<C> {
+pub(crate) struct Context<C> {
     pub name: Arc<str>,
     /// Names this run of this process.
     pub instance: String,
+    /// Where a topic may have a value of its own, the one here is only the default.
     pub settings: ConsumerSettings,
+    pub read_ahead_limit: Load,
     pub pool: Arc<dyn SharedPool<C>>,
-    pub sources: HashMap<String, Source<C>>,
-    /// The names of `sources`, sorted. A [`TopicId`] is an index here.
-    pub topics: Vec<String>,
-    pub meters: HashMap<String, TopicMeters>,
+    /// Sorted by name. A [`TopicId`] is an index here.
+    pub topics: Vec<Topic<C>>,
+    pub middleware: Middleware<C>,
+    pub split_value: Option<Box<SplitValue>>,
     pub schemas: Option<WriterSchemas>,
     pub health_probe: HealthProbe,
     pub run_alone: RunAloneLock,
@@ -63,45 +66,13 @@ impl<C: Send + 'static> Context<C> {
         Owner { consumer: &self.name, instance: &self.instance }
     }
 
-    pub(super) fn source(&self, record: &Record) -> Result<&Source<C>> {
-        let unknown =
-            || Error::new(ErrorKind::Topic, format!("this consumer has no handler for topic `{}`", record.topic));
-        self.sources.get(&record.topic).ok_or_else(unknown)
-    }
-
-    pub(super) fn queue_rules(&self, record: &Record) -> Result<Rules<'_>> {
-        Ok(Rules {
-            retry_delays: &self.settings.retry_delays,
-            retry_topics: &self.source(record)?.retry_topics,
-            dead_letter_holds_key: self.settings.hold_keys == HoldKeys::AfterDeadLetter,
-        })
-    }
-
     pub(super) fn topic_id(&self, topic: &str) -> Option<TopicId> {
-        self.topics.binary_search_by(|known| known.as_str().cmp(topic)).ok()
+        self.topics.binary_search_by(|known| known.name.as_str().cmp(topic)).ok()
     }
 
     /// A key that is due within this time gets a timer, since the next sweep may come too late for it.
     pub(super) fn longest_timer(&self) -> Duration {
         2 * self.settings.sweep_interval
-    }
-
-    pub(super) fn measure(&self, topic: &str, record: impl FnOnce(&TopicMeters)) {
-        if let Some(meters) = self.meters.get(topic) {
-            record(meters);
-        }
-    }
-
-    /// Finds the record's route, and reports a registry that withholds its schema.
-    pub(super) async fn dispatch(&self, record: &Record) -> Result<Dispatched<'_, C>> {
-        let dispatched = self.source(record)?.dispatch(record, self.schemas.as_ref(), &self.settings).await?;
-        if let Dispatched::Later(_, Some(error)) = &dispatched {
-            let mut withheld = self.schemas_withheld.lock().unwrap_or_else(PoisonError::into_inner);
-            let (wait, last_seen) = withheld.get_or_insert_with(|| (self.waits.begin(), Instant::now()));
-            wait.report(error);
-            *last_seen = Instant::now();
-        }
-        Ok(dispatched)
     }
 
     /// Ends the wait for withheld schemas if no message has asked lately. One that still waits asks again by the next
@@ -140,22 +111,5 @@ impl<C: Send + 'static> Context<C> {
                 Err(outage) => cancel.run_until_cancelled(wait.pause_after(&outage)).await?,
             }
         }
-    }
-
-    /// Tells the log and the relay of a failure that is now stored.
-    pub(super) fn report_failure(&self, identity: Identity<'_>, failure: &CountedFailure, after: AfterFailure) {
-        let outlook = match after {
-            AfterFailure::Retry { wait, .. } => format!("a message failed, and is tried again in {wait:?}"),
-            AfterFailure::DeadLetter => "a message failed, and goes to the DLT".to_owned(),
-            AfterFailure::MarkAgain { wait } => format!("the DLT handler failed, and is tried again in {wait:?}"),
-            AfterFailure::GiveUp => "the FAIL mark cannot be made".to_owned(),
-        };
-        self.measure(identity.topic, |meters| match after {
-            AfterFailure::Retry { .. } => meters.retried.increment(1),
-            AfterFailure::GiveUp => meters.dead.increment(1),
-            AfterFailure::DeadLetter | AfterFailure::MarkAgain { .. } => {}
-        });
-        tracing::warn!(topic = identity.topic, id = identity.message_id, "{outlook}: {}", failure.error());
-        crate::outbox::wake::signal();
     }
 }

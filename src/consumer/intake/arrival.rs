@@ -11,7 +11,6 @@ use crate::model::names::digest;
 use crate::model::queue::KeyId;
 use crate::model::retry::headers::restore_origin;
 use crate::model::retry::topics::Stage;
-use crate::settings::HoldKeys;
 
 /// A record that has been read and identified.
 pub(crate) struct Arrival {
@@ -30,7 +29,8 @@ pub(crate) struct Arrival {
 
 pub(crate) struct Identifier {
     pub consumer: Arc<str>,
-    pub hold_keys: HoldKeys,
+    /// The topics whose keys are never held.
+    pub unordered_topics: Vec<String>,
     pub extractor: Option<Box<Extractor>>,
 }
 
@@ -53,7 +53,7 @@ impl Identifier {
         let alone = || key_of_one(&self.consumer, source, &id);
         let order_key =
             record.key().map_or_else(alone, |key| digest([self.consumer.as_bytes(), source.as_bytes(), b"key", key]));
-        let queue_key = if self.hold_keys == HoldKeys::Never { alone() } else { order_key };
+        let queue_key = if self.unordered_topics.iter().any(|topic| topic == source) { alone() } else { order_key };
         Arrival { record: Arc::new(record), stage, id, order_key, queue_key, unreadable }
     }
 }
@@ -66,7 +66,7 @@ pub(crate) fn key_of_one(consumer: &str, topic: &str, message_id: &str) -> KeyId
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Header;
+    use crate::{Header, HoldKeys};
 
     fn record(topic: &str, key: Option<&str>, headers: Vec<Header>) -> Fetched {
         let key = key.map(Vec::from);
@@ -83,7 +83,8 @@ mod tests {
 
     fn identifier(hold_keys: HoldKeys) -> Identifier {
         let extractor = |record: &Record| record.header("ce_id").map(|id| str::from_utf8(id).unwrap().to_owned());
-        Identifier { consumer: "billing".into(), hold_keys, extractor: Some(Box::new(extractor)) }
+        let unordered_topics = Vec::from_iter((hold_keys == HoldKeys::Never).then(|| "orders".to_owned()));
+        Identifier { consumer: "billing".into(), unordered_topics, extractor: Some(Box::new(extractor)) }
     }
 
     #[test]

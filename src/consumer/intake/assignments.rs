@@ -60,8 +60,10 @@ struct Assignment {
     /// While there is no reading: when to try for one, and why the last try failed.
     resume_at: Instant,
     wait: Wait,
-    /// No try is last_number while another partition is being read batch by batch.
+    /// No try is made while another partition is being read batch by batch.
     awaits_turn: bool,
+    /// A try that is under way may bring a position which has been moved since.
+    distrusts_next_try: bool,
 }
 
 struct Reading {
@@ -133,6 +135,7 @@ impl Assignments {
             resume_at,
             wait,
             awaits_turn: false,
+            distrusts_next_try: false,
         };
         self.current.insert(partition, assignment);
     }
@@ -150,6 +153,16 @@ impl Assignments {
         // An early retry record is only a timer, and need not be waited for.
         assignment.reading.take_if(|reading| !reading.early.is_empty());
         assignment.reading.iter_mut().for_each(|reading| reading.is_interrupted = true);
+    }
+
+    /// Drops what was read of a source topic, so that it goes on from its stored positions.
+    pub(crate) fn read_again(&mut self, topic: &str) {
+        for (_, assignment) in self.current.iter_mut().filter(|(partition, _)| *partition.topic == *topic) {
+            match &assignment.reading {
+                Some(reading) => reading.ownership.ended.cancel(),
+                None => assignment.distrusts_next_try = true,
+            }
+        }
     }
 
     /// Ends the readings that a job has cancelled, or that are interrupted and stored in full. Returns their
@@ -195,6 +208,9 @@ impl Assignments {
             return false;
         };
         assignment.wait.end();
+        if std::mem::take(&mut assignment.distrusts_next_try) {
+            ownership.ended.cancel();
+        }
         (assignment.stored, assignment.diverged_at, assignment.awaits_turn) = (Some(checkpoint), None, false);
         assignment.reading = Some(Reading {
             ownership,
@@ -333,10 +349,9 @@ mod tests {
     use crate::Record;
     use crate::kafka::FetchMode;
     use crate::model::position::Position;
-    use crate::settings::HoldKeys;
 
     fn member() -> Assignments {
-        let identifier = Identifier { consumer: "billing".into(), hold_keys: HoldKeys::Never, extractor: None };
+        let identifier = Identifier { consumer: "billing".into(), unordered_topics: Vec::new(), extractor: None };
         let stages = [("orders".into(), ("orders".to_owned(), Stage::Source))].into();
         Assignments::new(stages, identifier, CancellationToken::new(), Waits::default())
     }

@@ -1,16 +1,16 @@
-//! Stores a consumer's positions in one transaction, and reads them back.
+//! Stores a consumer's positions in one transaction, and reads them back. With a heartbeat it also reads the pauses.
 //!
 //! A position that does not read back as it was written is in doubt, and its partition must be resumed.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::ownership::Ownership;
 use crate::Result;
 use crate::driver::Session;
 use crate::model::position::Checkpoint;
-use crate::store::consumers::instances;
+use crate::store::consumers::instances::{self, Heartbeat};
 use crate::store::consumers::owners::Owner;
+use crate::store::consumers::pauses::{self, Pause};
 use crate::store::consumers::positions::{self, Advance};
 
 /// How far one reading of a partition has come.
@@ -19,10 +19,11 @@ pub(crate) struct Report {
     pub ownership: Arc<Ownership>,
 }
 
-pub(crate) struct Heartbeat {
-    pub has_id_function: bool,
-    /// Zero says that the instance has stopped.
-    pub lease: Duration,
+pub(crate) struct Stored {
+    /// One for each report. `None` means that the reading must end: the server is another one or has lost commits, an
+    /// operator has moved the position, or another process has taken it.
+    pub checkpoints: Vec<Option<Checkpoint>>,
+    pub pauses: Option<Vec<Pause>>,
 }
 
 impl Report {
@@ -31,16 +32,16 @@ impl Report {
     }
 }
 
-/// Returns the stored checkpoint for each report. `None` means that the reading must end: the server
-/// is another one or has lost commits, an operator has moved the position, or another process has taken it.
 pub(crate) async fn store(
     db: &mut dyn Session,
     owner: Owner<'_>,
     reports: &[Report],
     heartbeat: Option<Heartbeat>,
-) -> Result<Vec<Option<Checkpoint>>> {
-    if let Some(Heartbeat { has_id_function, lease }) = heartbeat {
-        instances::heartbeat(db, owner, has_id_function, lease).await?;
+) -> Result<Stored> {
+    let mut pauses = None;
+    if let Some(heartbeat) = heartbeat {
+        instances::heartbeat(db, owner, heartbeat).await?;
+        pauses = Some(pauses::of_consumer(db, owner.consumer).await?);
     }
     // A pooler can change the server under a connection that stays open.
     let server = positions::server(db).await?;
@@ -58,5 +59,5 @@ pub(crate) async fn store(
         (is_ours && ownership.server == server && offset == advance.offset && version >= advance.from.version)
             .then_some(position.checkpoint)
     };
-    Ok(reports.iter().map(confirmed).collect())
+    Ok(Stored { checkpoints: reports.iter().map(confirmed).collect(), pauses })
 }

@@ -10,12 +10,14 @@
 //! | `ownership` | Tells a job whether its partition is still being read |
 //! | `watermark` | Finds the first offset that is not finished |
 //! | `positions` | Runs `resume` and `checkpoint` in the background |
+//! | `first_start` | Stores where a new consumer begins, if not at the start of the log |
 //! | `resume` | Finds the position from which a partition is read |
 //! | `checkpoint` | Stores the positions that have moved |
 
 pub(super) mod arrival;
 pub(super) mod assignments;
 mod checkpoint;
+pub(super) mod first_start;
 pub(super) mod ownership;
 pub(super) mod positions;
 mod resume;

@@ -10,19 +10,21 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::assignments::Assignments;
-use super::checkpoint::{self, Heartbeat, Report};
+use super::checkpoint::{self, Report, Stored};
 use super::resume::{self, Outcome, Request};
 use crate::driver::database::{Database, Priority};
 use crate::kafka::Subscription;
 use crate::model::position::Checkpoint;
 use crate::runtime::tasks::died;
 use crate::runtime::waits::Wait;
+use crate::store::consumers::instances::Heartbeat;
 use crate::store::consumers::owners::Owner;
+use crate::store::consumers::pauses::Pause;
 use crate::{Error, ErrorKind, Result, Settings};
 
 /// One transaction stores all positions that have moved in this time.
 pub(crate) const STORE_INTERVAL: Duration = Duration::from_millis(200);
-/// Also how soon an idle consumer learns of a seek, or of a database that went back.
+/// Also how soon an idle consumer learns of a pause, of a seek, or of a database that went back.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One run of a consumer, as the database knows it.
@@ -35,11 +37,13 @@ pub(crate) struct Instance {
 }
 
 pub(crate) enum Done {
-    Stored(Database, Vec<Report>, Result<Vec<Option<Checkpoint>>>),
+    Stored(Database, Vec<Report>, Result<Stored>),
     Resumed(Vec<Request>, Vec<Outcome>),
 }
 
 pub(crate) struct PositionKeeper {
+    /// For the next heartbeat.
+    pub ready_for: Vec<String>,
     instance: Arc<Instance>,
     /// At most one job stores, and one resumes.
     jobs: JoinSet<Done>,
@@ -61,6 +65,7 @@ impl PositionKeeper {
     pub(crate) fn new(instance: Instance, wait: Wait) -> Self {
         Self {
             database: Some(instance.database.with_priority(Priority::Urgent)),
+            ready_for: Vec::new(),
             instance: Arc::new(instance),
             jobs: JoinSet::new(),
             is_resuming: false,
@@ -107,14 +112,21 @@ impl PositionKeeper {
         }
     }
 
-    pub(crate) fn note(&mut self, done: Done, assignments: &mut Assignments, subscription: &mut Subscription) {
+    /// Returns the consumer's pauses, if the job has read them.
+    pub(crate) fn note(
+        &mut self,
+        done: Done,
+        assignments: &mut Assignments,
+        subscription: &mut Subscription,
+    ) -> Option<Vec<Pause>> {
         match done {
             Done::Stored(database, reports, stored) => {
                 self.database = Some(database);
                 match stored {
-                    Ok(checkpoints) => {
+                    Ok(Stored { checkpoints, pauses }) => {
                         self.wait.end();
                         note_stored(&reports, checkpoints, assignments, subscription);
+                        return pauses;
                     }
                     Err(error) => {
                         self.wait.report(&error);
@@ -129,6 +141,7 @@ impl PositionKeeper {
                 }
             }
         }
+        None
     }
 
     /// Stores the last positions, and gives up every partition. If this is cancelled, the next owner reads some records
@@ -167,8 +180,9 @@ impl PositionKeeper {
 
     fn start_storing(&mut self, reports: Vec<Report>, lease: Option<Duration>) {
         let (Some(mut database), instance) = (self.database.take(), self.instance.clone()) else { return };
+        let has_id_function = instance.has_id_function;
+        let heartbeat = lease.map(|lease| Heartbeat { has_id_function, lease, ready_for: self.ready_for.clone() });
         self.jobs.spawn(async move {
-            let heartbeat = lease.map(|lease| Heartbeat { has_id_function: instance.has_id_function, lease });
             let stored = database
                 .transact_durably(|db| Box::pin(checkpoint::store(db, instance.owner(), &reports, heartbeat)))
                 .await;

@@ -5,15 +5,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::consumer::context::Context;
+use crate::consumer::context::job::JobContext;
 use crate::consumer::intake::arrival::key_of_one;
 use crate::driver::Session;
 use crate::driver::transaction::Commit;
 use crate::model::queue::outcome::{self, Change, Decision, NextStep, Outcome, Rules};
 use crate::model::queue::{KeyId, Progress};
-use crate::model::retry::policy::{AfterFailure, CountedFailure};
+use crate::model::retry::policy::{AfterFailure, StoredFailure};
 use crate::model::text::pattern;
-use crate::settings::{ConsumerSettings, HoldKeys};
+use crate::settings::{EffectiveSettings, HoldKeys};
 use crate::store::inbox::Identity;
 use crate::store::monitor::alerts::{self, NewAlert};
 use crate::store::queue::claims::{self, Claim};
@@ -26,19 +26,19 @@ const LEASE_MARGIN: Duration = Duration::from_secs(5);
 
 /// How long a claim lasts beyond an outside call. While the handler runs, its transaction's lock on the row keeps other
 /// workers away. So the lease can be short, and a dead process holds up the key for no longer than this.
-pub(super) fn lease(settings: &ConsumerSettings) -> Duration {
+pub(super) fn lease(settings: &EffectiveSettings) -> Duration {
     LONGEST_LEASE.min(settings.handler_timeout + LEASE_MARGIN)
 }
 
 /// If keys are not held, a message that was queued in bulk under `key` moves to the returned key before it waits.
-pub(super) fn own_key(settings: &ConsumerSettings, key: &KeyId, identity: Identity<'_>) -> Option<KeyId> {
+pub(super) fn own_key(settings: &EffectiveSettings, key: &KeyId, identity: Identity<'_>) -> Option<KeyId> {
     (settings.hold_keys == HoldKeys::Never)
         .then(|| key_of_one(identity.consumer, identity.topic, identity.message_id))
         .filter(|own| own != key)
 }
 
 /// Ends a claim under which no attempt has ended.
-pub(super) async fn release<C: Send + 'static>(cx: &Context<C>, topic: &str, claim: Claim<'_>) {
+pub(super) async fn release<C: Send + 'static>(cx: &JobContext<C>, topic: &str, claim: Claim<'_>) {
     let release = || cx.transact(Commit::Asynchronous, |db| Box::pin(claims::release(db, claim)));
     cx.retry_through_outages(topic, &cx.abort, release).await;
 }
@@ -62,10 +62,10 @@ impl<'a> ClaimedMessage<'a> {
     /// Stores a failure in a transaction of its own, and reports it.
     pub(super) async fn store_failure<C: Send + 'static>(
         &self,
-        cx: &Context<C>,
-        failure: &CountedFailure,
+        cx: &JobContext<C>,
+        failure: &StoredFailure,
     ) -> Result<NextStep> {
-        let own_key = own_key(&cx.settings, self.key, self.identity);
+        let own_key = own_key(&cx.topic().settings, self.key, self.identity);
         let Decision { change, next_step } = self.decide(Outcome::Failed { failure, own_key });
         if cx.transact(Commit::Synchronous, |db| Box::pin(self.write(db, &change))).await? {
             let after = if let Change::Reschedule { retry, .. } = &change { retry.after } else { AfterFailure::GiveUp };
@@ -75,7 +75,7 @@ impl<'a> ClaimedMessage<'a> {
     }
 
     /// Waits until the outage is over, and ends the claim.
-    pub(super) async fn store_outage<C: Send + 'static>(&self, cx: &Context<C>) {
+    pub(super) async fn store_outage<C: Send + 'static>(&self, cx: &JobContext<C>) {
         let Decision { change, .. } = self.decide(Outcome::Outage);
         let write = || cx.transact(Commit::Asynchronous, |db| Box::pin(self.write(db, &change)));
         cx.retry_through_outages(self.identity.topic, &cx.abort, write).await;

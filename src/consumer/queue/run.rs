@@ -10,20 +10,18 @@ use tokio::time::Instant;
 
 use super::claimed::{self, ClaimedMessage};
 use crate::Result;
-use crate::consumer::attempt::{
-    Attempt, AttemptHistory, LONGEST_SHARED_TRANSACTION, SHARED_HANDLER_TIMEOUT, abandon, commit,
-};
-use crate::consumer::context::Context;
+use crate::consumer::attempt::{Attempt, AttemptHistory, abandon, commit};
+use crate::consumer::context::job::JobContext;
 use crate::consumer::failure::{AttemptError, HandlerFailure};
 use crate::consumer::routing::dispatch::Dispatched;
-use crate::consumer::routing::route::{Effect, Work};
-use crate::driver::Session;
+use crate::consumer::routing::route::{Direct, Work};
+use crate::consumer::shared::{self, BulkTimeout, Ran};
 use crate::driver::database::with_timeout;
 use crate::driver::transaction::Commit;
 use crate::handler::message::Envelope;
 use crate::model::queue::claim::{LONGEST_RUN, is_run_failure_counted};
 use crate::model::queue::outcome::NextStep;
-use crate::model::retry::policy::CountedFailure;
+use crate::model::retry::policy::StoredFailure;
 use crate::runtime::waits::Wait;
 use crate::store::queue::Queued;
 use crate::store::queue::runs::{self, ClaimedRun};
@@ -51,10 +49,8 @@ impl RunLength {
 /// How one transaction of a run has ended.
 enum Ending {
     Committed(usize),
-    /// This many messages from its start may be tried together again. The next must go alone.
-    FailedAt(usize),
-    /// Nothing says which of this many messages is the cause, if any.
-    Failed(usize),
+    /// It is tried again in parts, which end at these places.
+    Split(Vec<usize>),
     /// The next message needs more than a handler, so it cannot be part of a run.
     Unfit,
     /// The run is over, and this is what its key does next.
@@ -63,7 +59,7 @@ enum Ending {
 
 /// `None` means that not even the first message could go this way.
 pub(super) async fn drain<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     run: &ClaimedRun,
     history: &mut AttemptHistory,
     run_length: &mut RunLength,
@@ -81,28 +77,23 @@ pub(super) async fn drain<C: Send + 'static>(
 }
 
 async fn run_transactions<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     run: &ClaimedRun,
     finished: &mut usize,
     history: &mut AttemptHistory,
 ) -> Result<Option<NextStep>> {
-    // The messages in the range `alone` go one at a time.
-    let (began, mut alone) = (Instant::now(), 0..0_usize);
-    while *finished < run.messages.len() && !cx.stop.is_cancelled() {
+    // Where the next transactions must end, with the nearest last.
+    let (began, mut ends, mut bulk_timeout) = (Instant::now(), Vec::new(), BulkTimeout::new(cx));
+    while *finished < run.messages.len() && !cx.stop.is_cancelled() && !cx.topic().is_paused() {
+        ends.retain(|end| *end > *finished);
         // A failure is followed up first, or the next run would meet it again.
-        if began.elapsed() > 2 * TIME_SLICE && *finished > alone.start {
+        if began.elapsed() > 2 * TIME_SLICE && ends.is_empty() {
             break;
         }
-        let most = match alone.start.checked_sub(*finished) {
-            Some(before @ 1..) => before,
-            _ if alone.contains(finished) => 1,
-            _ => cx.settings.batch_size as usize,
-        };
-        let rest = &run.messages[*finished..];
-        match run_transaction(cx, run, &rest[..most.min(rest.len())], history).await? {
+        let end = ends.last().copied().unwrap_or(run.messages.len()).min(*finished + cx.topic().settings.batch_size);
+        match run_transaction(cx, run, &run.messages[*finished..end], history, &mut bulk_timeout).await? {
             Ending::Committed(count) => *finished += count,
-            Ending::FailedAt(at) => alone = *finished + at..*finished + at + 1,
-            Ending::Failed(count) => alone = *finished..*finished + count,
+            Ending::Split(places) => ends.extend(places.into_iter().rev().map(|place| *finished + place)),
             Ending::Unfit => break,
             Ending::Over(next_step) => return Ok(Some(next_step)),
         }
@@ -112,65 +103,65 @@ async fn run_transactions<C: Send + 'static>(
 
 /// A failure counts as an attempt only if the transaction has a single message.
 async fn run_transaction<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     run: &ClaimedRun,
     messages: &[Queued],
     history: &mut AttemptHistory,
+    bulk_timeout: &mut BulkTimeout,
 ) -> Result<Ending> {
-    let mut effects = decode_all(cx, messages).await?;
-    let messages @ [first, ..] = &messages[..effects.len()] else { return Ok(Ending::Unfit) };
-    let (topic, limit) = (&first.record.topic, cx.settings.handler_timeout);
+    let mut decoded = decode_all(cx, messages).await?;
+    let messages @ [first, ..] = &messages[..decoded.len()] else { return Ok(Ending::Unfit) };
     let guard = cx.run_alone.acquire(false).await;
-    let mut pooled = cx.acquire().await?;
+    let (mut pooled, limit) = (cx.acquire().await?, cx.topic().settings.handler_timeout);
+    cx.check_not_paused()?;
+    let skipped: Vec<_> = decoded.iter().map(Direct::is_skipped).collect();
     if !with_timeout(runs::finish(pooled.session(), &cx.name, run, messages, limit)).await? {
         // Another worker or an operator has changed a row, or the database has lost commits.
         return Ok(Ending::Over(NextStep::Now));
     }
-    if let Some(effect) = effects.pop_if(|_| messages.len() == 1) {
-        let ran = attempt_of(cx, first).run_and_commit(pooled, effect, history).await;
+    if let Some(direct) = decoded.pop_if(|_| messages.len() == 1) {
+        let attempt = Attempt::new(cx, &first.message_id, &first.record, &cx.abort);
+        let ran = attempt.run_and_commit(pooled, direct.alone(), history).await;
         drop(guard);
         match ran {
             Ok(()) => *history = AttemptHistory::default(),
-            Err(AttemptError::Counted(failure)) => {
+            Err(AttemptError::Stored(failure)) => {
                 return Ok(Ending::Over(count_failure(cx, run, first, &failure).await));
             }
             Err(AttemptError::Outage(outage)) => return Err(outage),
         }
     } else {
-        let began = Instant::now();
-        for (at, (message, effect)) in messages.iter().zip(effects).enumerate() {
-            let ran = match began.elapsed() < LONGEST_SHARED_TRANSACTION {
-                true => attempt_of(cx, message).run(&mut *pooled, effect, limit.min(SHARED_HANDLER_TIMEOUT)).await,
-                false => Err(HandlerFailure::TimedOut),
-            };
-            if let Err(failure) = ran {
-                abandon(pooled, failure).await;
-                return Ok(Ending::FailedAt(at));
-            }
-            // A handler has ended the transaction or left one of its own open. The next handler's writes might commit
-            // by themselves, so none runs, and the commit below fails.
-            if <dyn Session>::transaction_depth(pooled.session()) != Some(1) {
-                break;
-            }
-        }
-        if let Err(failure) = commit(&mut *pooled).await {
+        let decoded = decoded.into_iter().enumerate().collect();
+        let failed = match shared::run_handlers(cx, &mut *pooled, decoded, bulk_timeout, || cx.topic().is_paused())
+            .await
+        {
+            // Nothing says which message is the cause of a failed commit, so each goes alone.
+            Ran::All => commit(&mut *pooled).await.err().map(|failure| (failure, (1..=messages.len()).collect())),
+            Ran::Before(place) => Some((HandlerFailure::TimedOut, vec![place, place + 1])),
+            // These ends halve the messages of a bulk handler, and leave a single message by itself.
+            Ran::Failed(failure, places) => Some((failure, vec![places[places.len() / 2], places[0] + places.len()])),
+        };
+        if let Some((failure, ends)) = failed {
             abandon(pooled, failure).await;
-            return Ok(Ending::Failed(messages.len()));
+            return Ok(Ending::Split(ends));
         }
     }
-    cx.measure(topic, |meters| meters.handled.increment(messages.len() as u64));
+    for (message, is_skipped) in messages.iter().zip(skipped) {
+        cx.note_handled(&message.message_id, &message.record, is_skipped);
+    }
     Ok(Ending::Committed(messages.len()))
 }
 
 /// Claims the message that has failed, which had no token of its own, and stores the failure.
 async fn count_failure<C: Send + 'static>(
-    cx: &Context<C>,
+    cx: &JobContext<C>,
     run: &ClaimedRun,
     message: &Queued,
-    failure: &CountedFailure,
+    failure: &StoredFailure,
 ) -> NextStep {
     let Queued { seq, redrive, ref message_id, ref record } = *message;
-    let (claim, identity, lease) = (run.claim_of(seq), cx.identity(record, message_id), claimed::lease(&cx.settings));
+    let (claim, identity, lease) =
+        (run.claim_of(seq), cx.identity(record, message_id), claimed::lease(&cx.topic().settings));
     let count = || async {
         let claiming = cx.transact(Commit::Asynchronous, |db| Box::pin(runs::claim_failed(db, run, seq, lease)));
         let Some(progress) = claiming.await? else { return Ok(NextStep::Idle) };
@@ -178,26 +169,26 @@ async fn count_failure<C: Send + 'static>(
             claimed::release(cx, &record.topic, claim).await;
             return Ok(NextStep::Now);
         }
-        let (key, rules) = (&run.key, cx.queue_rules(record)?);
+        let (key, rules) = (&run.key, cx.topic().queue_rules());
         ClaimedMessage { key, claim, identity, record, redrive, progress, rules }.store_failure(cx, failure).await
     };
     cx.retry_through_outages(&record.topic, &cx.abort, count).await.unwrap_or(NextStep::Idle)
 }
 
-/// Decodes messages up to the first that needs more than a handler.
-async fn decode_all<C: Send + 'static>(cx: &Context<C>, messages: &[Queued]) -> Result<Vec<Effect<C>>> {
-    let mut effects = Vec::with_capacity(messages.len());
+/// Decodes messages up to the first that needs more than a handler, or may not share a transaction with the others.
+async fn decode_all<C: Send + 'static>(cx: &JobContext<C>, messages: &[Queued]) -> Result<Vec<Direct<C>>> {
+    let (mut decoded, mut first_value) = (Vec::with_capacity(messages.len()), None);
     for Queued { message_id, record, redrive, .. } in messages {
+        let value = shared::split_value(cx, record);
+        if *first_value.get_or_insert(value) != value {
+            break;
+        }
         let Dispatched::Now(dispatch) = cx.dispatch(record).await? else { break };
         let (consumer, id, record) = (cx.name.clone(), message_id.clone(), Arc::clone(record));
         match dispatch.bind(Envelope { consumer, id, record, attempt: 1, redrive: *redrive }, &cx.settings) {
-            Ok(Work::Direct(effect)) => effects.push(effect),
+            Ok(Work::Direct(direct)) => decoded.push(direct),
             Ok(Work::AfterCall(_)) | Err(_) => break,
         }
     }
-    Ok(effects)
-}
-
-fn attempt_of<'a, C: Send + 'static>(cx: &'a Context<C>, message: &'a Queued) -> Attempt<'a, C> {
-    Attempt::new(cx, cx.identity(&message.record, &message.message_id), &message.record, &cx.abort)
+    Ok(decoded)
 }

@@ -2,6 +2,7 @@
 //!
 //! Every instance sweeps every key of its consumer. Claims keep them from running a message twice.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -20,9 +21,16 @@ pub(crate) type Due = (TopicId, KeyId, Duration);
 
 /// Never returns.
 pub(crate) async fn sweep<C: Send + 'static>(cx: &Context<C>, mut database: Database, overdue: mpsc::Sender<Due>) {
-    let mut wait = cx.waits.begin();
+    let (mut wait, mut first_byte) = (cx.waits.begin(), 0_u8);
     loop {
-        match sweep_once(cx, &mut database, &overdue).await {
+        // A topic that is held back has no room for all keys, so each sweep offers others first.
+        first_byte = first_byte.wrapping_add(157);
+        let sweeping = async {
+            sweep_part(cx, &mut database, &overdue, first_byte..=u8::MAX).await?;
+            let Some(last_byte) = first_byte.checked_sub(1) else { return Ok(()) };
+            sweep_part(cx, &mut database, &overdue, 0..=last_byte).await
+        };
+        match sweeping.await {
             Ok(()) => wait.end(),
             Err(error) => wait.report(&error),
         }
@@ -31,16 +39,19 @@ pub(crate) async fn sweep<C: Send + 'static>(cx: &Context<C>, mut database: Data
     }
 }
 
-async fn sweep_once<C: Send + 'static>(
+/// Sweeps the keys whose ids begin with one of `first_bytes`.
+async fn sweep_part<C: Send + 'static>(
     cx: &Context<C>,
     database: &mut Database,
     overdue: &mpsc::Sender<Due>,
+    first_bytes: RangeInclusive<u8>,
 ) -> Result<()> {
     // A key that has been due for less than this is left to its retry record, which may still come.
     let grace_ms = (cx.settings.sweep_interval / 2).as_millis() as i64;
-    let mut after = Vec::new();
+    let mut after = vec![*first_bytes.start()];
     loop {
-        let page = database.transact(|db| Box::pin(held_keys::list(db, &after, PAGE))).await?;
+        let mut page = database.transact(|db| Box::pin(held_keys::list(db, &after, PAGE))).await?;
+        page.retain(|held| first_bytes.contains(&held.key[0]));
         for held in page.iter().filter(|held| held.consumer == *cx.name) {
             let due_in_ms = held.due_in_ms.filter(|&millis| millis > 0 || millis <= -grace_ms);
             let wait = due_in_ms.map(|millis| Duration::from_millis((millis + 1).try_into().unwrap_or(0)));

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::route::{Route, Work, no_effect};
+use super::route::{Direct, Route, Work};
 use crate::codec::avro::{Lookup, Schema, WriterSchemas};
 use crate::handler::decoder::Format;
 use crate::handler::message::Envelope;
-use crate::model::retry::policy::CountedFailure;
+use crate::model::retry::policy::StoredFailure;
 use crate::model::retry::topics::RetryTopics;
 use crate::model::text::sanitize;
 use crate::settings::{ConsumerSettings, UnknownEvents};
@@ -20,14 +20,15 @@ use crate::{Cause, Error, Record, Result};
 pub(crate) struct Source<C> {
     pub first: Route<C>,
     pub others: Vec<Route<C>>,
-    pub retry_topics: RetryTopics,
+    /// If the user has named them.
+    pub retry_topics: Option<RetryTopics>,
 }
 
 pub(crate) struct Dispatch<'s, C> {
     /// With a `problem`, the topic's first route: its DLT handler gets what no route can read.
     pub route: &'s Route<C>,
     pub writer: Option<Arc<Schema>>,
-    pub problem: Option<CountedFailure>,
+    pub problem: Option<StoredFailure>,
 }
 
 pub(crate) enum Dispatched<'s, C> {
@@ -38,16 +39,16 @@ pub(crate) enum Dispatched<'s, C> {
 
 impl<C> Dispatch<'_, C> {
     /// Decodes the message for its handler, or says why it can have none.
-    pub(crate) fn bind(&self, envelope: Envelope, settings: &ConsumerSettings) -> Result<Work<C>, CountedFailure> {
+    pub(crate) fn bind(&self, envelope: Envelope, settings: &ConsumerSettings) -> Result<Work<C>, StoredFailure> {
         match &self.problem {
-            Some(CountedFailure::Final { cause: Cause::UnknownType, .. })
+            Some(StoredFailure::Final { cause: Cause::UnknownType, .. })
                 if settings.unknown_events == UnknownEvents::Skip =>
             {
-                Ok(Work::Direct(no_effect()))
+                Ok(Work::Direct(Direct::no_effect()))
             }
             Some(problem) => Err(problem.clone()),
             None => (self.route.work)(self.writer.as_deref(), envelope)
-                .map_err(|error| CountedFailure::Final { cause: Cause::Undecodable, error }),
+                .map_err(|error| StoredFailure::Final { cause: Cause::Undecodable, error }),
         }
     }
 }
@@ -111,7 +112,7 @@ impl<C> Source<C> {
             None => Ok(Dispatched::Now(Dispatch {
                 route: &self.first,
                 writer: None,
-                problem: Some(CountedFailure::Final { cause, error: sanitize(&error) }),
+                problem: Some(StoredFailure::Final { cause, error: sanitize(&error) }),
             })),
         }
     }

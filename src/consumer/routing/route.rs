@@ -3,40 +3,69 @@
 //! Binding a record to a route runs only the decoder. The caller decides when the other functions run.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
 use crate::codec::avro::Schema;
-use crate::consumer::failure::HandlerFailure;
 use crate::handler::decoder::{Decode, Format};
 use crate::handler::message::Envelope;
-use crate::model::text::sanitize;
-use crate::{Call, Cause, DeadLetter, Handler, HandlerError, HandlerWith, Message};
-
-fn returned(error: impl HandlerError) -> HandlerFailure {
-    // The alternate form makes anyhow and eyre show their causes.
-    HandlerFailure::Returned { verdict: error.verdict(), error: sanitize(&format!("{error:#}")) }
-}
-
-/// What runs inside the transaction.
-pub(crate) type Effect<C> = Box<dyn for<'c> FnOnce(&'c mut C) -> BoxFuture<'c, Result<(), HandlerFailure>> + Send>;
+use crate::handler::next::{Argument, Input};
+use crate::{Call, Cause, DeadLetter, Failure, Handler, HandlerError, HandlerWith, Message, Next};
 
 /// A decoded message, bound to its functions. Nothing of the user's has run yet but the decoder.
 pub(crate) enum Work<C> {
-    Direct(Effect<C>),
-    AfterCall(BoxFuture<'static, Result<Effect<C>, HandlerFailure>>),
+    Direct(Direct<C>),
+    AfterCall(BoxFuture<'static, Result<Next<C>, Failure>>),
 }
 
-pub(crate) fn no_effect<C>() -> Effect<C> {
-    Box::new(|_| async { Ok(()) }.boxed())
+/// A message that needs only its handler, and so may share a transaction.
+pub(crate) enum Direct<C> {
+    Plain(Next<C>),
+    Bulk(BulkHandler<C>, ErasedMessage),
+}
+
+/// A `Message<T>`.
+pub(crate) type ErasedMessage = Box<dyn Any + Send>;
+/// It takes only the messages that came with it.
+pub(crate) type BulkHandler<C> = Arc<dyn Fn(Vec<ErasedMessage>) -> Next<C> + Send + Sync>;
+
+impl<C> Direct<C> {
+    /// For a record that is skipped.
+    pub(crate) fn no_effect() -> Self {
+        Self::Plain(Next { input: Input::default(), run: Box::new(|_| async { Ok(()) }.boxed()) })
+    }
+
+    pub(crate) fn is_skipped(&self) -> bool {
+        matches!(self, Self::Plain(next) if next.is_skipped())
+    }
+
+    pub(crate) fn alone(self) -> Next<C> {
+        match self {
+            Self::Plain(next) => next,
+            Self::Bulk(handler, message) => handler(vec![message]),
+        }
+    }
+
+    /// Tells one bulk handler from another.
+    pub(crate) fn bulk_handler(&self) -> Option<usize> {
+        if let Self::Bulk(handler, _) = self { Some(Arc::as_ptr(handler).addr()) } else { None }
+    }
 }
 
 /// A dead letter, bound to its DLT handler.
 pub(crate) struct DltWork<C> {
-    pub effect: Effect<C>,
+    pub handler: Next<C>,
     /// Without the event, no business record is known to be marked.
     pub is_readable: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Shape {
+    Plain,
+    WithCall,
+    Bulk,
 }
 
 type BindWork<C> = dyn Fn(Option<&Schema>, Envelope) -> Result<Work<C>, String> + Send + Sync;
@@ -44,7 +73,7 @@ type BindDltWork<C> = dyn Fn(Option<&Schema>, DeadLetter<()>) -> DltWork<C> + Se
 
 pub(crate) struct Route<C> {
     pub format: Format,
-    pub has_outside_call: bool,
+    pub shape: Shape,
     pub work: Box<BindWork<C>>,
     pub dlt_work: Option<Box<BindDltWork<C>>>,
     /// A `Decode<T>`, by which a DLT handler finds the routes of its `T`.
@@ -54,20 +83,35 @@ pub(crate) struct Route<C> {
 impl<C: 'static> Route<C> {
     fn new<T: 'static>(
         (format, decode): (Format, Decode<T>),
+        shape: Shape,
         bind: impl Fn(Message<T>) -> Work<C> + Send + Sync + 'static,
     ) -> Self {
         let erased = Box::new(decode.clone());
         let work = move |writer: Option<&Schema>, envelope: Envelope| {
             Ok(bind(Message { event: decode.event(writer, &envelope.record)?, envelope }))
         };
-        Self { format, has_outside_call: false, work: Box::new(work), dlt_work: None, decode: erased }
+        Self { format, shape, work: Box::new(work), dlt_work: None, decode: erased }
     }
 
-    pub(crate) fn direct<T: Send + 'static, E: HandlerError>(
+    pub(crate) fn plain<T: Send + 'static, E: HandlerError>(
         decoder: (Format, Decode<T>),
         handler: impl Handler<C, Message<T>, E>,
     ) -> Self {
-        Self::new(decoder, move |message| Work::Direct(effect(handler.clone(), message)))
+        Self::new(decoder, Shape::Plain, move |message| {
+            Work::Direct(Direct::Plain(Next::new(handler.clone(), message)))
+        })
+    }
+
+    pub(crate) fn bulk<T: Send + 'static, E: HandlerError>(
+        decoder: (Format, Decode<T>),
+        handler: impl Handler<C, Vec<Message<T>>, E>,
+    ) -> Self {
+        let handler: BulkHandler<C> = Arc::new(move |erased: Vec<ErasedMessage>| {
+            let typed =
+                |message: ErasedMessage| *message.downcast().expect("a bulk handler gets only its own messages");
+            Next::new(handler.clone(), erased.into_iter().map(typed).collect::<Vec<Message<T>>>())
+        });
+        Self::new(decoder, Shape::Bulk, move |message| Work::Direct(Direct::Bulk(handler.clone(), Box::new(message))))
     }
 
     pub(crate) fn with_call<T: Send + Sync + 'static, R: Send + 'static, CallError: HandlerError, E: HandlerError>(
@@ -75,15 +119,18 @@ impl<C: 'static> Route<C> {
         call: impl Call<T, R, CallError>,
         handler: impl HandlerWith<C, T, R, E>,
     ) -> Self {
-        let route = Self::new(decoder, move |message| {
+        Self::new(decoder, Shape::WithCall, move |message| {
             let (call, handler) = (call.clone(), handler.clone());
             Work::AfterCall(Box::pin(async move {
-                let answer = call.start(&message).map_err(returned).await?;
-                let effect: Effect<C> = Box::new(|conn| handler.start(conn, message, answer).map_err(returned).boxed());
-                Ok(effect)
+                let answer = call.start(&message).map_err(|error| Failure::of(&error)).await?;
+                Ok(Next {
+                    input: message.input(),
+                    run: Box::new(|conn| {
+                        handler.start(conn, message, answer).map_err(|error| Failure::of(&error)).boxed()
+                    }),
+                })
             }))
-        });
-        Self { has_outside_call: true, ..route }
+        })
     }
 
     /// Returns `false` if this route is for another type, or has a DLT handler already.
@@ -101,12 +148,8 @@ impl<C: 'static> Route<C> {
             let event = (cause != Cause::UnknownType).then(|| decode.event(writer, &record).ok()).flatten();
             let is_readable = event.is_some();
             let letter = DeadLetter { event: event.flatten(), id, record, cause, error, attempts };
-            DltWork { effect: effect(handler.clone(), letter), is_readable }
+            DltWork { handler: Next::new(handler.clone(), letter), is_readable }
         }));
         true
     }
-}
-
-fn effect<C, M: Send + 'static, E: HandlerError>(handler: impl Handler<C, M, E>, message: M) -> Effect<C> {
-    Box::new(|conn| handler.start(conn, message).map_err(returned).boxed())
 }

@@ -4,8 +4,10 @@
 //! queue in the database, where it keeps no other key waiting. While a key's queue drains, its new records stay in the
 //! buffer for a moment, so that the queue can become empty.
 //!
-//! `read_ahead` limits the work in memory, `turns` shares the workers among topics and keys, and `timers` wakes keys.
+//! `read_ahead` limits the work in memory, `turns` shares the workers among topics and keys, `rate_limit` paces a
+//! topic, and `timers` wakes keys.
 
+mod rate_limit;
 pub(super) mod read_ahead;
 pub(super) mod timers;
 pub(super) mod turns;
@@ -19,7 +21,8 @@ use foldhash::{HashMap, HashSet};
 use self::read_ahead::{Load, ReadAhead};
 use self::turns::{TopicId, Turn, Turns};
 use crate::model::queue::KeyId;
-use crate::settings::ConsumerSettings;
+use crate::model::queue::claim::LONGEST_RUN;
+use crate::settings::{ConsumerSettings, EffectiveSettings};
 
 /// This much fits one short transaction, during which as many more records can be read.
 const MOST_QUEUED_TOGETHER: Load = Load { jobs: 512, bytes: 2 << 20 };
@@ -47,8 +50,21 @@ pub(crate) enum Job<A> {
     Batch(Vec<(KeyId, Vec<A>)>),
     /// The next records of a buffer whose key is held, or crowds the others.
     Queue(KeyId, Vec<A>),
-    /// Runs a key's queued messages. It needs no order with the key's buffer, since the queue gives that.
-    Step(KeyId),
+    /// Runs so many of a key's queued messages at most. It needs no order with the key's buffer, since the queue gives
+    /// that.
+    Step(KeyId, usize),
+}
+
+impl<A> Job<A> {
+    /// How many messages it may hand to handlers.
+    pub(crate) fn messages(&self) -> usize {
+        match self {
+            Self::Admit(..) => 1,
+            Self::Batch(parts) => parts.iter().map(|(_, records)| records.len()).sum(),
+            Self::Queue(..) => 0,
+            Self::Step(_, most) => *most,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -92,35 +108,41 @@ pub(crate) struct Schedule<A> {
     steps_of_topic: Vec<usize>,
     /// A buffer with this fraction of the read-ahead is long.
     long: (usize, usize),
-    batch_size: usize,
+    batch_sizes: Vec<usize>,
 }
 
 impl<A: Admissible> Schedule<A> {
-    pub(crate) fn new(settings: &ConsumerSettings, topics: usize) -> Self {
+    pub(crate) fn new(settings: &ConsumerSettings, topics: &[&EffectiveSettings], now: Instant) -> Self {
         let workers = settings.concurrency as usize;
         Self {
-            read_ahead: ReadAhead::new(Load::limit(settings), topics),
-            turns: Turns::new(topics, workers),
+            read_ahead: ReadAhead::new(Load::limit(settings, topics), topics.len()),
+            turns: Turns::new(topics, workers, now),
             buffers: HashMap::default(),
             watched: HashSet::default(),
             steps: HashMap::default(),
-            steps_of_topic: vec![0; topics],
+            steps_of_topic: vec![0; topics.len()],
             long: (1, workers.max(2)),
-            batch_size: settings.batch_size as usize,
+            batch_sizes: topics.iter().map(|topic| topic.batch_size).collect(),
         }
+    }
+
+    /// Call it several times a second.
+    pub(crate) fn review_read_ahead(&mut self, now: Instant) {
+        (0..self.batch_sizes.len()).for_each(|topic| self.read_ahead.set_paced(topic, self.turns.is_paced(topic)));
+        self.read_ahead.review(now);
     }
 
     /// Overdue keys take only half of the room, so that new records keep flowing beside them.
     pub(crate) fn has_room_for_overdue(&self) -> bool {
         let of_working_topics =
-            self.steps_of_topic.iter().enumerate().filter(|&(topic, _)| !self.turns.is_failing(topic));
+            self.steps_of_topic.iter().enumerate().filter(|&(topic, _)| !self.turns.is_held_back(topic));
         of_working_topics.map(|(_, steps)| steps).sum::<usize>() < self.read_ahead.limit.jobs / 2
     }
 
-    /// A failing topic's further keys are left to a later sweep.
+    /// The further keys of a topic that is held back are left to a later sweep.
     pub(crate) fn add_overdue(&mut self, topic: TopicId, key: KeyId) {
-        if !self.turns.is_failing(topic) || self.steps_of_topic[topic] < self.read_ahead.limit.jobs / 2 {
-            self.add_step(topic, key);
+        if !self.turns.is_held_back(topic) || self.steps_of_topic[topic] < self.read_ahead.limit.jobs / 2 {
+            self.add_step_by(Turns::push_overdue, topic, key);
         }
     }
 
@@ -145,7 +167,12 @@ impl<A: Admissible> Schedule<A> {
         }
     }
 
+    /// For a key whose record has just been admitted.
     pub(crate) fn add_step(&mut self, topic: TopicId, key: KeyId) {
+        self.add_step_by(Turns::push_follow_up, topic, key);
+    }
+
+    fn add_step_by(&mut self, push: fn(&mut Turns, TopicId, Turn), topic: TopicId, key: KeyId) {
         match self.steps.entry(key) {
             Entry::Occupied(state) if *state.get() == StepState::Ready => {}
             Entry::Occupied(mut state) => *state.get_mut() = StepState::RunningAndAskedFor,
@@ -153,7 +180,7 @@ impl<A: Admissible> Schedule<A> {
                 vacant.insert(StepState::Ready);
                 self.steps_of_topic[topic] += 1;
                 self.read_ahead.add(topic, STEP);
-                self.turns.push(topic, Turn::Step(key));
+                push(&mut self.turns, topic, Turn::Step(key));
             }
         }
     }
@@ -162,18 +189,24 @@ impl<A: Admissible> Schedule<A> {
     pub(crate) fn start_next(&mut self, free_workers: usize, now: Instant) -> Option<(TopicId, Job<A>)> {
         loop {
             let (topic, turn) = self.turns.pop(now)?;
+            let allowance = self.turns.allowance(topic, now);
             let job = match turn {
-                Turn::Step(key) => self.steps.insert(key, StepState::Running).map(|_| Job::Step(key)),
-                Turn::Buffer(id) => self.start_buffer(id, free_workers, now),
+                Turn::Step(key) => {
+                    self.steps.insert(key, StepState::Running).map(|_| Job::Step(key, allowance.min(LONGEST_RUN)))
+                }
+                Turn::Buffer(id) => {
+                    let free_workers = free_workers.min(self.turns.free_workers(topic));
+                    self.start_buffer(id, free_workers, allowance.min(self.batch_sizes[topic]), now)
+                }
             };
             if let Some(job) = job {
-                self.turns.note_start(topic);
+                self.turns.note_start(topic, job.messages(), now);
                 return Some((topic, job));
             }
         }
     }
 
-    fn start_buffer(&mut self, id: KeyId, free_workers: usize, now: Instant) -> Option<Job<A>> {
+    fn start_buffer(&mut self, id: KeyId, free_workers: usize, batch_size: usize, now: Instant) -> Option<Job<A>> {
         let buffer = self.buffers.get_mut(&id).filter(|buffer| buffer.state == BufferState::Ready)?;
         let (topic, first) = (buffer.topic, buffer.records.front()?);
         let (may_queue, may_batch) = (first.may_queue_with(first), first.may_batch());
@@ -192,16 +225,23 @@ impl<A: Admissible> Schedule<A> {
             self.watched.insert(id);
             return None;
         }
-        if may_batch && self.batch_size > 1 {
-            return self.batch_with(topic, id, free_workers, now);
+        if may_batch && batch_size > 1 {
+            return self.batch_with(topic, id, free_workers, batch_size, now);
         }
         Some(Job::Admit(id, buffer.start(1, now).pop()?))
     }
 
     /// Takes this worker's part of the ready buffers, and then as many of their records as fit.
-    fn batch_with(&mut self, topic: TopicId, first: KeyId, free_workers: usize, now: Instant) -> Option<Job<A>> {
+    fn batch_with(
+        &mut self,
+        topic: TopicId,
+        first: KeyId,
+        free_workers: usize,
+        batch_size: usize,
+        now: Instant,
+    ) -> Option<Job<A>> {
         let ready = self.turns.ready_mut(topic);
-        let wanted = (ready.len() + 1).div_ceil(free_workers).min(self.batch_size);
+        let wanted = (ready.len() + 1).div_ceil(free_workers).min(batch_size);
         let (mut ids, mut passed) = (vec![first], Vec::new());
         let may_join = |id: &KeyId| {
             let buffer =
@@ -216,7 +256,7 @@ impl<A: Admissible> Schedule<A> {
             }
         }
         passed.into_iter().rev().for_each(|turn| ready.push_front(turn));
-        let each = self.batch_size / ids.len();
+        let each = batch_size / ids.len();
         let part = |id| {
             let buffer = self.buffers.get_mut(&id)?;
             let count = buffer.records.iter().take(each).take_while(|next| next.may_batch()).count();
@@ -236,6 +276,7 @@ impl<A: Admissible> Schedule<A> {
         let load = Load { jobs: finished.len(), bytes: finished.iter().map(A::bytes).sum() };
         buffer.load = buffer.load.minus(load);
         self.read_ahead.remove(buffer.topic, load);
+        let has_left_batch = next == AfterJob::GoOn && unfinished.first().is_some_and(|record| !record.may_batch());
         buffer.to_queue += if buffer.to_queue > 0 { unfinished.len() } else { 0 };
         unfinished.into_iter().rev().for_each(|record| buffer.records.push_front(record));
         if next == AfterJob::Queue {
@@ -245,6 +286,10 @@ impl<A: Admissible> Schedule<A> {
             self.buffers.remove(&id);
         } else if next == AfterJob::BackOff && !buffer.goes_into_queue() {
             buffer.state = BufferState::BackingOff;
+        } else if has_left_batch {
+            // It has not had its turn yet. Only alone can its failure count, or open the breaker.
+            buffer.state = BufferState::Ready;
+            self.turns.ready_mut(buffer.topic).push_front(Turn::Buffer(id));
         } else {
             buffer.make_ready(id, &mut self.turns);
         }
@@ -292,6 +337,7 @@ impl<A: Admissible> Schedule<A> {
             let is_long = buffer.load.jobs > 1 && buffer.load.reaches(limit, self.long);
             let has_half = is_long && buffer.load.reaches(limit, (1, 2));
             // While all workers are busy, other keys would gain nothing by being read.
+            let has_free_worker = has_free_worker && self.turns.allowance(buffer.topic, now) > 0;
             let crowds = is_full && (has_half || is_long && has_free_worker && now - buffer.began >= LONG_BUFFER_AGE);
             if crowds || has_half && self.steps.contains_key(id) || waited >= Some(LONGEST_WAIT_FOR_QUEUE) {
                 buffer.to_queue = buffer.records.len();

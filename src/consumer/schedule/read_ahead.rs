@@ -2,12 +2,12 @@
 //! to it.
 //!
 //! Records come from all topics in one stream. So a topic that fills the read-ahead and moves slowly is paused, and
-//! what it has in memory no longer counts against the others.
+//! what it has in memory no longer counts against the others. The same goes for a topic that an operator has paused.
 
 use std::time::{Duration, Instant};
 
 use super::turns::TopicId;
-use crate::settings::ConsumerSettings;
+use crate::settings::{ConsumerSettings, EffectiveSettings};
 
 const USUAL_JOBS: usize = 1024;
 const MOST_JOBS: usize = 32_768;
@@ -23,9 +23,11 @@ pub(crate) struct Load {
 
 impl Load {
     /// With this much waiting or running, no more records are read.
-    pub(crate) fn limit(settings: &ConsumerSettings) -> Self {
+    pub(crate) fn limit(settings: &ConsumerSettings, topics: &[&EffectiveSettings]) -> Self {
         // A batch can gather for each one that runs.
-        let jobs = 2 * settings.concurrency as usize * settings.batch_size as usize;
+        let in_batches =
+            |topic: &&EffectiveSettings| topic.concurrency.min(settings.concurrency as usize) * topic.batch_size;
+        let jobs = 2 * topics.iter().map(in_batches).max().unwrap_or(0);
         Self { jobs: jobs.clamp(USUAL_JOBS, MOST_JOBS), bytes: settings.buffer_bytes as usize }
     }
 
@@ -48,6 +50,9 @@ struct Topic {
     load: Load,
     /// While it is paused, the load that it had then. It goes on when half of that is done.
     paused_at: Option<Load>,
+    is_paused_by_operator: bool,
+    /// It has a rate limit, or an open breaker.
+    is_paced: bool,
 }
 
 pub(crate) struct ReadAhead {
@@ -71,10 +76,11 @@ impl ReadAhead {
         self.full.iter_mut().for_each(|(_, left)| *left = left.plus(load));
     }
 
-    /// Paused topics may take the memory up to three times the limit.
+    /// Slow topics may take the memory up to three times the limit. One that is slow on purpose may never move, so it
+    /// does not count even there.
     pub(crate) fn is_full(&self) -> bool {
         self.sum(|topic| topic.paused_at.is_none()).reaches(self.limit, (1, 1))
-            || self.sum(|_| true).reaches(self.limit, (3, 1))
+            || self.sum(|topic| !topic.is_paced).reaches(self.limit, (3, 1))
     }
 
     pub(crate) fn has_room_again(&self) -> bool {
@@ -83,19 +89,31 @@ impl ReadAhead {
     }
 
     pub(crate) fn is_paused(&self, topic: TopicId) -> bool {
-        self.topics[topic].paused_at.is_some()
+        self.topics[topic].paused_at.is_some() || self.topics[topic].is_paused_by_operator
+    }
+
+    pub(crate) fn set_paused_by_operator(&mut self, topic: TopicId, is_paused: bool) {
+        self.topics[topic].is_paused_by_operator = is_paused;
+    }
+
+    pub(super) fn set_paced(&mut self, topic: TopicId, is_paced: bool) {
+        self.topics[topic].is_paced = is_paced;
     }
 
     /// Pauses and resumes topics. Call it several times a second.
     pub(crate) fn review(&mut self, now: Instant) {
         let limit = self.limit;
-        for Topic { load, paused_at } in &mut self.topics {
+        for Topic { load, paused_at, .. } in &mut self.topics {
             paused_at.take_if(|then| 2 * load.jobs <= then.jobs);
         }
         let was_full = self.full.filter(|(_, left)| !left.reaches(limit, (1, 1)));
         self.full = (!self.has_room_again()).then(|| was_full.unwrap_or((now, Load::default())));
         if self.full.is_some_and(|(since, _)| now - since >= LONGEST_TURNOVER) {
-            let flowing: Vec<_> = self.topics.iter_mut().filter(|topic| topic.paused_at.is_none()).collect();
+            let flowing: Vec<_> = self
+                .topics
+                .iter_mut()
+                .filter(|topic| topic.paused_at.is_none() && !topic.is_paused_by_operator)
+                .collect();
             let share = |Load { jobs, bytes }: Load| (jobs * limit.bytes).max(bytes * limit.jobs);
             // With no other topic to let through, it is enough not to read.
             if flowing.len() > 1
@@ -107,7 +125,8 @@ impl ReadAhead {
     }
 
     fn sum(&self, counts: impl Fn(&Topic) -> bool) -> Load {
-        self.topics.iter().filter(|topic| counts(topic)).fold(Load::default(), |sum, topic| sum.plus(topic.load))
+        let counted = self.topics.iter().filter(|topic| !topic.is_paused_by_operator && counts(topic));
+        counted.fold(Load::default(), |sum, topic| sum.plus(topic.load))
     }
 }
 
@@ -147,6 +166,20 @@ mod tests {
             ([0, 3, 4].map(|topic| read_ahead.is_paused(topic)), read_ahead.is_full()),
             ([true, true, false], false)
         );
+    }
+
+    #[test]
+    fn topics_that_are_slow_on_purpose_leave_room_however_many_they_are() {
+        let (mut read_ahead, mut now) = (ReadAhead::new(LIMIT, 5), Instant::now());
+        for topic in 0..4 {
+            read_ahead.set_paced(topic, true);
+            read_ahead.add(topic, Load { jobs: 100, bytes: 0 });
+            for _ in 0..2 {
+                now += LONGEST_TURNOVER;
+                read_ahead.review(now);
+            }
+            assert!(read_ahead.is_paused(topic) && read_ahead.has_room_again());
+        }
     }
 
     #[test]

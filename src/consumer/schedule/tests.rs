@@ -24,7 +24,12 @@ impl Admissible for usize {
 const KEY: KeyId = [1; 32];
 
 fn schedule(batch_size: u32) -> Schedule<usize> {
-    Schedule::new(&ConsumerSettings { batch_size, ..ConsumerSettings::default() }, 1)
+    with_topics(1, ConsumerSettings { batch_size: Some(batch_size), ..ConsumerSettings::default() })
+}
+
+fn with_topics(count: usize, settings: ConsumerSettings) -> Schedule<usize> {
+    let topic = settings.of_topic("t", &crate::TopicSettings::new(), false);
+    Schedule::new(&settings, &vec![&topic; count], Instant::now())
 }
 
 fn start(schedule: &mut Schedule<usize>, now: Instant) -> Option<Job<usize>> {
@@ -72,7 +77,7 @@ fn a_new_record_waits_for_its_keys_queue_to_drain_but_not_for_long() {
         let (mut schedule, now) = (schedule(1), Instant::now());
         schedule.add_step(0, KEY);
         schedule.add_record(0, KEY, 0, now);
-        assert!(matches!([(); 2].map(|()| start(&mut schedule, now)), [Some(Job::Step(_)), None]));
+        assert!(matches!([(); 2].map(|()| start(&mut schedule, now)), [Some(Job::Step(..)), None]));
         match drains_in_time {
             true => schedule.step_ended(0, KEY, false),
             false => drop(schedule.spill(true, now + LONGEST_WAIT_FOR_QUEUE)),
@@ -90,8 +95,8 @@ proptest! {
         picks in prop::collection::vec(0..10_000_usize, 60),
         batch_size in 1..8_u32,
     ) {
-        let settings = ConsumerSettings { batch_size, buffer_bytes: 20, ..ConsumerSettings::default() };
-        let (mut schedule, mut now) = (Schedule::new(&settings, 2), Instant::now());
+        let settings = ConsumerSettings { batch_size: Some(batch_size), buffer_bytes: 20, ..ConsumerSettings::default() };
+        let (mut schedule, mut now) = (with_topics(2, settings), Instant::now());
         let topic_of = |buffer: KeyId| usize::from(buffer[0] % 2);
         buffers.iter().enumerate().for_each(|(record, &buffer)| schedule.add_record(topic_of([buffer; 32]), [buffer; 32], record, now));
         let (mut running, mut finished) = (Vec::new(), Vec::new());
@@ -110,7 +115,7 @@ proptest! {
                         prop_assert!(all.len() <= batch_size as usize && !all.contains(&&7));
                         parts
                     }
-                    Job::Step(key) => vec![(key, Vec::new())],
+                    Job::Step(key, _) => vec![(key, Vec::new())],
                 };
                 for (buffer, records) in parts {
                     let of_buffer = (0..buffers.len()).filter(|record| buffers[*record] == buffer[0] && !finished.contains(record));

@@ -98,9 +98,9 @@ pub(crate) fn run_token(unique: impl std::fmt::Display) -> String {
 }
 
 /// A message that fails in a run is claimed only afterwards. If it has any `progress` by then, its failure is counted
-/// already: by another worker, or by a commit whose answer was lost.
+/// already: by another worker, or by a commit whose answer was lost. An error alone is from an earlier postponement.
 pub(crate) fn is_run_failure_counted(progress: &Progress) -> bool {
-    *progress != Progress::default()
+    *progress != Progress { error: progress.error.clone(), ..Progress::default() }
 }
 
 fn shows_crash(row: &RowState) -> bool {

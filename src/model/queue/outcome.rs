@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::row::{KeyId, Progress};
-use crate::model::retry::policy::{self, AfterFailure, CountedFailure};
+use crate::model::retry::policy::{self, AfterFailure, StoredFailure};
 use crate::model::retry::topics::RetryTopics;
 
 /// Why a dead letter has no FAIL mark, if its bytes do not say which business record is meant.
@@ -30,7 +30,7 @@ pub(crate) enum Outcome<'a> {
     },
     /// With `own_key` the message waits under that key, so that the rows behind it go on.
     Failed {
-        failure: &'a CountedFailure,
+        failure: &'a StoredFailure,
         own_key: Option<KeyId>,
     },
     Outage,
@@ -91,25 +91,24 @@ pub(crate) fn decide<'a>(outcome: Outcome<'a>, progress: &Progress, rules: Rules
 }
 
 /// For a message that failed before it had a row. It is appended to the queue as the result says.
-pub(crate) fn decide_first_failure<'a>(failure: &CountedFailure, rules: Rules<'a>) -> (Retry<'a>, NextStep) {
+pub(crate) fn decide_first_failure<'a>(failure: &StoredFailure, rules: Rules<'a>) -> (Retry<'a>, NextStep) {
     let retry = Retry::after(failure, Progress::default(), rules);
     let next_step = retry.timer(failure);
     (retry, next_step)
 }
 
 impl<'a> Retry<'a> {
-    fn after(failure: &CountedFailure, mut progress: Progress, rules: Rules<'a>) -> Self {
+    fn after(failure: &StoredFailure, mut progress: Progress, rules: Rules<'a>) -> Self {
         let after = policy::count(failure, &mut progress, rules.retry_delays);
         Self { progress, after, forward_to: rules.retry_topics.destination(after) }
     }
 
     /// A retry record waits no longer than its topic's delay, and may lie behind others, so a wait that the handler
     /// has chosen needs a timer.
-    fn timer(&self, failure: &CountedFailure) -> NextStep {
+    fn timer(&self, failure: &StoredFailure) -> NextStep {
         match (failure, self.after) {
-            (CountedFailure::Retryable { wait: Some(_), .. }, AfterFailure::Retry { wait, .. }) => {
-                NextStep::After(wait)
-            }
+            (StoredFailure::Retryable { wait: Some(_), .. }, AfterFailure::Retry { wait, .. })
+            | (_, AfterFailure::Postpone { wait }) => NextStep::After(wait),
             _ => NextStep::Idle,
         }
     }

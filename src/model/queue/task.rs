@@ -4,7 +4,7 @@
 
 use super::row::{Phase, Progress};
 use crate::Cause;
-use crate::model::retry::policy::CountedFailure;
+use crate::model::retry::policy::StoredFailure;
 
 pub(crate) enum Task<D> {
     /// `attempt` counts from 1.
@@ -13,12 +13,12 @@ pub(crate) enum Task<D> {
     },
     DltHandler(D),
     /// No function of the user's may run.
-    CountFailure(CountedFailure),
+    CountFailure(StoredFailure),
 }
 
 /// `redrive` says that an operator has put the message back into the queue.
 pub(crate) fn choose<D>(progress: &Progress, redrive: bool, dlt_handler: Option<D>, max_crashes: u32) -> Task<D> {
-    let neither = |cause, error: &str| Task::CountFailure(CountedFailure::Final { cause, error: error.to_owned() });
+    let neither = |cause, error: &str| Task::CountFailure(StoredFailure::Final { cause, error: error.to_owned() });
     let crashes = progress.crashes;
     match (progress.phase, dlt_handler) {
         _ if crashes >= max_crashes => {

@@ -12,7 +12,7 @@ use super::outcome::{self, Change, NextStep, Outcome, Rules};
 use super::task::{self, Task};
 use super::{Phase, Progress, RowState};
 use crate::Cause;
-use crate::model::retry::policy::{AfterFailure, CountedFailure};
+use crate::model::retry::policy::{AfterFailure, StoredFailure};
 use crate::model::retry::topics::RetryTopics;
 
 const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
@@ -124,12 +124,12 @@ impl Queue<'_> {
         }
     }
 
-    fn failure(&self, at: usize, answer: Answer) -> Option<CountedFailure> {
+    fn failure(&self, at: usize, answer: Answer) -> Option<StoredFailure> {
         match answer {
-            Answer::PermanentError => Some(CountedFailure::Final { cause: Cause::Permanent, error: String::new() }),
+            Answer::PermanentError => Some(StoredFailure::Final { cause: Cause::Permanent, error: String::new() }),
             Answer::Success if !self.messages[at].is_bad => None,
             Answer::Outage => None,
-            Answer::Success | Answer::Error => Some(CountedFailure::Retryable { error: "no".into(), wait: None }),
+            Answer::Success | Answer::Error => Some(StoredFailure::Retryable { error: "no".into(), wait: None }),
         }
     }
 
@@ -322,7 +322,7 @@ fn a_key_waits_for_its_retry_record_unless_the_handler_chose_the_wait_or_the_mes
     let retry_topics = RetryTopics::by_convention("t", "g", DELAYS.len());
     let rules = Rules { retry_delays: &DELAYS, retry_topics: &retry_topics, dead_letter_holds_key: false };
     let next_step = |wait, own_key| {
-        let failure = &CountedFailure::Retryable { error: String::new(), wait };
+        let failure = &StoredFailure::Retryable { error: String::new(), wait };
         outcome::decide(Outcome::Failed { failure, own_key }, &Progress::default(), rules).next_step
     };
     assert_eq!(

@@ -9,14 +9,18 @@ use crate::model::queue::{Phase, Progress};
 
 /// The longest wait that a handler can ask for.
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 24 * 3600);
+/// Nothing else bounds how often a message is postponed.
+const SHORTEST_POSTPONEMENT: Duration = Duration::from_millis(100);
 
-/// A failure that counts against the message, as an outage does not.
+/// A failure that is stored with its message, as an outage is not.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum CountedFailure {
+pub(crate) enum StoredFailure {
     /// It may work later: after the next delay, or after the handler's own `wait`.
     Retryable { error: String, wait: Option<Duration> },
     /// No further attempt can succeed.
     Final { cause: Cause, error: String },
+    /// It does not count as an attempt: the handler has asked for this wait, or the circuit breaker is open.
+    Postponed { error: String, wait: Duration },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,11 +33,13 @@ pub(crate) enum AfterFailure {
     MarkAgain { wait: Duration },
     /// Store the dead letter as unmarked.
     GiveUp,
+    /// Run the same function again. Nothing is published, since no retry topic has this delay.
+    Postpone { wait: Duration },
 }
 
-impl CountedFailure {
+impl StoredFailure {
     pub(crate) fn error(&self) -> &str {
-        let (Self::Retryable { error, .. } | Self::Final { error, .. }) = self;
+        let (Self::Retryable { error, .. } | Self::Final { error, .. } | Self::Postponed { error, .. }) = self;
         error
     }
 }
@@ -41,24 +47,31 @@ impl CountedFailure {
 impl AfterFailure {
     pub(crate) fn wait(self) -> Duration {
         match self {
-            Self::Retry { wait, .. } | Self::MarkAgain { wait } => wait,
+            Self::Retry { wait, .. } | Self::MarkAgain { wait } | Self::Postpone { wait } => wait,
             Self::DeadLetter | Self::GiveUp => Duration::ZERO,
         }
     }
 }
 
 /// Writes `failure` into `progress`, and returns what follows it.
-pub(crate) fn count(failure: &CountedFailure, progress: &mut Progress, delays: &[Duration]) -> AfterFailure {
+pub(crate) fn count(failure: &StoredFailure, progress: &mut Progress, delays: &[Duration]) -> AfterFailure {
     let failures = match progress.phase {
         Phase::Handler => &mut progress.attempts,
         Phase::DltHandler => &mut progress.mark_attempts,
     };
     let tier = *failures as usize;
     let (cause, wait) = match *failure {
-        CountedFailure::Retryable { wait, .. } => {
+        StoredFailure::Retryable { wait, .. } => {
             (Cause::RetriesExhausted, delays.get(tier).map(|&delay| wait.unwrap_or(delay).min(LONGEST_WAIT)))
         }
-        CountedFailure::Final { cause, .. } => (cause, None),
+        StoredFailure::Final { cause, .. } => (cause, None),
+        StoredFailure::Postponed { ref error, wait } => {
+            // The DLT handler must be given the handler's last error.
+            if progress.phase == Phase::Handler {
+                progress.error = Some(error.clone());
+            }
+            return AfterFailure::Postpone { wait: wait.clamp(SHORTEST_POSTPONEMENT, LONGEST_WAIT) };
+        }
     };
     if matches!(cause, Cause::RetriesExhausted | Cause::Permanent) {
         *failures += 1;
@@ -82,8 +95,8 @@ mod tests {
 
     const DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
 
-    fn retryable(error: &str, wait: Option<Duration>) -> CountedFailure {
-        CountedFailure::Retryable { error: error.to_owned(), wait }
+    fn retryable(error: &str, wait: Option<Duration>) -> StoredFailure {
+        StoredFailure::Retryable { error: error.to_owned(), wait }
     }
 
     #[test]
@@ -108,11 +121,22 @@ mod tests {
         for (cause, attempts) in [(Cause::Permanent, 1), (Cause::Undecodable, 0), (Cause::Crashed, 0)] {
             let mut progress = Progress { crashes: 5, ..Progress::default() };
             assert_eq!(
-                count(&CountedFailure::Final { cause, error: "no".into() }, &mut progress, &DELAYS),
+                count(&StoredFailure::Final { cause, error: "no".into() }, &mut progress, &DELAYS),
                 AfterFailure::DeadLetter
             );
             assert_eq!((progress.cause, progress.attempts, progress.crashes), (Some(cause), attempts, 0));
         }
+    }
+
+    #[test]
+    fn a_postponement_counts_nothing_and_keeps_the_error_that_the_dlt_handler_gets() {
+        let postponed = |wait| StoredFailure::Postponed { error: "busy".into(), wait };
+        let (mut new, mut failed) = (Progress::default(), Progress::failed(Cause::Permanent, "no".into()));
+        let waits = [(&mut new, Duration::ZERO), (&mut failed, Duration::MAX)]
+            .map(|(progress, wait)| count(&postponed(wait), progress, &DELAYS).wait());
+        assert_eq!(waits, [SHORTEST_POSTPONEMENT, LONGEST_WAIT]);
+        assert_eq!(new, Progress { error: Some("busy".into()), ..Progress::default() });
+        assert_eq!(failed, Progress::failed(Cause::Permanent, "no".into()));
     }
 
     #[test]

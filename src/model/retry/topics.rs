@@ -38,7 +38,7 @@ impl RetryTopics {
         match after {
             AfterFailure::Retry { tier, .. } => self.retries.get(tier).or(self.retries.last()).map(String::as_str),
             AfterFailure::DeadLetter => Some(&self.dlt),
-            AfterFailure::MarkAgain { .. } | AfterFailure::GiveUp => None,
+            AfterFailure::MarkAgain { .. } | AfterFailure::GiveUp | AfterFailure::Postpone { .. } => None,
         }
     }
 

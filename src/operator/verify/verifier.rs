@@ -190,6 +190,7 @@ fn verdict(entry: &Entry, bounds: Option<&Bounds>, horizon: Option<SystemTime>) 
     match (skip.map(|(cause, _)| cause), bounds) {
         (Some(SkipCause::Seek), _) => Verdict::Unjudged("`oncebox seek` passed them"),
         (Some(SkipCause::Reset), _) => Verdict::Unjudged("another program moved the group's offset past them"),
+        (Some(SkipCause::StartFrom), _) => Verdict::Unjudged("`start-from` made the consumer begin after them"),
         (Some(SkipCause::FirstStart), _) => {
             Verdict::Unjudged("Kafka had deleted them before the consumer's first start")
         }

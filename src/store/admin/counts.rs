@@ -10,8 +10,10 @@ use serde::Serialize;
 
 use super::losses;
 use super::progress::{self, InstanceStatus, PartitionStatus};
+use super::scheduled::{self, ScheduledStatus};
 use crate::Result;
 use crate::driver::{Row, Session, sql};
+use crate::store::consumers::pauses::{self, Pause};
 use crate::store::monitor::stalls::{self, Stall};
 use crate::store::outbox::cdc::{self, CdcStatus};
 
@@ -26,6 +28,8 @@ pub struct Status {
     pub now: DateTime<Utc>,
     /// The events on their way out.
     pub outbox: OutboxStatus,
+    /// The events that wait for their time.
+    pub scheduled: ScheduledStatus,
     /// The relays that hold a lease.
     pub relays: Vec<RelayStatus>,
     /// The connector, in CDC mode.
@@ -94,6 +98,8 @@ pub struct ConsumerStatus {
     pub instances: Vec<InstanceStatus>,
     /// The partitions of the topics that it handles.
     pub partitions: Vec<PartitionStatus>,
+    /// Its pauses.
+    pub pauses: Vec<Pause>,
 }
 
 /// The outbox table, with PROCESSING rows among the pending.
@@ -132,6 +138,7 @@ pub(crate) async fn status(db: &mut dyn Session) -> Result<Status> {
     Ok(Status {
         now,
         outbox,
+        scheduled: scheduled::status(db).await?,
         relays,
         cdc: cdc::status(db).await?,
         consumers,
@@ -173,7 +180,7 @@ pub(crate) async fn relays(db: &mut dyn Session) -> Result<Vec<RelayStatus>> {
     Ok(relays)
 }
 
-/// Each consumer with its counts, and without its instances and partitions.
+/// Each consumer with its counts, and without its instances, partitions and pauses.
 pub(crate) async fn consumers(db: &mut dyn Session) -> Result<Vec<ConsumerStatus>> {
     let mut all = BTreeMap::<String, ConsumerStatus>::new();
     for name in db.rows(sql!("SELECT DISTINCT consumer FROM oncebox_subscription"), Row::next).await? {
@@ -205,6 +212,11 @@ async fn add_progress(db: &mut dyn Session, consumers: &mut [ConsumerStatus]) ->
     for (name, instance) in progress::running_instances(db).await? {
         if let Some(consumer) = consumers.iter_mut().find(|consumer| consumer.name == name) {
             consumer.instances.push(instance);
+        }
+    }
+    for pause in pauses::all(db).await? {
+        if let Some(consumer) = consumers.iter_mut().find(|consumer| consumer.name == pause.consumer) {
+            consumer.pauses.push(pause);
         }
     }
     for (name, mut partition) in progress::partitions(db).await? {

@@ -12,5 +12,6 @@ pub(crate) mod held;
 pub(crate) mod inbox;
 pub(crate) mod losses;
 pub(crate) mod progress;
+pub(crate) mod scheduled;
 pub(crate) mod search;
 pub(crate) mod selection;

@@ -150,6 +150,17 @@ impl Rows {
         Ok((db.rows(select, Row::next).await?, Some(to)))
     }
 
+    /// Returns those of `ids` whose rows match.
+    pub(super) async fn matching(
+        &self,
+        db: &mut dyn Session,
+        selection: &Selection,
+        ids: Vec<i64>,
+    ) -> Result<Vec<i64>> {
+        let select = sql!("? AND ? {in} ?", self.select((self.id)(), selection)?, (self.id)(), ids);
+        db.rows(select.uncached(), Row::next).await
+    }
+
     /// Reads `columns` of the rows with these ids, whether or not they still meet the condition.
     pub(super) async fn read<T>(
         &self,

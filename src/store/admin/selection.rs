@@ -99,7 +99,7 @@ impl Selection {
         Self { pattern: Some(sanitize(pattern)), ..self }
     }
 
-    /// The rows that were enqueued, were queued or became dead letters at this time or later.
+    /// The rows that were enqueued, were queued, became dead letters or are scheduled for this time or later.
     pub fn since(self, time: DateTime<Utc>) -> Self {
         Self { since: Some(time), ..self }
     }

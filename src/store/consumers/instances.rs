@@ -19,23 +19,40 @@ pub(crate) struct Instance {
     pub gone_for: Option<Duration>,
 }
 
-/// Says that the instance runs for `lease` more, or with a lease of zero that it has stopped.
-pub(crate) async fn heartbeat(
-    db: &mut dyn Session,
-    owner: Owner<'_>,
-    has_id_function: bool,
-    lease: Duration,
-) -> Result<()> {
+/// What an instance says of itself each second.
+pub(crate) struct Heartbeat {
+    pub has_id_function: bool,
+    /// For how much longer it counts as running. Zero says that it has stopped.
+    pub lease: Duration,
+    /// The tokens of the rebuilds whose topics it has stopped working on.
+    pub ready_for: Vec<String>,
+}
+
+pub(crate) async fn heartbeat(db: &mut dyn Session, owner: Owner<'_>, heartbeat: Heartbeat) -> Result<()> {
+    let (lease, ready_for) = (heartbeat.lease, heartbeat.ready_for.join(" "));
     let upsert = sql!(
-        "INSERT INTO oncebox_instance (id, consumer, has_id_function, expires_at) VALUES (?, ?, ?, {now} + ?)
-         {or-update id} expires_at = {now} + ?",
+        "INSERT INTO oncebox_instance (id, consumer, has_id_function, expires_at, ready_for) VALUES (?, ?, ?, {now} + ?, ?)
+         {or-update id} expires_at = {now} + ?, ready_for = ?",
         owner.instance,
         owner.consumer,
-        has_id_function,
+        heartbeat.has_id_function,
         lease,
-        lease
+        &ready_for,
+        lease,
+        &ready_for
     );
     db.execute(upsert).await.map(drop)
+}
+
+/// A running instance of the consumer that may still work on the topic of this rebuild.
+pub(crate) async fn not_ready_for(db: &mut dyn Session, consumer: &str, token: &str) -> Result<Option<String>> {
+    db.value(sql!(
+        "SELECT id FROM oncebox_instance
+         WHERE consumer = ? AND expires_at > {now} AND position(? IN coalesce(ready_for, '')) = 0 LIMIT 1",
+        consumer,
+        token
+    ))
+    .await
 }
 
 /// Removes the rows of a consumer's instances that have stopped.

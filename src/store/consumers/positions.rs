@@ -32,7 +32,7 @@ pub(crate) async fn server(db: &mut dyn Session) -> Result<ServerId> {
 
 pub(crate) async fn of_consumer(db: &mut dyn Session, consumer: &str) -> Result<Positions> {
     let select = sql!(
-        "SELECT topic, kafka_partition, next_offset, version, topic_id, id_scope, instance, crashes
+        "SELECT topic, kafka_partition, next_offset, version, topic_id, id_scope, instance, crashes, start_offset
          FROM oncebox_position WHERE consumer = ?",
         consumer
     );
@@ -40,7 +40,7 @@ pub(crate) async fn of_consumer(db: &mut dyn Session, consumer: &str) -> Result<
         let partition = Partition { topic: row.next::<String>()?.into(), number: row.next()? };
         let checkpoint = Checkpoint { offset: row.next()?, version: row.next()? };
         let (topic_id, id_scope, instance, crashes) = (row.next()?, row.next()?, row.next()?, row.next()?);
-        Ok((partition, Position { checkpoint, topic_id, id_scope, instance, crashes }))
+        Ok((partition, Position { checkpoint, topic_id, id_scope, instance, crashes, start: row.next()? }))
     };
     Ok(db.rows(select, position).await?.into_iter().collect())
 }
@@ -66,7 +66,8 @@ pub(crate) async fn replace(
     before: Option<&Position>,
     Resumption { position, losses, skips }: &Resumption,
 ) -> Result<bool> {
-    let Position { checkpoint: Checkpoint { offset, version }, topic_id, id_scope, instance, crashes } = position;
+    let Position { checkpoint: Checkpoint { offset, version }, topic_id, id_scope, instance, crashes, start } =
+        position;
     let (topic, number) = (&*partition.topic, partition.number);
     if before.is_none() {
         let insert = sql!(
@@ -83,7 +84,7 @@ pub(crate) async fn replace(
     let before = before.map(|position| position.checkpoint).unwrap_or_default();
     let update = sql!(
         "UPDATE oncebox_position
-         SET next_offset = ?, version = ?, topic_id = ?, id_scope = ?, instance = ?, crashes = ?,
+         SET next_offset = ?, version = ?, topic_id = ?, id_scope = ?, instance = ?, crashes = ?, start_offset = ?,
              progressed_at = CASE WHEN ? THEN {now} ELSE progressed_at END
          WHERE consumer = ? AND topic = ? AND kafka_partition = ? AND version = ?",
         *offset,
@@ -92,6 +93,7 @@ pub(crate) async fn replace(
         id_scope,
         instance.as_deref(),
         *crashes,
+        *start,
         *offset != before.offset,
         consumer,
         topic,

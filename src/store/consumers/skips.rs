@@ -9,8 +9,12 @@ use crate::Result;
 use crate::driver::{Session, sql};
 use crate::model::position::{Partition, SkipCause};
 
-const SKIP_CAUSES: [(SkipCause, &str); 3] =
-    [(SkipCause::Seek, "seek"), (SkipCause::Reset, "reset"), (SkipCause::FirstStart, "first-start")];
+const SKIP_CAUSES: [(SkipCause, &str); 4] = [
+    (SkipCause::Seek, "seek"),
+    (SkipCause::Reset, "reset"),
+    (SkipCause::FirstStart, "first-start"),
+    (SkipCause::StartFrom, "start-from"),
+];
 
 pub(super) async fn record(
     db: &mut dyn Session,

@@ -72,3 +72,8 @@ pub(in crate::store) async fn raise(db: &mut dyn Session, consumer: &str, topic:
     );
     db.execute(upsert).await.map(drop)
 }
+
+#[cfg(feature = "kafka")]
+pub(crate) async fn clear(db: &mut dyn Session, consumer: &str, topic: &str) -> Result<()> {
+    db.execute(sql!("DELETE FROM oncebox_horizon WHERE consumer = ? AND topic = ?", consumer, topic)).await.map(drop)
+}

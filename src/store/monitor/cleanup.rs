@@ -68,17 +68,9 @@ pub(crate) async fn inbox_batch(
     rule: Rule,
     after: &str,
 ) -> Result<Batch<String>> {
-    let last = sql!(
-        "SELECT max(message_id) FROM (
-             SELECT message_id FROM oncebox_inbox WHERE consumer = ? AND topic = ? AND message_id > ?
-             ORDER BY message_id LIMIT ?) batch",
-        consumer,
-        topic,
-        after,
-        BATCH
-    );
-    let last = db.value::<Option<String>>(last).await?;
-    let Some(last) = last.flatten() else { return Ok(Batch { removed: 0, next: None }) };
+    let Some(last) = last_id_of_batch(db, (consumer, topic), after).await? else {
+        return Ok(Batch { removed: 0, next: None });
+    };
     let expired = sql!(
         "SELECT message_id, {millis updated_at} FROM oncebox_inbox
          WHERE consumer = ? AND topic = ? AND message_id > ? AND message_id <= ?
@@ -115,6 +107,24 @@ pub(crate) async fn inbox_batch(
         db.execute(delete).await?;
     }
     Ok(Batch { removed: ids.len(), next: Some(last) })
+}
+
+/// Where the batch of inbox rows that follows the id `after` ends, unless no row follows.
+pub(in crate::store) async fn last_id_of_batch(
+    db: &mut dyn Session,
+    (consumer, topic): (&str, &str),
+    after: &str,
+) -> Result<Option<String>> {
+    let last = sql!(
+        "SELECT max(message_id) FROM (
+             SELECT message_id FROM oncebox_inbox WHERE consumer = ? AND topic = ? AND message_id > ?
+             ORDER BY message_id LIMIT ?) batch",
+        consumer,
+        topic,
+        after,
+        BATCH
+    );
+    Ok(db.value::<Option<String>>(last).await?.flatten())
 }
 
 /// Each consumer and topic that has inbox rows, at one index probe each.

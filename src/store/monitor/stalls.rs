@@ -14,7 +14,7 @@ use crate::driver::{Session, sql};
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Stall {
-    /// The kind of its alert: `stalled` or `consumer-not-running`.
+    /// The kind of its alert: `stalled`, `consumer-not-running`, `overdue`, `breaker-open` or `forgotten-pause`.
     pub kind: String,
     /// Whose work it is; `None` for the relays'.
     pub consumer: Option<String>,

@@ -28,6 +28,7 @@ pub(crate) async fn forward(
         message_id: identity.message_id.to_owned(),
         event_type: None,
         headers: Some(header::to_json(&headers::for_next_hop(record, identity.consumer, &retry.progress, due_ms))),
+        due: None,
     };
     enqueue::insert_copy(db, &row).await
 }

@@ -2,6 +2,8 @@
 //!
 //! Only the oldest row of a key can run, so that row alone says when the key is due. Nothing here takes a lock.
 
+use std::time::Duration;
+
 use crate::Result;
 use crate::driver::{Dialect, Session, sql};
 use crate::model::queue::KeyId;
@@ -52,6 +54,25 @@ pub(crate) async fn count_due_keys(db: &mut dyn Session, consumer: &str) -> Resu
         "SELECT count(*) FROM (SELECT min(seq) AS seq FROM oncebox_queue WHERE consumer = ? GROUP BY key_id) head
          JOIN oncebox_queue q ON q.seq = head.seq WHERE phase <> 'DEAD' AND due_at <= {now}",
         consumer,
+    );
+    Ok(db.value(select).await?.unwrap_or_default())
+}
+
+/// Counts the keys of a topic whose message has begun to fail within `time`, among the queue's newest rows.
+pub(crate) async fn count_newly_failing(
+    db: &mut dyn Session,
+    consumer: &str,
+    topic: &str,
+    time: Duration,
+) -> Result<u32> {
+    let select = sql!(
+        "SELECT count(DISTINCT key_id) FROM (
+             SELECT key_id, consumer, topic, phase, attempts, queued_at FROM oncebox_queue ORDER BY seq DESC LIMIT 2000
+         ) newest
+         WHERE consumer = ? AND topic = ? AND phase = 'RUN' AND attempts > 0 AND queued_at > {now} - ?",
+        consumer,
+        topic,
+        time
     );
     Ok(db.value(select).await?.unwrap_or_default())
 }

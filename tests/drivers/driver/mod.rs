@@ -32,6 +32,8 @@ pub trait Calls {
     fn enqueue_avro(&mut self, topic: &str, schema: &str, registry: &Registry, event: &str) -> oncebox::Result<String>;
     fn enqueue(&mut self, outbox: &Outbox<Vec<u8>>, key: &str) -> oncebox::Result<String>;
     fn enqueue_all(&mut self, outbox: &Outbox<Vec<u8>>, all: Vec<Entry<'_, Vec<u8>>>) -> oncebox::Result<Vec<String>>;
+    fn cancel(&mut self, outbox: &Outbox<Vec<u8>>, id: &str) -> oncebox::Result<bool>;
+    fn replace(&mut self, outbox: &Outbox<Vec<u8>>, entry: Entry<'_, Vec<u8>>) -> oncebox::Result<bool>;
     fn handle(&mut self, inbox: &Inbox, id: &[u8], handler: Work<'_>) -> Result<Outcome<()>, BoxError>;
 }
 
@@ -64,6 +66,14 @@ macro_rules! async_calls {
                 all: Vec<Entry<'_, Vec<u8>>>,
             ) -> oncebox::Result<Vec<String>> {
                 wait(outbox.enqueue_all(self, all))
+            }
+
+            fn cancel(&mut self, outbox: &Outbox<Vec<u8>>, id: &str) -> oncebox::Result<bool> {
+                wait(outbox.cancel(self, id))
+            }
+
+            fn replace(&mut self, outbox: &Outbox<Vec<u8>>, entry: Entry<'_, Vec<u8>>) -> oncebox::Result<bool> {
+                wait(outbox.replace(self, entry))
             }
 
             fn handle(&mut self, inbox: &Inbox, id: &[u8], handler: Work<'_>) -> Result<Outcome<()>, BoxError> {

@@ -55,6 +55,14 @@ macro_rules! conns {
                 outbox.enqueue_all_blocking(self, all)
             }
 
+            fn cancel(&mut self, outbox: &Outbox<Vec<u8>>, id: &str) -> oncebox::Result<bool> {
+                outbox.cancel_blocking(self, id)
+            }
+
+            fn replace(&mut self, outbox: &Outbox<Vec<u8>>, entry: Entry<'_, Vec<u8>>) -> oncebox::Result<bool> {
+                outbox.replace_blocking(self, entry)
+            }
+
             fn handle(&mut self, inbox: &Inbox, id: &[u8], handler: Work<'_>) -> Result<Outcome<()>, BoxError> {
                 inbox.handle_blocking(self, id, |conn| handler(conn))
             }

@@ -98,6 +98,19 @@ export const DISCARD_OUTBOX = {
 };
 
 /** @type {Action} */
+export const CANCEL_SCHEDULED = {
+  path: "scheduled/cancel",
+  hook: "cancel",
+  label: "Cancel the event",
+  noun: "scheduled event",
+  ask: "Cancel",
+  done: "Cancelled",
+  meaning: "A cancelled event is never published.",
+  warning: "This cannot be undone.",
+  destructive: true,
+};
+
+/** @type {Action} */
 export const ACKNOWLEDGE = {
   path: "losses/acknowledge",
   hook: "acknowledge",

@@ -32,6 +32,13 @@ export const dryRun = (path, selection) => request(path, JSON.stringify(selectio
 export const apply = (plan) => request("apply", JSON.stringify({ plan }));
 
 /**
+ * @param {"pause" | "resume"} action
+ * @param {{consumer: string, topic: string | null}} scope
+ * @returns {Promise<boolean>} Whether that changed anything.
+ */
+export const switchFlow = (action, scope) => request(action, JSON.stringify(scope));
+
+/**
  * @param {string} path
  * @param {string} [body]
  */

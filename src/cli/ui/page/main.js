@@ -7,6 +7,7 @@ import { heldView } from "./held.js";
 import { outboxView } from "./outbox.js";
 import { overviewView } from "./overview.js";
 import { currentRoute, go, href } from "./route.js";
+import { scheduledView } from "./scheduled.js";
 import { empty } from "./states.js";
 import { traceView } from "./trace.js";
 import { updateAges } from "./widgets.js";
@@ -14,6 +15,7 @@ import { updateAges } from "./widgets.js";
 /** @type {Record<string, ((left: AbortSignal) => Node[]) | undefined>} */
 const VIEWS = {
   "/": overviewView,
+  "/scheduled": scheduledView,
   "/outbox": outboxView,
   "/held": heldView,
   "/dead-letters": deadLettersView,

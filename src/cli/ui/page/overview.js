@@ -6,13 +6,15 @@ import { consumersCard } from "./consumers.js";
 import { h, patch } from "./dom.js";
 import { flow } from "./flow.js";
 import { clock, counted, reason } from "./format.js";
+import { pausesCard, scopes } from "./pauses.js";
 import { progressCard } from "./progress.js";
 import { relaysCard } from "./relays.js";
+import { scheduledSummary } from "./scheduled.js";
 import { loading } from "./states.js";
 import { lossNotice, stallNotice } from "./trouble.js";
 import { badge, heading } from "./widgets.js";
 
-/** @import { Loss, Sample, Status } from "./types.js" */
+/** @import { Consumer, Loss, Sample, Status } from "./types.js" */
 
 const REFRESH_MS = 2000;
 const SHOWN_LOSSES = 5;
@@ -32,7 +34,9 @@ export function overviewView(left) {
   const members = h("div", { class: "members" });
   const losses = h("div", { class: "stack", role: "status" });
   const progress = h("div");
+  const pauses = h("div");
   let shownLosses = "";
+  let shownPauses = "";
   /** @type {Status | null} */
   let status = null;
 
@@ -52,10 +56,11 @@ export function overviewView(left) {
     const since = status ? `, as of ${clock(status.now)}` : "";
     patch(pulse, h("div", {}, stale ? badge(`Reconnecting${since}`, "bad") : badge("Live", "good")));
     patch(notices, h("div", {}, problem, ...(status ? warnings(status) : [])));
-    patch(stages, h("div", {}, status && flow(status)));
+    patch(stages, h("div", {}, status && flow(status), status && scheduledSummary(status.scheduled)));
     if (status) patch(members, h("div", {}, consumersCard(status.consumers), relaysCard(status.relays)));
     if (status) patch(progress, h("div", {}, status.consumers.length > 0 && progressCard(status.consumers)));
-    for (const part of [stages, members, progress]) part.classList.toggle("stale", stale);
+    if (status) showPauses(status.consumers);
+    for (const part of [stages, members, progress, pauses]) part.classList.toggle("stale", stale);
   }
 
   /**
@@ -72,6 +77,19 @@ export function overviewView(left) {
     }
   }
 
+  /**
+   * Replaces them only when they change, for the same reason.
+   * @param {Consumer[]} consumers
+   */
+  function showPauses(consumers) {
+    const rows = scopes(consumers);
+    if (JSON.stringify(rows) === shownPauses) return;
+    shownPauses = JSON.stringify(rows);
+    const focused = document.activeElement?.id ?? "";
+    pauses.replaceChildren(...(rows.length > 0 ? [pausesCard(rows, refresh)] : []));
+    document.getElementById(focused)?.focus({ preventScroll: true });
+  }
+
   // Each round waits for the last, so that a slow database is not asked more and more.
   async function poll() {
     while (!left.aborted) {
@@ -83,17 +101,20 @@ export function overviewView(left) {
   poll();
   return [
     heading("Overview", "The way of a message, from the outbox to its effect.", pulse),
-    h("div", { class: "stack" }, notices, losses, stages, history, members, progress),
+    h("div", { class: "stack" }, notices, losses, stages, history, members, progress, pauses),
   ];
 }
 
 /** @param {Status} status */
-function warnings({ outbox, relays, cdc, stalls }) {
+function warnings({ outbox, relays, cdc, stalls, consumers }) {
   const stalled = relays.filter((relay) => relay.stalled).length;
   const texts = [
     relays.length === 0 && outbox.pending > 0 && "Events are pending, and no relay is running to publish them.",
     cdc && (cdc.ending || !cdc.connected) && "The CDC connector is not publishing: run oncebox doctor.",
     stalled > 0 && `${counted(stalled, "relay")} ${stalled === 1 ? "is" : "are"} stalled.`,
+    ...consumers.flatMap(({ name, pauses }) =>
+      pauses.map(({ topic }) => `${name} is paused on ${topic ?? "all topics"}.`),
+    ),
   ];
   return [...stalls.map(stallNotice), ...texts.map((text) => text && h("p", { class: "notice warn" }, text))];
 }

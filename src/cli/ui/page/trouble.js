@@ -10,10 +10,14 @@ import { clock } from "./format.js";
 /** @param {Stall} stall */
 export function stallNotice({ kind, consumer, topic, cause, since }) {
   const where = topic ? ` on ${topic}` : "";
-  const text =
-    kind === "consumer-not-running"
-      ? `${consumer} is not running: ${cause}. Start it, or if it is gone for good, run oncebox retire --consumer=${consumer}`
-      : `${consumer ?? "Publishing"} has stopped${where} since ${clock(since)}: ${cause}`;
+  /** @type {Record<string, string | undefined>} */
+  const texts = {
+    "consumer-not-running": `${consumer} is not running: ${cause}. Start it, or if it is gone for good, run oncebox retire --consumer=${consumer}`,
+    overdue: `Scheduled events are overdue: ${cause}`,
+    "breaker-open": `The circuit breaker has stopped ${consumer}${where} since ${clock(since)}: ${cause}`,
+    "forgotten-pause": `${consumer} is still paused${where}: ${cause}`,
+  };
+  const text = texts[kind] ?? `${consumer ?? "Publishing"} has stopped${where} since ${clock(since)}: ${cause}`;
   return h("p", { class: "notice bad", "data-test": "stall" }, text);
 }
 

@@ -14,6 +14,7 @@
  * @typedef {object} Status
  * @property {string} now
  * @property {OutboxStatus} outbox
+ * @property {ScheduledStatus} scheduled
  * @property {Relay[]} relays
  * @property {{connected: boolean, ending: boolean} | null} cdc
  * @property {Consumer[]} consumers
@@ -57,6 +58,23 @@
  * @property {number} losses
  * @property {{id: string}[]} instances
  * @property {Partition[]} partitions
+ * @property {Pause[]} pauses
+ */
+
+/** @typedef {{topic: string | null, actor: string, since: string, is_rebuild: boolean}} Pause */
+
+/** @typedef {{waiting: number, waiting_is_estimate: boolean, next_due_at: string | null}} ScheduledStatus */
+
+/**
+ * @typedef {object} ScheduledEvent
+ * @property {number} id
+ * @property {string} topic
+ * @property {string | null} key
+ * @property {string} message_id
+ * @property {string | null} event_type
+ * @property {string} scheduled_at
+ * @property {string} due_at
+ * @property {string | null} error
  */
 
 /**

@@ -50,6 +50,11 @@ pub(crate) async fn requeue(db: &mut dyn Session, ids: &[i64], phase: Phase) -> 
 pub(crate) async fn discard(db: &mut dyn Session, ids: &[i64]) -> Result<usize> {
     let ids = lock(db, ALL, ids).await?;
     set_inbox_state(db, &ids, "DISCARDED").await?;
+    delete(db, ids).await
+}
+
+/// Deletes locked dead letters, and the queue rows with which they hold their keys.
+pub(super) async fn delete(db: &mut dyn Session, ids: Vec<i64>) -> Result<usize> {
     for seq in holding_rows(db, &ids).await? {
         db.execute(sql!("DELETE FROM oncebox_queue WHERE seq = ?", seq)).await?;
     }

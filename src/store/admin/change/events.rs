@@ -1,4 +1,5 @@
-//! This module retries or discards the outbox rows that Kafka has refused, and replays or erases archived events.
+//! This module retries or discards the outbox rows that Kafka has refused, replays or erases archived events, and
+//! cancels scheduled ones.
 //!
 //! It publishes nothing itself: a retried or replayed event is an ordinary outbox row, which a relay finds.
 
@@ -6,8 +7,11 @@ use super::lock::lock;
 use crate::Result;
 use crate::driver::{Session, sql};
 use crate::store::admin::events::{REPLAYABLE, STUCK};
+use crate::store::admin::scheduled;
 use crate::store::admin::search::Rows;
+use crate::store::admin::selection::Selection;
 use crate::store::by_id::delete_by_id;
+use crate::store::scheduled::changes;
 
 /// Gives refused rows fresh attempts. The relay's next read finds them before the rows that they held up.
 pub(crate) async fn retry(db: &mut dyn Session, ids: &[i64]) -> Result<usize> {
@@ -46,4 +50,12 @@ pub(crate) async fn erase(db: &mut dyn Session, ids: &[i64]) -> Result<usize> {
         ids.to_vec()
     );
     db.execute(erase).await
+}
+
+/// Deletes scheduled events. One that a relay is moving into the outbox is left alone, and so is one that has been
+/// replaced and no longer matches.
+pub(crate) async fn cancel(db: &mut dyn Session, ids: &[i64], selection: &Selection) -> Result<usize> {
+    let ids = changes::lock(db, ids.to_vec(), sql!("true")).await?;
+    let ids = scheduled::ALL.matching(db, selection, ids).await?;
+    delete_by_id(db, sql!("oncebox_scheduled"), ids).await
 }
