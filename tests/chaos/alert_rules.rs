@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::checker::{History, Promise, Violation};
+use crate::flow_rules::Period;
 use crate::ledger::{Fate, GROUPS};
 
 /// The run's `alerts.stall-age-ms`.
@@ -21,6 +22,10 @@ pub struct Timeline {
     /// When the primary was dead.
     pub failover: Option<Duration>,
     pub alerts: Vec<Alert>,
+    /// From the commit of each pause until just before its end was asked for.
+    pub pauses: Vec<Period>,
+    /// The faults that may keep a group's process from reading the database, or make that lose a commit.
+    pub blind: Vec<Period>,
 }
 
 /// A time in which a fault kept due work from moving, while some process could tell.
@@ -89,6 +94,7 @@ fn false_alarms(History { timeline, consumers, postings, lost, .. }: &History) -
             "dead-letter" | "unmarked-dead-letter" => true,
             "dead-outbox-row" => has_oversized,
             LOSS_KIND => follows(timeline.failover),
+            "overdue" => follows(timeline.first_fault),
             kind => STALL_KINDS.contains(&kind) && follows(timeline.first_fault),
         }
     };

@@ -15,7 +15,9 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
 use crate::alert_rules::{self, Timeline};
+use crate::flow_rules::{self, HandlerRun};
 use crate::ledger::{ATTEMPTS, FACTOR, Fate, GROUPS, MODULUS};
+use crate::timer_rules::{self, Timers};
 
 #[derive(Debug, Clone, Default)]
 pub struct History {
@@ -32,6 +34,7 @@ pub struct History {
     pub lost: Lost,
     pub timeline: Timeline,
     pub burst_without_faults: Option<Burst>,
+    pub timers: Timers,
 }
 
 /// Many postings to one account, and postings to others that committed right after them.
@@ -86,6 +89,7 @@ pub struct Outcomes {
     pub balances: HashMap<i64, i64>,
     pub dead_letters: HashMap<i64, DeadLetter>,
     pub alerted: HashSet<i64>,
+    pub runs: Vec<HandlerRun>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -109,6 +113,7 @@ pub enum Promise {
     OutageIsFree,
     BadIsBounded,
     NothingIsSilent,
+    PauseHolds,
 }
 
 #[derive(Debug)]
@@ -128,7 +133,8 @@ struct Checker<'h> {
 pub fn check(history: &History) -> Vec<Violation> {
     let (lost, published) = (history.lost_postings(), history.published());
     let committed = history.postings.iter().chain(lost.iter().copied()).map(|posting| (posting.id, posting)).collect();
-    let mut checker = Checker { history, committed, violations: alert_rules::check(history) };
+    let violations = [alert_rules::check(history), flow_rules::check(history), timer_rules::check(&history.timers)];
+    let mut checker = Checker { history, committed, violations: violations.into_iter().flatten().collect() };
     let (payloads, in_the_topic) = checker.check_topic();
     checker.check_that_no_lost_posting_was_skipped(&lost, &published);
     let lost_and_published = lost.iter().copied().filter(|posting| published.contains(&posting.id));

@@ -3,15 +3,19 @@
 mod alert_rules;
 #[allow(dead_code, reason = "the fault run uses the rest")]
 mod checker;
+mod flow_rules;
 #[allow(dead_code, reason = "the fault run uses the rest")]
 mod ledger;
+mod timer_rules;
 
 use std::time::Duration;
 
 use alert_rules::{ALERT_WITHIN, Alert, Standstill, Timeline};
 use checker::Promise::{self, *};
 use checker::{Burst, DeadLetter, Effect, History, Lost, Outcomes, Posting, Record, check, story};
+use flow_rules::{HandlerRun, Period};
 use ledger::{ATTEMPTS, Fate};
+use timer_rules::{Fired, State, Timer, Timers};
 
 const ACCOUNT: i64 = 7;
 
@@ -28,6 +32,7 @@ fn sound() -> History {
         balances: [(ACCOUNT, 10 * 31 + 20), (8, 0)].into(),
         dead_letters: [letter(3, ATTEMPTS), letter(4, 0)].into(),
         alerted: [3, 4].into(),
+        runs: Vec::new(),
     };
     History {
         postings: (1..).zip(fates).map(|(id, fate)| Posting { id, account: ACCOUNT, amount: 10 * id, fate }).collect(),
@@ -73,6 +78,7 @@ fn troubled() -> History {
             alert(52, "consumer-0", "database-rewound", Some("ledger")),
             alert(2, "consumer-0", "dead-letter", Some("ledger")),
         ],
+        ..Timeline::default()
     };
     history
 }
@@ -240,4 +246,68 @@ fn only_an_oversized_posting_may_be_refused_and_alert_for_that() {
     history.postings[0].fate = Fate::Oversized;
     refuse(&mut history);
     assert!(check(&history).is_empty());
+}
+
+/// Timers 1 to 4 share a key and are due in that order, but 2 was cancelled, and 3 was moved behind 4.
+fn with_timers() -> History {
+    let timers = [(1, 10, State::TooLate), (2, 20, State::Cancelled), (3, 50, State::Moved), (4, 40, State::Scheduled)];
+    let timer =
+        |(id, due_ms, state)| Timer { id, key: 9, due_ms, state, outbox_rows: (state != State::Cancelled).into() };
+    let records = [fired(1, 10), fired(4, 40), fired(1, 10), fired(3, 50)].into();
+    History { timers: Timers { stored: timers.map(timer).into(), records, ..Timers::default() }, ..sound() }
+}
+
+fn fired(id: i64, due_ms: i64) -> Fired {
+    Fired { id, due_ms, enqueued_ms: due_ms }
+}
+
+#[test]
+fn a_scheduled_event_may_not_be_lost_early_doubled_out_of_order_or_published_once_cancelled() {
+    assert!(check(&with_timers()).is_empty(), "{:#?}", check(&with_timers()));
+    let breaks = |promise, finding, damage: fn(&mut Timers)| {
+        assert_breaks_in(with_timers(), promise, finding, |history| damage(&mut history.timers));
+    };
+    breaks(Atomic, "timer 3 is due, and is not published", |timers| _ = timers.records.pop());
+    breaks(Atomic, "timer 1 is 1 ms early", |timers| timers.records[0].enqueued_ms -= 1);
+    breaks(Atomic, "timer 2 is published", |timers| timers.records.push(fired(2, 20)));
+    breaks(Atomic, "timer 3 is published", |timers| timers.records.push(fired(3, 30)));
+    breaks(Atomic, "timer 8 is published", |timers| timers.records.push(fired(8, 80)));
+    breaks(Once, "entered the outbox 2 times", |timers| timers.stored[0].outbox_rows = 2);
+    breaks(InOrder, "timer 1 came after 4", |timers| timers.records.swap(0, 1));
+}
+
+#[test]
+fn a_failover_excuses_a_cancelled_event_only_if_the_old_primary_had_moved_it() {
+    for outbox_rows in [0, 1] {
+        let mut history = with_timers();
+        history.timers.records.push(fired(2, 20));
+        history.timers.on_old_primary.push(Timer { id: 2, key: 9, due_ms: 20, state: State::Scheduled, outbox_rows });
+        assert_eq!(check(&history).len(), 1 - outbox_rows);
+    }
+}
+
+#[test]
+fn no_handler_of_a_paused_group_may_start_unless_a_fault_has_hidden_the_pause() {
+    let period = |group, from, until| Period { group, time: Duration::from_secs(from)..Duration::from_secs(until) };
+    let breaks = |group: usize, second, blind: Option<Period>| {
+        let mut history = sound();
+        (history.timeline.pauses, history.timeline.blind) = (vec![period(Some(0), 20, 30)], Vec::from_iter(blind));
+        let run = HandlerRun { posting: 1, started: Duration::from_secs(second), attempt: 1, together: 1 };
+        history.consumers[group].runs.push(run);
+        check(&history).iter().any(|violation| violation.promise == PauseHolds)
+    };
+    assert_eq!(
+        [breaks(0, 21, None), breaks(0, 25, None), breaks(1, 25, None), breaks(0, 31, None)],
+        [false, true, false, false]
+    );
+    let faults = [period(None, 10, 19), period(Some(1), 10, 25), period(Some(0), 1, 5), period(Some(0), 26, 28)];
+    assert_eq!(faults.map(|fault| breaks(0, 25, Some(fault))), [false, true, true, true]);
+}
+
+#[test]
+fn a_bulk_handler_may_get_neither_too_many_messages_nor_one_that_has_failed() {
+    for (attempt, together) in [(1, ledger::BATCH_SIZE + 1), (2, 2)] {
+        let run = HandlerRun { posting: 1, started: Duration::ZERO, attempt, together };
+        assert_breaks(BadIsBounded, "ran among", |history| history.consumers[1].runs.push(run));
+    }
 }

@@ -1,6 +1,6 @@
 //! Reads what a run has left in the tables, the topic and the sinks.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use rdkafka::Message;
@@ -10,10 +10,12 @@ use url::Url;
 use crate::checker::{DeadLetter, Effect, History, Lost, Posting, Record};
 use crate::consumer::ALERT_MARK;
 use crate::database::Database;
-use crate::ledger::{GROUPS, TOPIC};
+use crate::flow_rules::HandlerRun;
+use crate::ledger::{GROUPS, TIMERS_TOPIC, TOPIC};
 use crate::stage::Stage;
 use crate::support::kafka;
 use crate::support::plain_sql::{rows, value};
+use crate::timer_rules::{Fired, State, Timer, Timers};
 
 /// After this long without progress, whatever is unfinished is left to the checker.
 const STUCK_AFTER: Duration = Duration::from_secs(90);
@@ -30,7 +32,7 @@ fn number(text: &str) -> i64 {
 pub async fn until_quiet(url: &Url) -> bool {
     let (mut last, mut changed) = (Vec::new(), Instant::now());
     while changed.elapsed() < STUCK_AFTER {
-        let mut left = vec![count(url, "oncebox_outbox").await];
+        let mut left = vec![count(url, "oncebox_scheduled").await, count(url, "oncebox_outbox").await];
         for group in GROUPS {
             left.push(kafka::lag(group, TOPIC).await);
         }
@@ -44,7 +46,7 @@ pub async fn until_quiet(url: &Url) -> bool {
         }
         sleep(Duration::from_secs(1)).await;
     }
-    println!("stuck with these outbox rows, lags, queue rows and alerts: {last:?}");
+    println!("stuck with these scheduled events, outbox rows, lags, queue rows and alerts: {last:?}");
     false
 }
 
@@ -60,7 +62,14 @@ pub async fn read<D: Database>(stage: &Stage) -> History {
             payload: record.payload().unwrap_or_default().to_vec(),
         });
     });
+    let fired = kafka::fold(TIMERS_TOPIC, Vec::new(), |fired, record| {
+        let record = record.detach();
+        let [id, enqueued_ms] =
+            ["id", "oncebox-enqueued-at"].map(|name| number(&kafka::text(kafka::header(&record, name))));
+        fired.push(Fired { id, due_ms: number(&kafka::text(record.payload())), enqueued_ms });
+    });
     let mut history = History {
+        timers: Timers { stored: timers(url).await, records: fired.await, ..Timers::default() },
         postings: postings(url).await,
         records: records.await,
         refused_by_kafka: refused_by_kafka(url).await,
@@ -70,6 +79,7 @@ pub async fn read<D: Database>(stage: &Stage) -> History {
     };
     if let Some(old_primary) = stage.database.restart_the_old_primary().await {
         history.lost = lost(old_primary, url).await;
+        history.timers.on_old_primary = timers(old_primary).await;
         history.refused_by_kafka.extend(refused_by_kafka(old_primary).await);
     }
     let logs: String = stage.players.values().filter_map(|player| std::fs::read_to_string(&player.log).ok()).collect();
@@ -77,9 +87,15 @@ pub async fn read<D: Database>(stage: &Stage) -> History {
         let select = async |what: &str, order: &str| {
             rows(url, &format!("SELECT {what} WHERE consumer = '{group}' {order}")).await
         };
-        for row in select("posting, attempt, failed FROM effect", "ORDER BY seq").await {
+        for row in select("posting, attempt, failed, started_ms, together FROM effect", "ORDER BY seq").await {
             let attempt = (row[2] == "0").then(|| number(&row[1]) as u32);
             outcomes.effects.push(Effect { posting: number(&row[0]), attempt });
+            outcomes.runs.push(HandlerRun {
+                posting: number(&row[0]),
+                started: stage.since_opening(number(&row[3])),
+                attempt: attempt.unwrap_or(1),
+                together: number(&row[4]) as usize,
+            });
         }
         for row in select("account, total FROM balance", "").await {
             outcomes.balances.insert(number(&row[0]), number(&row[1]));
@@ -104,6 +120,26 @@ async fn postings(url: &Url) -> Vec<Posting> {
         .into_iter()
         .map(posting)
         .collect()
+}
+
+async fn timers(url: &Url) -> Vec<Timer> {
+    let mut outbox_rows = HashMap::<_, usize>::new();
+    for table in ["oncebox_outbox", "oncebox_outbox_archive"] {
+        for row in rows(url, &format!("SELECT message_id FROM {table} WHERE topic = '{TIMERS_TOPIC}'")).await {
+            *outbox_rows.entry(number(&row[0])).or_default() += 1;
+        }
+    }
+    let timer = |row: Vec<String>| {
+        let [id, key, due_ms] = std::array::from_fn(|column| number(&row[column]));
+        let state = match &*row[3] {
+            "scheduled" => State::Scheduled,
+            "cancelled" => State::Cancelled,
+            "moved" => State::Moved,
+            _ => State::TooLate,
+        };
+        Timer { id, key, due_ms, state, outbox_rows: outbox_rows.get(&id).copied().unwrap_or(0) }
+    };
+    rows(url, "SELECT id, timer_key, due_ms, state FROM timer").await.into_iter().map(timer).collect()
 }
 
 async fn refused_by_kafka(url: &Url) -> Vec<i64> {

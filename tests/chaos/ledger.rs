@@ -1,12 +1,18 @@
 //! The business under test. A lost, doubled or misplaced posting changes its account's balance.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 pub const TOPIC: &str = "postings";
+/// Of the scheduled events. Nothing consumes it.
+pub const TIMERS_TOPIC: &str = "timers";
 pub const PARTITIONS: u16 = 6;
 pub const GROUPS: [&str; 2] = ["ledger", "audit"];
+/// The group whose handler is a bulk handler.
+pub const BULK_GROUP: &str = GROUPS[1];
+/// Of the consumers that have batches.
+pub const BATCH_SIZE: usize = 20;
 pub const ACCOUNTS: i64 = 1000;
 /// One more than the default retry delays.
 pub const ATTEMPTS: u32 = 4;
@@ -65,6 +71,10 @@ impl From<i64> for Fate {
     }
 }
 
+pub fn epoch_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64
+}
+
 /// No table has a constraint that would refuse a second effect.
 pub fn tables(serial_key: &str) -> String {
     let list = |rows: Vec<String>| rows.join(", ");
@@ -75,7 +85,9 @@ pub fn tables(serial_key: &str) -> String {
         "CREATE TABLE account (id bigint PRIMARY KEY, postings bigint NOT NULL);
          CREATE TABLE posting (id bigint PRIMARY KEY, account bigint, seq bigint, amount bigint, fate bigint);
          CREATE TABLE balance (consumer varchar(16), account bigint, total bigint, PRIMARY KEY (consumer, account));
-         CREATE TABLE effect (seq {serial_key}, consumer varchar(16), posting bigint, attempt integer, failed integer);
+         CREATE TABLE effect (seq {serial_key}, consumer varchar(16), posting bigint, attempt integer, failed integer,
+                              started_ms bigint, together integer);
+         CREATE TABLE timer (id bigint PRIMARY KEY, timer_key bigint, due_ms bigint, state varchar(16));
          INSERT INTO account VALUES {accounts};
          INSERT INTO balance VALUES {balances}"
     )

@@ -9,6 +9,7 @@ mod checker;
 mod consumer;
 mod database;
 mod database_servers;
+mod flow_rules;
 mod history;
 mod ledger;
 mod producer;
@@ -16,6 +17,8 @@ mod recovery;
 mod run;
 mod schedule;
 mod stage;
+mod timer_rules;
+mod timers;
 mod webhook;
 
 #[allow(dead_code, unused_imports, reason = "the suite uses the rest")]

@@ -10,6 +10,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use crate::database::Database;
 use crate::ledger::{ACCOUNTS, ATTEMPTS, Fate, Posted, SCHEMA, TOPIC};
+use crate::timers;
 
 const CLERKS: u32 = 4;
 const MEAN_POSTINGS: u32 = 8;
@@ -120,7 +121,7 @@ pub async fn run<D: Database>(settings: Settings, seed: u64, rate: u32, gentle: 
             }
         });
     }
-    clerks.join_all().await;
+    tokio::join!(clerks.join_all(), timers::keep_scheduling::<D>(&url, seeds.fork()));
     Ok(())
 }
 

@@ -16,14 +16,17 @@ use crate::Drivers;
 use crate::checker::{self, History, Violation};
 use crate::database::Database;
 use crate::database_servers::DatabaseServers;
-use crate::ledger::PARTITIONS;
+use crate::flow_rules::{self, PAUSED_WITHIN};
+use crate::ledger::{BATCH_SIZE, PARTITIONS, TIMERS_TOPIC};
 use crate::producer::Teller;
 use crate::schedule::{self, Actor, Peer, QUIET, Strike};
 use crate::stage::Stage;
+use crate::support::kafka;
+use crate::timer_rules::State;
 use crate::{Options, bursts, consumer, history, ledger, recovery};
 
 /// Of each consumer. Each group has rivals with batches and without.
-const BATCH_SIZES: [&str; 4] = ["1", "20", "20", "1"];
+const BATCH_SIZES: [usize; 4] = [1, BATCH_SIZE, BATCH_SIZE, 1];
 
 pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     let logs = options.logs.clone().ok_or("start this with ./dev chaos, which gives it servers of its own")?;
@@ -43,6 +46,8 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     let (during_faults, afterwards) = (seeds.fork(), seeds.fork());
     let play = async {
         sleep(QUIET).await;
+        // No fault excuses this pause.
+        stage.pause(0, PAUSED_WITHIN * 3 / 2).await;
         let faults = async { if options.no_faults { sleep(length).await } else { stage.play::<D>(&strikes).await } };
         tokio::select! {
             () = recovery::measure::<D>(&stage, &teller, &strikes), if options.recovery => {}
@@ -77,9 +82,17 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
         violations.len(),
     );
     println!("{title}: {}", describe_losses_and_alerts(&history));
+    let (flow, has_raced) = describe_flow(&history);
+    println!("{title}: {flow}");
     // A failover that lost nothing would prove nothing, and neither would oversized rows that Kafka took.
     let has_lost_effects = options.no_faults || history.lost.effects.iter().all(|&lost| lost > 0);
-    if violations.is_empty() && is_quiet && effects > 0 && has_lost_effects && !history.refused_by_kafka.is_empty() {
+    if violations.is_empty()
+        && is_quiet
+        && effects > 0
+        && has_lost_effects
+        && has_raced
+        && !history.refused_by_kafka.is_empty()
+    {
         return Ok(());
     }
     explain(&strikes, &history, &violations);
@@ -94,6 +107,7 @@ async fn set_up<D: Database>(url: &Url) -> Result<Teller, BoxError> {
     for group in ledger::GROUPS {
         consumer::on_diesel::<D>(group, &settings).await?.create_topics(PARTITIONS).await?;
     }
+    kafka::create_topic(TIMERS_TOPIC, PARTITIONS.into(), &[]).await;
     Ok(Teller::new::<D>(&settings, &mut conn).await?)
 }
 
@@ -115,7 +129,7 @@ fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone 
                 };
                 command.args(is_on_sqlx.then_some("--consumers=sqlx"));
                 command.args(["consume", &actor.group().unwrap().to_string()]);
-                command.env("ONCEBOX_CONSUMER__BATCH_SIZE", BATCH_SIZES[usize::from(number)]);
+                command.env("ONCEBOX_CONSUMER__BATCH_SIZE", BATCH_SIZES[usize::from(number)].to_string());
             }
             Actor::Producer(_) => {
                 // Each start draws other postings.
@@ -138,6 +152,21 @@ fn describe_losses_and_alerts(history: &History) -> String {
         lost.len(),
         lost.iter().filter(|posting| published.contains(&posting.id)).count(),
     )
+}
+
+/// Also returns whether cancellations have both won and lost their race, and a bulk handler has had several messages.
+fn describe_flow(history: &History) -> (String, bool) {
+    let timers = |state| history.timers.stored.iter().filter(|timer| timer.state == state).count();
+    let [cancelled, moved, too_late] = [State::Cancelled, State::Moved, State::TooLate].map(timers);
+    let in_bulk = history.consumers.iter().flat_map(|outcomes| &outcomes.runs).filter(|run| run.together > 1).count();
+    let text = format!(
+        "{} scheduled events, of which {cancelled} were cancelled, {moved} replaced and {too_late} reached too late; \
+         {} pauses, {} of them checked; {in_bulk} effects in bulk",
+        history.timers.stored.len(),
+        history.timeline.pauses.len(),
+        flow_rules::quiet_times(history).count(),
+    );
+    (text, cancelled > 0 && too_late > 0 && in_bulk > 0)
 }
 
 fn explain(strikes: &[Strike], history: &History, violations: &[Violation]) {

@@ -73,6 +73,8 @@ pub enum Fault {
     KillLeader(usize),
     /// The actor restarts meanwhile, so that its cache is empty.
     RegistryOutage(Actor),
+    /// An operator pauses this group, and resumes it.
+    Pause(usize),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -103,6 +105,20 @@ impl Fault {
             Self::Visit => format!("{GUEST:?}"),
             Self::KillDatabase | Self::Failover => "database".to_owned(),
             Self::KillLeader(_) => "kafka".to_owned(),
+            Self::Pause(group) => format!("group {group}"),
+        }
+    }
+
+    /// Whether it may keep a process from reading the database or make that lose a commit, and if so in which group.
+    pub fn blinds(self) -> Option<Option<usize>> {
+        match self {
+            Self::KillDatabase | Self::Failover => Some(None),
+            Self::Freeze(actor)
+            | Self::LongOutage(actor)
+            | Self::Cut(actor, Peer::Database)
+            | Self::Stall(actor, Peer::Database)
+            | Self::LoseAnswers(actor, Peer::Database) => actor.group().map(Some),
+            _ => None,
         }
     }
 
@@ -112,6 +128,7 @@ impl Fault {
             // Some outlast the timeouts on a silent connection.
             Self::Stall(..) => rng.u64(1000..20_000),
             Self::Visit | Self::RegistryOutage(_) => rng.u64(4000..12_000),
+            Self::Pause(_) => rng.u64(200..7000),
             _ => rng.u64(200..3000),
         })
     }
@@ -159,7 +176,7 @@ fn pick(rng: &mut Rng, partitions: usize) -> Fault {
     let (producer, relay, consumer) = (Actor::Producer(number), Actor::Relay(number), Actor::Consumer(number));
     let actor = [producer, relay, relay, consumer, consumer][rng.usize(0..5)];
     let peer = if actor == producer || rng.bool() { Peer::Database } else { Peer::Kafka };
-    match rng.u8(0..100) {
+    match rng.u8(0..108) {
         0..20 => Fault::Kill(actor),
         20..28 => Fault::Freeze(actor),
         28..36 => Fault::Leave(if rng.bool() { relay } else { consumer }),
@@ -170,11 +187,12 @@ fn pick(rng: &mut Rng, partitions: usize) -> Fault {
         82..92 => Fault::LoseAnswers(relay, Peer::Kafka),
         92..95 => Fault::KillDatabase,
         95..98 => Fault::KillLeader(rng.usize(0..partitions)),
-        _ => Fault::RegistryOutage(if rng.bool() { producer } else { consumer }),
+        98..100 => Fault::RegistryOutage(if rng.bool() { producer } else { consumer }),
+        _ => Fault::Pause(rng.usize(0..2)),
     }
 }
 
-/// Every kind of fault once, each at its longest, except for the two that only wait for an alert.
+/// Every kind of fault once, each at its longest, except for a pause and the two that only wait for an alert.
 pub fn each_kind() -> Vec<Strike> {
     let (relay, consumer) = (Actor::Relay(0), Actor::Consumer(0));
     let mut faults = vec![

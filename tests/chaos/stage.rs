@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
+use oncebox::Settings;
+use oncebox::operator::Operator;
 use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -14,10 +16,11 @@ use crate::actor::Player;
 use crate::alert_rules::{Standstill, Timeline};
 use crate::database::Database;
 use crate::database_servers::DatabaseServers;
-use crate::ledger::{GROUPS, TOPIC};
+use crate::flow_rules::Period;
+use crate::ledger::{GROUPS, TOPIC, epoch_ms};
 use crate::schedule::{Actor, Fault, GUEST, Peer, SOLE_AUDITOR, Strike, residents};
 use crate::support::proxy::{Line, Proxy};
-use crate::support::{kafka, variable};
+use crate::support::{kafka, until, variable};
 use crate::webhook::Webhook;
 
 /// A header that only a produce request has.
@@ -29,6 +32,7 @@ pub struct Stage {
     pub process_errors: Mutex<Vec<String>>,
     pub database: DatabaseServers,
     opened: Instant,
+    opened_ms: i64,
     webhook: Webhook,
     timeline: Mutex<Timeline>,
 }
@@ -40,7 +44,7 @@ impl Stage {
         command: impl Fn(Actor) -> Command + Clone + Send + Sync + 'static,
     ) -> Self {
         let mut players = HashMap::new();
-        let (brokers, opened) = (kafka::brokers().await, Instant::now());
+        let (brokers, opened, opened_ms) = (kafka::brokers().await, Instant::now(), epoch_ms());
         let webhook = Webhook::start(opened).await;
         for actor in residents().chain([GUEST]) {
             let command = command.clone();
@@ -59,7 +63,15 @@ impl Stage {
             }
             players.insert(actor, player);
         }
-        Self { players, process_errors: Mutex::default(), database, opened, webhook, timeline: Mutex::default() }
+        Self {
+            players,
+            process_errors: Mutex::default(),
+            database,
+            opened,
+            opened_ms,
+            webhook,
+            timeline: Mutex::default(),
+        }
     }
 
     /// Does an orchestrator's job, for ever.
@@ -147,6 +159,7 @@ impl Stage {
                 self.players.values().for_each(|player| player.database.switch_to(self.database.url()));
                 sleep(lasts / 2).await;
                 self.database.promote_the_standby().await;
+                self.resume_all().await;
             }
             Fault::KillLeader(partition) => match kafka::leader(TOPIC, partition).await {
                 Some(node @ 2..) => restart_broker(&format!("kafka{node}"), lasts).await,
@@ -158,7 +171,37 @@ impl Stage {
                     restart(actor, SIGKILL, Duration::ZERO)
                 );
             }
+            Fault::Pause(group) => self.pause(group, lasts).await,
         }
+        let blind = fault.blinds().map(|group| Period { group, time: from..self.opened.elapsed() });
+        self.timeline.lock().unwrap().blind.extend(blind);
+    }
+
+    pub async fn pause(&self, group: usize, lasts: Duration) {
+        until(async || self.operator().pause(GROUPS[group], None, "chaos").await, Result::is_ok).await.ok();
+        let from = self.opened.elapsed();
+        sleep(lasts).await;
+        self.timeline.lock().unwrap().pauses.push(Period { group: Some(group), time: from..self.opened.elapsed() });
+        self.resume(group).await;
+    }
+
+    /// For after a failover, which may have lost the end of a pause.
+    async fn resume_all(&self) {
+        for group in 0..GROUPS.len() {
+            self.resume(group).await;
+        }
+    }
+
+    async fn resume(&self, group: usize) {
+        until(async || self.operator().resume(GROUPS[group], None, "chaos").await, Result::is_ok).await.ok();
+    }
+
+    fn operator(&self) -> Operator {
+        Operator::new(&Settings::builder().set("database.url", self.database.url()).build().unwrap())
+    }
+
+    pub fn since_opening(&self, epoch_ms: i64) -> Duration {
+        Duration::from_millis((epoch_ms - self.opened_ms).try_into().unwrap_or(0))
     }
 
     pub async fn stop(&self, which: impl Fn(Actor) -> bool) {
