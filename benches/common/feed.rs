@@ -10,6 +10,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use super::table::Samples;
 use super::tap::{self, DIGITS, Order, Tap};
 use super::{PARTITIONS, until_count};
+use crate::database::NOW;
 use crate::dialect;
 use crate::support::kafka;
 use crate::support::process::{Process, cli};
@@ -94,6 +95,15 @@ impl Feed {
         if count > 100 {
             self.world.rows(dialect::CHECKPOINT).await;
         }
+    }
+
+    /// Like [`Self::drain`], for scheduled events that are all due at one instant.
+    pub async fn drain_scheduled(&mut self, count: u64) -> f64 {
+        let events = self.next_events(count).replacen("SELECT", &format!("SELECT {NOW},"), 1);
+        self.relays.iter().for_each(|relay| relay.signal(Signal::SIGSTOP));
+        self.world.rows(&format!("INSERT INTO oncebox_scheduled (due_at, topic, message_key, payload) {events}")).await;
+        self.world.rows(dialect::CHECKPOINT).await;
+        self.until_drained(count).await
     }
 
     /// Returns the events a second, from the thaw until all are in the topic and out of our outbox.

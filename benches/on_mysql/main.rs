@@ -19,6 +19,7 @@ use crate::common::table::{Table, Target};
 mod dialect {
     pub const BACKLOG: u64 = crate::common::feed::BACKLOG / 3;
     pub const CHECKPOINT: &str = "DO 0";
+    pub const SETTLE_SCHEDULED: &str = "ANALYZE TABLE oncebox_scheduled";
 
     pub fn bytes(text: &str) -> String {
         text.to_owned()
@@ -54,6 +55,8 @@ enum Part {
     FairRelay,
     /// What trouble in a consumer costs them
     FairConsumer,
+    /// How late scheduled events are, a burst of them, and ten million that wait
+    Scheduled,
 }
 
 #[tokio::main]
@@ -65,6 +68,7 @@ async fn main() {
         match part {
             Part::Speed => speed(table, rounds).await,
             Part::FairRelay => fairness::relay::measure(table, rounds).await,
+            Part::Scheduled => fairness::scheduled::measure(table, rounds).await,
             Part::FairConsumer => fairness::consumer::measure(table, rounds).await,
         }
     }

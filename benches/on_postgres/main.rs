@@ -29,6 +29,8 @@ use crate::common::table::Table;
 mod dialect {
     pub const BACKLOG: u64 = crate::common::feed::BACKLOG;
     pub const CHECKPOINT: &str = "CHECKPOINT";
+    /// The database would have done so long before ten million had gathered.
+    pub const SETTLE_SCHEDULED: &str = "VACUUM ANALYZE oncebox_scheduled";
 
     pub fn bytes(text: &str) -> String {
         format!("{text}::bytea")
@@ -85,6 +87,8 @@ enum Part {
     FairRelay,
     /// The same for trouble in a consumer
     FairConsumer,
+    /// How late scheduled events are, a burst of them, and ten million that wait
+    Scheduled,
 }
 
 #[tokio::main]
@@ -104,6 +108,7 @@ async fn main() {
             Part::Strain => drain::under_strain(table, rounds).await,
             Part::OneKey => drain::one_key(table, rounds).await,
             Part::FairRelay => fairness::relay::measure(&mut Table::start(), rounds).await,
+            Part::Scheduled => fairness::scheduled::measure(&mut Table::start(), rounds).await,
             Part::FairConsumer => fairness::consumer::measure(&mut Table::start(), rounds).await,
             Part::Partitions => fairness::consumer::idle_partitions(table).await,
             Part::Latency => latency::measure(table, rounds).await,

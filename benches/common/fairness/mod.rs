@@ -2,6 +2,8 @@
 
 pub mod consumer;
 pub mod relay;
+mod scene;
+pub mod scheduled;
 pub mod worker;
 
 use std::time::{Duration, SystemTime};
