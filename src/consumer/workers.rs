@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use foldhash::HashMap;
 use futures_util::StreamExt;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
@@ -17,7 +18,7 @@ use super::admit::batch::{self, BatchPart};
 use super::admit::single::{self, Admitted};
 use super::attempt::AttemptHistory;
 use super::context::Context;
-use super::context::job::JobContext;
+use super::context::job::{FirstRun, JobContext};
 use super::intake::assignments::{Admission, Assignments};
 use super::queue::run::RunLength;
 use super::queue::step::step;
@@ -69,11 +70,14 @@ pub(super) struct Workers<C> {
     backoffs: DelayQueue<(TopicId, Turn)>,
     /// When a rate limit lets the next job start.
     next_allowed: Option<Instant>,
+    first_run_sender: UnboundedSender<FirstRun>,
+    first_runs: UnboundedReceiver<FirstRun>,
 }
 
 impl<C: Send + 'static> Workers<C> {
     pub(super) fn new(cx: Arc<Context<C>>) -> Self {
         let topics: Vec<_> = cx.topics.iter().map(|topic| &topic.settings).collect();
+        let (first_run_sender, first_runs) = unbounded_channel();
         Self {
             schedule: Schedule::new(&cx.settings, &topics, Instant::now()),
             timers: Timers::new(cx.longest_timer()),
@@ -83,6 +87,8 @@ impl<C: Send + 'static> Workers<C> {
             states: HashMap::default(),
             backoffs: DelayQueue::new(),
             next_allowed: None,
+            first_run_sender,
+            first_runs,
         }
     }
 
@@ -112,10 +118,13 @@ impl<C: Send + 'static> Workers<C> {
         }
     }
 
-    /// Waits until a job has ended or a key is due, and tells the schedule. Safe to cancel.
+    /// Waits until a job has reached its handler or has ended, or a key is due, and tells the schedule. Safe to cancel.
     pub(super) async fn advance(&mut self, assignments: &mut Assignments) -> Result<()> {
         tokio::select! {
             biased;
+            Some(FirstRun { topic, allowance }) = self.first_runs.recv() => {
+                self.schedule.turns.note_first_run(topic, allowance, Instant::now());
+            }
             Some(ended) = self.running.join_next() => self.note_end(ended.map_err(died)?, assignments),
             Some(over) = self.backoffs.next() => {
                 let (topic, turn) = over.into_inner();
@@ -125,7 +134,6 @@ impl<C: Send + 'static> Workers<C> {
                 self.schedule.add_overdue(topic, key);
             }
             () = sleep_until(self.next_allowed.unwrap_or_else(Instant::now).into()), if self.next_allowed.is_some() => {}
-            else => std::future::pending().await,
         }
         Ok(())
     }
@@ -151,7 +159,8 @@ impl<C: Send + 'static> Workers<C> {
     }
 
     fn spawn(&mut self, topic: TopicId, job: Job<Admission>) {
-        let (cx, allowance) = (JobContext::new(self.cx.clone(), topic), job.messages());
+        let allowance = job.messages();
+        let cx = JobContext::new(self.cx.clone(), topic, allowance, &self.first_run_sender);
         let finished = move |cx: &JobContext<C>, ended| Finished { topic, allowance, tally: cx.tally(), ended };
         let mut take_state = |turn| self.states.remove(&turn).unwrap_or_default();
         match job {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use oncebox::{Decoder, Failure, HoldKeys, Message, TopicSettings};
 
 use crate::database::Conn;
+use crate::support::proxy::Line;
 use crate::support::script::{Step, THROTTLED_FOR};
 use crate::support::world::{Running, World, by_key, steps};
 use crate::support::{assert_mentions, kafka, until};
@@ -77,6 +78,32 @@ async fn a_rate_limit_spaces_new_messages_retries_batches_and_calls_and_its_wait
         assert!(times.len() >= runs as usize && times[times.len() - 1] - times[0] >= at_least, "{prefix}: {times:?}");
     }
     assert_eq!(world.rows("SELECT count(*) FROM oncebox_dead_letter").await, ["0"]);
+}
+
+#[tokio::test]
+async fn a_rate_limit_lets_no_burst_through_after_a_stall_on_the_way_to_the_handler() {
+    let world = World::new().await;
+    world.enqueue(steps(12, 1)).await;
+    let _relay = world.relay(world.settings()).await;
+    world.until_outbox_is_empty().await;
+    let (registry, other, probe) = (world.registry_proxy().await, format!("{}-other", world.name), world.probe.clone());
+    let consumer = world.bare_consumer(&world.name, world.settings().set("registry.url", &registry.address)).await;
+    let handler = async move |conn: &mut Conn, message| probe.handle(conn, message).await;
+    let consumer = world.probe.attach(consumer, &world.topic).on(&other, Decoder::json(), handler);
+    let limited = || TopicSettings::new().rate_limit(10.0);
+    let consumer = consumer.topic(&world.topic, limited()).topic(&other, limited());
+    consumer.create_topics(3).await.unwrap();
+    registry.set(Line::Stalled);
+    let _consumer = Running::consumer(consumer).await;
+    until(async || registry.most_connections(), |&lookups| lookups > 0).await;
+    // The other topic needs no schema. While it runs, the first could have had as many turns.
+    kafka::produce_steps(&other, &Vec::from_iter(steps(12, 1).iter().map(|name| format!("x{name}"))), true).await;
+    world.until_effects(12).await;
+
+    registry.set(Line::Open);
+    world.until_effects(24).await;
+    let times = world.probe.run_times("k");
+    assert!(times[11] - times[0] >= Duration::from_millis(600), "{times:?}");
 }
 
 #[tokio::test]

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::Instant;
 
+use tokio::sync::mpsc::UnboundedSender;
+
 use super::Context;
 use super::topic::{Topic, hashes};
 use crate::consumer::routing::dispatch::Dispatched;
@@ -13,9 +15,19 @@ use crate::model::retry::policy::{AfterFailure, StoredFailure};
 use crate::store::inbox::Identity;
 use crate::{Error, ErrorKind, Record, Result};
 
+/// Tells a topic's rate limit that a job has reached a function of the user's.
+pub(crate) struct FirstRun {
+    pub topic: TopicId,
+    pub allowance: usize,
+}
+
 pub(crate) struct JobContext<C> {
     consumer: Arc<Context<C>>,
     topic: TopicId,
+    /// How many messages the job is allowed.
+    allowance: usize,
+    /// Only under a rate limit.
+    first_runs: Option<UnboundedSender<FirstRun>>,
     runs: AtomicUsize,
     handled: AtomicUsize,
 }
@@ -29,8 +41,14 @@ impl<C> Deref for JobContext<C> {
 }
 
 impl<C: Send + 'static> JobContext<C> {
-    pub(crate) fn new(consumer: Arc<Context<C>>, topic: TopicId) -> Self {
-        Self { consumer, topic, runs: AtomicUsize::new(0), handled: AtomicUsize::new(0) }
+    pub(crate) fn new(
+        consumer: Arc<Context<C>>,
+        topic: TopicId,
+        allowance: usize,
+        first_runs: &UnboundedSender<FirstRun>,
+    ) -> Self {
+        let first_runs = consumer.topics[topic].settings.rate_limit.map(|_| first_runs.clone());
+        Self { consumer, topic, allowance, first_runs, runs: AtomicUsize::new(0), handled: AtomicUsize::new(0) }
     }
 
     pub(crate) fn topic(&self) -> &Topic<C> {
@@ -43,7 +61,10 @@ impl<C: Send + 'static> JobContext<C> {
 
     /// So many messages are about to be handed to a function of the user's.
     pub(crate) fn note_runs(&self, messages: usize) {
-        self.runs.fetch_add(messages, Ordering::Relaxed);
+        let is_first = self.runs.fetch_add(messages, Ordering::Relaxed) == 0 && messages > 0;
+        if is_first && let Some(first_runs) = &self.first_runs {
+            first_runs.send(FirstRun { topic: self.topic, allowance: self.allowance }).ok();
+        }
     }
 
     /// The message's effect has committed. One that was skipped says nothing about the topic's handlers.

@@ -197,6 +197,11 @@ impl Turns {
         topic.rate_limit.iter_mut().for_each(|limit| limit.take(messages, now));
     }
 
+    /// The job hands its first message to a function of the user's. `messages` is as at its start.
+    pub(crate) fn note_first_run(&mut self, topic: TopicId, messages: usize, now: Instant) {
+        self.topics[topic].rate_limit.iter_mut().for_each(|limit| limit.note_first_run(messages, now));
+    }
+
     /// `messages` is as at the job's start.
     pub(crate) fn note_tally(&mut self, topic: TopicId, messages: usize, Tally { runs, handled }: Tally, now: Instant) {
         let topic = &mut self.topics[topic];
@@ -261,6 +266,7 @@ mod tests {
         (0..12).for_each(|turn| turns.push(turn % 4, STEP));
         turns.set_paused(2, true);
         assert_eq!(start_all(&mut turns, now), [0, 1, 3, 0, 3, 3]);
+        turns.note_first_run(1, 1, now);
         let later = turns.next_allowed(now).unwrap();
         assert_eq!((later - now, start_all(&mut turns, later)), (Duration::from_secs(1), vec![1]));
     }
