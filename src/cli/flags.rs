@@ -77,7 +77,7 @@ pub struct Change {
 
 #[derive(Args)]
 pub struct Consent {
-    /// Count the rows, and change nothing
+    /// Say what it would do, and change nothing
     #[arg(long)]
     pub dry_run: bool,
     /// Do not ask

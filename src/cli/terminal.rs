@@ -32,14 +32,14 @@ pub fn progress(total: Option<usize>) -> impl FnMut(usize) + Send {
     let bar = match total {
         Some(total) => ProgressBar::new(total as u64),
         None => ProgressBar::no_length()
-            .with_style(ProgressStyle::with_template("{pos} rows").unwrap_or(ProgressStyle::default_spinner())),
+            .with_style(ProgressStyle::with_template("{pos} rows so far").unwrap_or(ProgressStyle::default_spinner())),
     };
     let mut last_line = Instant::now();
     move |rows| {
         bar.inc(rows as u64);
         if bar.is_hidden() && last_line.elapsed() >= LOG_INTERVAL {
             last_line = Instant::now();
-            eprintln!("{}{} rows", bar.position(), total.map_or(String::new(), |total| format!(" of {total}")));
+            eprintln!("{}{} rows so far", bar.position(), total.map_or(String::new(), |total| format!(" of {total}")));
         }
     }
 }

@@ -37,6 +37,8 @@ pub struct Rebuilt {
     pub forgotten: usize,
     /// Where it was in each partition, and where it starts again.
     pub moves: Vec<Move>,
+    /// Whether an operator's pause still holds the topic.
+    pub is_paused: bool,
 }
 
 type Forget = for<'a> fn(&'a mut dyn Session, &'a [i64]) -> BoxFuture<'a, Result<usize>>;
@@ -81,15 +83,15 @@ impl Operator {
                 format!("instance {instance} is still running a handler of the topic, so nothing was changed");
             return Err(Error::new(ErrorKind::Refused, message));
         }
-        let moves = async {
+        let rebuilt = async {
             run.forget_done().await?;
             // Queued messages may be forgotten only once the consumer is sure to read them again.
             let moves = self.seek(&seek, actor).await?;
             run.forget_unfinished(&moves).await?;
-            run.end().await.map(|()| moves)
+            let is_paused = run.end().await?;
+            Ok(Rebuilt { forgotten: run.forgotten, moves, is_paused })
         };
-        let moves = moves.await.map_err(unfinished)?;
-        Ok(Rebuilt { forgotten: run.forgotten, moves })
+        rebuilt.await.map_err(unfinished)
     }
 
     /// A process of release 0.1.0 ignores pauses, and shows only as a member of the group.
@@ -180,13 +182,14 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// With the horizon, the oldest records would become dead letters.
-    async fn end(&mut self) -> Result<()> {
+    /// Returns whether another pause holds the topic. With the horizon, the oldest records would become dead letters.
+    async fn end(&mut self) -> Result<bool> {
         let pause @ RebuildPause { consumer, topic, .. } = self.pause;
         let ending = transact(&mut self.database, pause, |db| {
             Box::pin(async move {
                 horizon::clear(db, consumer, topic).await?;
-                pause.end(db).await
+                pause.end(db).await?;
+                Ok(pauses::of_consumer(db, consumer).await?.iter().any(|it| it.covers(topic)))
             })
         });
         ending.await

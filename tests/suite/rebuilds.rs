@@ -42,7 +42,10 @@ async fn running_instances_repeat_every_message_of_one_topic_in_order_but_for_a_
     assert_mentions(world.ends_with(2, &format!("rebuild {scope}")).await, &["Every effect will be repeated"]);
     assert_mentions(world.says(&format!("rebuild {scope} --dry-run")).await, &["would make"]);
     world.says(&format!("pause {scope}")).await;
-    assert_mentions(world.says(&format!("rebuild {scope} --yes")).await, &["has forgotten", "will be repeated"]);
+    assert_mentions(
+        world.says(&format!("rebuild {scope} --yes")).await,
+        &["has forgotten", "again after `oncebox resume`", "will be repeated"],
+    );
     // The operator's own pause has outlasted the rebuild, so the projection can be emptied now.
     assert_eq!(world.effects().await.len(), 66);
     world.rows("DELETE FROM effect").await;
@@ -81,7 +84,7 @@ async fn it_waits_for_a_running_handler_and_one_that_is_interrupted_keeps_the_to
     assert_mentions(world.says("status").await, &["its rebuild ends"]);
 
     let before = world.effects().await.len();
-    world.says(&rebuild).await;
+    assert_mentions(world.says(&rebuild).await, &["again now"]);
     assert_eq!(world.until_effects(before + 4).await[before..], ["a/1", "a/2", "a/3", "a/4"]);
 }
 

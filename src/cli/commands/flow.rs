@@ -72,8 +72,9 @@ impl Context {
         }
         let rebuilt = self.operator.rebuild(&consumer, &topic, &self.actor, progress(None)).await?;
         self.out.print(&rebuilt, |rebuilt| {
+            let when = if rebuilt.is_paused { "after `oncebox resume`" } else { "now" };
             let done = format!("{consumer} has forgotten {} ids, and starts topic {topic} again", rebuilt.forgotten);
-            format!("{done} unless that is paused. {}", consequence(&rebuilt.moves))
+            format!("{done} {when}. {}", consequence(&rebuilt.moves))
         })
     }
 }
