@@ -7,7 +7,7 @@ CERTIFICATES=$STATE/certificates
 offers_tls() { [[ $SERVER_SET == "$DEV" ]]; }
 
 need_certificates() {
-  if [[ -f $CERTIFICATES/.made ]]; then return; fi
+  if [[ -f $CERTIFICATES/.made && -f $CERTIFICATES/revoked.crl ]]; then return; fi
   need_program openssl
   rm -rf "$CERTIFICATES"
   mkdir "$CERTIFICATES"
@@ -26,11 +26,23 @@ make_certificates() (
     make_certificate other-ca "unrelated test CA" other-ca "${authority[@]}" &&
     make_certificate server localhost ca "${leaf[@]}" extendedKeyUsage=serverAuth subjectAltName=DNS:localhost &&
     make_certificate client oncebox ca "${leaf[@]}" extendedKeyUsage=clientAuth &&
+    revoke_server_certificate &&
+    openssl rsa -in client.key -aes256 -passout pass:oncebox-secret -out encrypted.key &&
     openssl pkcs12 -export -in client.pem -inkey client.key -out client.p12 -passout pass: \
       -keypbe AES-256-CBC -certpbe AES-256-CBC -macalg sha256 &&
     chmod 600 ./*.key client.p12 &&
     rm ./*.csr ca.key other-ca.key
 )
+
+# Writes revoked.crl, which only a test of revocation uses.
+revoke_server_certificate() {
+  local authority=(ca -config revocation.cnf -cert ca.pem -keyfile ca.key)
+  printf '%s\n' '[ca]' default_ca=own '[own]' database=revocation.txt default_md=sha256 >revocation.cnf &&
+    touch revocation.txt &&
+    openssl "${authority[@]}" -revoke server.pem &&
+    openssl "${authority[@]}" -gencrl -crldays 7300 -out revoked.crl &&
+    rm revocation.*
+}
 
 # make_certificate <file name> <common name> <signer's file name> <extensions...>
 make_certificate() {

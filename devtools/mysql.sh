@@ -39,8 +39,8 @@ mysql_spawn() {
 # mysql_await [server]
 mysql_await() { await_ready "${1:-mysql}" grep -q 'ready for connections' "$LOGS/${1:-mysql}.log"; }
 
-# mysql_address [server]
-mysql_address() { echo "mysql://root@127.0.0.1:$(port "${1:-mysql}")/oncebox"; }
+# mysql_address [server]. Without TLS, as for PostgreSQL, in the one spelling that no driver refuses.
+mysql_address() { echo "mysql://root@127.0.0.1:$(port "${1:-mysql}")/oncebox?require_ssl=false"; }
 
 mysql_stop() { stop_process mysql TERM; }
 

@@ -130,7 +130,13 @@ postgres_create_database() {
   "${AS_POSTGRES[@]}" "$POSTGRES_BIN/initdb" --pgdata "$@" \
     --username postgres --auth trust --encoding UTF8 --locale C &&
     "${AS_POSTGRES[@]}" "$POSTGRES_BIN/postgres" --single -D "$1" -c exit_on_error=on postgres \
-      <<<$'CREATE DATABASE oncebox\nCREATE ROLE oncebox SUPERUSER LOGIN'
+      <<'SQL'
+CREATE DATABASE oncebox
+CREATE ROLE oncebox SUPERUSER LOGIN
+CREATE ROLE only_tls SUPERUSER LOGIN
+CREATE ROLE never_tls SUPERUSER LOGIN
+CREATE ROLE with_password
+SQL
 }
 
 # postgres_offer_tls <data folder>
@@ -142,8 +148,10 @@ postgres_offer_tls() {
   printf '%s\n' ssl=on "ssl_ca_file='ca.pem'" "ssl_cert_file='server.pem'" "ssl_key_file='server.key'" \
     >"$1/postgresql.auto.conf"
   cat >"$1/pg_hba.conf" <<'RULES'
-hostssl all,replication oncebox 127.0.0.1/32 cert
-host    all,replication oncebox 127.0.0.1/32 reject
-host    all,replication all     127.0.0.1/32 trust
+hostssl   all,replication oncebox          127.0.0.1/32 cert
+hostnossl all,replication oncebox,only_tls 127.0.0.1/32 reject
+hostssl   all             never_tls        127.0.0.1/32 reject
+host      all             +with_password   127.0.0.1/32 scram-sha-256
+host      all,replication all              127.0.0.1/32 trust
 RULES
 }

@@ -28,7 +28,11 @@ pub mod operator;
 #[cfg(feature = "kafka")]
 mod relay;
 
-pub use codec::avro::{AvroReader, AvroSchema};
+pub use codec::avro::{AvroReader, AvroSchema, derive as avro};
+#[cfg(feature = "json-schema")]
+pub use codec::json_schema::JsonSchema;
+#[cfg(feature = "protobuf")]
+pub use codec::protobuf::ProtobufSchema;
 pub use codec::registry::Registry;
 pub use driver::adapters::diesel::blocking::BlockingConnection;
 #[cfg(feature = "mysql")]
@@ -46,10 +50,11 @@ pub use handler::state::State;
 pub use handler::verdict::{Failure, HandlerError, Verdict};
 pub use inbox::{Inbox, Outcome};
 pub use model::cause::Cause;
+pub use model::cloud_event::ContentMode;
 pub use model::error::{BoxError, Error, ErrorKind, Result};
 pub use model::header::Header;
 pub use model::record::Record;
-pub use outbox::{Entry, Outbox};
+pub use outbox::{AvroKeys, Encoder, Entry, NewRecord, Outbox};
 #[cfg(all(feature = "kafka", unix))]
 pub use runtime::signal::shutdown_signal;
 pub use settings::{Settings, SettingsBuilder, SubjectStrategy};

@@ -178,9 +178,9 @@ impl Dispatcher {
             };
             let content = self.database.transact(|db| rows.content(db, id, true).boxed()).await?;
             if let Some(content) = content.filter(|content| content.payload.is_some()) {
-                let Payload { value, text, .. } =
-                    Payload::decode(content.headers.as_deref(), content.payload.as_deref(), &self.settings).await;
-                alert.payload = Some(sanitize(&value.map_or(text, |value| value.to_string())));
+                let (headers, bytes) = (content.headers.as_deref(), content.payload.as_deref());
+                let payload = Payload::decode(&content.topic, headers, bytes, &self.settings).await;
+                alert.payload = Some(sanitize(&payload.into_line()));
             }
         }
         Ok(())

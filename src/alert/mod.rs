@@ -6,6 +6,7 @@
 //! - [`dispatcher`] claims stored alerts and delivers them to the process's [`sink_set`].
 //! - [`sink`] has the trait that [`slack`], [`email`], [`webhook`] and the [`LogSink`] below implement.
 
+mod configured;
 mod digest;
 mod dispatcher;
 mod email;

@@ -13,9 +13,9 @@ use futures_util::future::BoxFuture;
 use sha2::{Digest, Sha256};
 use tokio::time::timeout;
 
+use super::configured::Configured;
 use super::{Alert, AlertSink, EmailSink, SlackSink, WebhookSink};
 use crate::model::text::sanitize;
-use crate::settings::Secret;
 use crate::{Result, Settings};
 
 pub(super) const SEND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,16 +39,20 @@ impl Sinks {
 
     /// Adds the sinks that the `alerts` settings name.
     pub(crate) fn with_configured(mut self, settings: &Settings) -> Result<Self> {
-        let settings = &settings.0.alerts;
-        if let Some(url) = &settings.slack_url {
-            self.add_as("slack", SlackSink::new(url.reveal())?);
+        let settings = settings.0.alerts.clone();
+        if let Some(url) = settings.slack_url {
+            self.add_as("slack", Configured::new([url], |[url]| SlackSink::new(url))?);
         }
-        if let Some((url, from)) = settings.smtp_url.as_ref().zip(settings.email_from.as_ref()) {
-            self.add_as("email", EmailSink::new(url.reveal(), from, &settings.email_to)?);
+        if let Some((url, from)) = settings.smtp_url.zip(settings.email_from) {
+            self.add_as("email", Configured::new([url], move |[url]| EmailSink::new(url, &from, &settings.email_to))?);
         }
-        if let Some(url) = &settings.webhook_url {
-            let tokens = settings.webhook_token.iter().map(Secret::reveal);
-            self.add_as("webhook", tokens.fold(WebhookSink::new(url.reveal())?, WebhookSink::bearer_token));
+        match (settings.webhook_url, settings.webhook_token) {
+            (Some(url), None) => self.add_as("webhook", Configured::new([url], |[url]| WebhookSink::new(url))?),
+            (Some(url), Some(token)) => {
+                let build = |[url, token]: &[String; 2]| Ok(WebhookSink::new(url)?.bearer_token(token));
+                self.add_as("webhook", Configured::new([url, token], build)?);
+            }
+            (None, _) => {}
         }
         Ok(self)
     }

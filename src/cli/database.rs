@@ -14,8 +14,9 @@ pub enum Database {
 
 impl Database {
     pub fn of(settings: &Settings) -> Result<Self, Stop> {
-        match settings.database_url()?.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres),
+        match settings.database_url()?.split_once("://").filter(|(scheme, _)| !scheme.contains('=')) {
+            // Only libpq's `keyword=value` form has no scheme.
+            Some(("postgres" | "postgresql", _)) | None => Ok(Self::Postgres),
             Some(("mysql", _)) => Ok(Self::Mysql),
             _ => Err(Stop::Error("DATABASE_URL must start with postgres:// or mysql://".to_owned())),
         }

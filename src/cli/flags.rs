@@ -29,7 +29,7 @@ pub struct Filter {
     /// As in 100-999, or 100- for all from there on
     #[arg(long, value_name = "FIRST-LAST", value_parser = offsets, requires = "partition")]
     offsets: Option<RangeInclusive<i64>>,
-    /// The key's text, or base64: and its bytes
+    /// The key's text, the value of an Avro key, or base64: and its bytes
     #[arg(long, allow_hyphen_values = true)]
     key: Option<String>,
     /// A dead letter's, such as too-old

@@ -44,7 +44,8 @@ impl Listed for DeadLetterRow {
     }
 
     fn cells(&self) -> Vec<String> {
-        let (key, marked) = (short(self.key.as_deref()), if self.marked { "FAIL" } else { "no" });
+        let (key, marked) =
+            (short(self.key_value.as_deref().or(self.key.as_deref())), if self.marked { "FAIL" } else { "no" });
         cells![
             self.id,
             time(self.created_at),
@@ -67,7 +68,7 @@ impl Listed for HeldKey {
     }
 
     fn cells(&self) -> Vec<String> {
-        let (key, error) = (short(self.key.as_deref()), short(self.error.as_deref()));
+        let (key, error) = (short(self.key_value.as_deref().or(self.key.as_deref())), short(self.error.as_deref()));
         let (awaited, due) = match &*self.phase {
             "RUN" => ("a retry", time(self.due_at)),
             "FAIL" => ("its FAIL mark", time(self.due_at)),
@@ -96,7 +97,8 @@ impl Listed for OutboxRow {
     }
 
     fn cells(&self) -> Vec<String> {
-        let [topic, key, error] = [Some(&*self.topic), self.key.as_deref(), self.error.as_deref()].map(short);
+        let [topic, key, error] =
+            [Some(&*self.topic), self.key_value.as_deref().or(self.key.as_deref()), self.error.as_deref()].map(short);
         cells![self.id, time(self.enqueued_at), topic, key, self.message_id, self.state, self.attempts, error]
     }
 }
@@ -109,7 +111,8 @@ impl Listed for ScheduledEvent {
     }
 
     fn cells(&self) -> Vec<String> {
-        let [topic, key, error] = [Some(&*self.topic), self.key.as_deref(), self.error.as_deref()].map(short);
+        let [topic, key, error] =
+            [Some(&*self.topic), self.key_value.as_deref().or(self.key.as_deref()), self.error.as_deref()].map(short);
         cells![self.id, time(self.due_at), topic, key, self.message_id, time(self.scheduled_at), error]
     }
 }
@@ -252,10 +255,10 @@ pub fn groups(groups: &[DeadLetterGroup]) -> String {
 }
 
 pub fn stories(stories: &[Story]) -> String {
-    let story = |Story { message_id, topic, key, steps, .. }: &Story| {
+    let story = |Story { message_id, topic, key, key_value, steps, .. }: &Story| {
         let title = format!(
             "message {message_id} of topic {topic}{}",
-            key.as_ref().map_or(String::new(), |key| format!(", key {key}"))
+            key_value.as_ref().or(key.as_ref()).map_or(String::new(), |key| format!(", key {key}"))
         );
         let rows = steps.iter().map(|step| {
             let at = step.at.map_or("now".to_owned(), |at| at.to_rfc3339_opts(SecondsFormat::Millis, true));

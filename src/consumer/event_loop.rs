@@ -87,6 +87,9 @@ impl<C: Send + 'static> EventLoop<C> {
                         true => !read_ahead.has_room_again(),
                         false => read_ahead.is_full() && self.last_poll.elapsed() >= PAUSE_AFTER,
                     };
+                    if let Some(event) = self.subscription.renew_secrets() {
+                        self.note_event(event);
+                    }
                     self.stops.review_breakers(&self.cx, &mut self.workers);
                     self.positions.ready_for = self.stops.ready_for(&self.cx, &self.workers);
                     self.update_partitions();

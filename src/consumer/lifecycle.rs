@@ -24,10 +24,11 @@ use super::queue::sweeper::{self, Due};
 use super::routing::dispatch::Source;
 use super::schedule::read_ahead::Load;
 use super::{plan, stops};
-use crate::codec::avro::WriterSchemas;
+use crate::codec::registry::WriterSchemas;
 use crate::driver::database::{Database, Priority};
 use crate::driver::pool::SharedConnector;
 use crate::kafka::{Admin, Statistics, Subscription, topology};
+use crate::model::message_id::IdSources;
 use crate::monitor::{Monitor, Monitored, MonitoredConsumer, Progress, StoppedTopics};
 use crate::relay::RelayLoop;
 use crate::runtime::tasks::Tasks;
@@ -45,8 +46,14 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let stages = plan::stages(&plans)?;
     plan::warn_of_unused_settings(&consumer);
     let Consumer { name, pool, settings, sources, extractor, middleware, split_value, monitor_options, .. } = consumer;
-    let reads_avro = sources.values().any(Source::reads_avro);
-    let schemas = reads_avro.then(|| Registry::new(&settings)).transpose()?.map(WriterSchemas::new);
+    let needs_registry = sources.values().any(Source::needs_registry);
+    let with_cloud_events = sources.iter().filter(|(_, source)| source.reads_cloud_events());
+    let cloud_event_topics: Vec<_> = with_cloud_events.map(|(topic, _)| topic.clone()).collect();
+    let id_sources = |topic: &String| IdSources {
+        own_function: extractor.as_ref().is_some_and(|extractor| extractor.overrides),
+        cloud_events: cloud_event_topics.contains(topic),
+    };
+    let schemas = needs_registry.then(|| Registry::new(&settings)).transpose()?.map(WriterSchemas::new);
     let connector: SharedConnector = pool.clone();
     let (database, admin) = (Database::new(&connector, OWN_CONNECTIONS), Admin::new(&settings)?);
     let (own, statistics, mut tasks) = (&settings.0.consumer, Statistics::default(), Tasks::default());
@@ -67,7 +74,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let monitor = Monitor::new(&database, &settings, monitored, monitor_options, &mut tasks)?;
     let checks = async {
         waits.until_answered(|| migrations::check(database.clone())).await?;
-        waits.until_answered(|| register(database.clone(), &name, &stages, &plans, &settings)).await?;
+        waits.until_answered(|| register(database.clone(), &name, &stages, &plans, &id_sources, &settings)).await?;
         waits.until_answered(|| topology::check_access(&admin, &settings, &stages, &name)).await?;
         for TopicPlan { name: topic, settings: own, .. } in &plans {
             waits
@@ -123,7 +130,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let (id, has_id_function) = (cx.instance.clone(), extractor.is_some());
     let instance = Instance { consumer: name.clone(), id, has_id_function, settings: settings.clone(), database };
     let positions = PositionKeeper::new(instance, waits.begin());
-    let identifier = Identifier { consumer: name.clone(), unordered_topics, extractor };
+    let identifier = Identifier { consumer: name.clone(), unordered_topics, cloud_event_topics, extractor };
     let assignments = Assignments::new(stages, identifier, cx.stop.clone(), waits);
     let mut event_loop =
         EventLoop::new(cx.clone(), subscription, assignments, positions, monitored_consumer, overdue, revoked);
@@ -156,6 +163,7 @@ async fn register(
     name: &str,
     stages: &topology::Stages,
     plans: &[TopicPlan],
+    id_sources: &(impl Fn(&String) -> IdSources + Sync),
     settings: &Settings,
 ) -> Result<()> {
     let delays_of =
@@ -166,6 +174,7 @@ async fn register(
         source: source.clone(),
         retention_days: settings.0.inbox.cleanup_retention_days,
         longest_wait: delays_of(source).into_iter().flatten().sum(),
+        id_sources: id_sources(source),
     });
     let subscribed: Vec<_> = subscribed.collect();
     database.transact_durably(|db| Box::pin(subscriptions::register(db, name, &subscribed))).await

@@ -78,7 +78,7 @@ pub struct Consumer<C> {
     middleware: Middleware<C>,
     split_value: Option<Box<SplitValue>>,
     forbids_batches: bool,
-    extractor: Option<Box<Extractor>>,
+    extractor: Option<Extractor>,
     monitor_options: MonitorOptions,
     mistake: Option<Error>,
 }
@@ -205,7 +205,7 @@ impl<C: Send + 'static> Consumer<C> {
     pub fn forward_headers<S: Into<String>>(mut self, names: impl IntoIterator<Item = S>) -> Self {
         for name in names.into_iter().map(Into::into) {
             // The schema's id would be wrong for the new event.
-            if name == header::SCHEMA_ID || header::check_name(&name).is_err() {
+            if [header::SCHEMA_ID, header::KEY_SCHEMA_ID].contains(&&*name) || header::check_name(&name).is_err() {
                 let name = name.escape_debug();
                 return self.refuse(Error::settings(format!(
                     "the header `{name}` is each record's own, and cannot be forwarded"
@@ -265,7 +265,18 @@ impl<C: Send + 'static> Consumer<C> {
     /// Finds the id of a record that has no `id` header. Failing that, its topic, partition and
     /// offset are its id, which catches a redelivery but not a second send.
     pub fn message_id(mut self, extractor: impl Fn(&Record) -> Option<String> + Send + Sync + 'static) -> Self {
-        self.extractor = Some(Box::new(extractor));
+        self.extractor = Some(Extractor { find: Arc::new(extractor), overrides: false });
+        self
+    }
+
+    /// Like [`message_id`](Self::message_id) and in its place, but the function's id wins over the `id` header.
+    ///
+    /// It is for a producer whose `id` header names something else than the event, such as its order.
+    pub fn override_message_id(
+        mut self,
+        extractor: impl Fn(&Record) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.extractor = Some(Extractor { find: Arc::new(extractor), overrides: true });
         self
     }
 
@@ -306,8 +317,11 @@ impl<C: Send + 'static> Consumer<C> {
                 vacant.insert(Source { first: route, others: Vec::new(), retry_topics: None });
             }
             (Ok(route), Entry::Occupied(mut source)) => {
-                let event_type = route.format.event_type();
-                if source.get().routes().any(|known| known.format.event_type() == event_type) {
+                let (event_type, is_cloud_event) = (route.accepts.name(), route.accepts.is_cloud_event);
+                let is_same = |known: &Route<C>| {
+                    known.accepts.name() == event_type && known.accepts.is_cloud_event == is_cloud_event
+                };
+                if source.get().routes().any(is_same) {
                     let event = event_type.map_or("events of any type".to_owned(), |name| format!("`{name}`"));
                     return self.refuse(Error::settings(format!("topic `{topic}` has two handlers for {event}")));
                 }

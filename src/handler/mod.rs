@@ -1,6 +1,7 @@
 //! This folder says what a user's handler is, gets and returns. None of it needs Kafka, so users can test handlers
 //! without one.
 
+pub(crate) mod accepts;
 pub(crate) mod dead_letter;
 pub(crate) mod decoder;
 pub(crate) mod forwarded;

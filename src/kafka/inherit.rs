@@ -41,7 +41,7 @@ pub(crate) async fn inherit_offsets(
 ) -> Result<usize> {
     let client_of = |group| -> Result<BaseConsumer<Listener>> {
         let listener = Listener { context: Context::new(settings, &Statistics::default())? };
-        client::non_member_config(settings, group)?.create_with_context(listener).map_err(client::creation_error)
+        client::create(&client::non_member_config(settings, group)?, listener)
     };
     let (clients, name) = ([client_of(old_group)?, client_of(new_group)?], topic.to_owned());
     let cause = match client::on_own_thread(move || copy(&name, &clients)).await {

@@ -58,7 +58,7 @@ pub(super) fn create(
     client_log::enable(&mut config);
     let (sender, callbacks) = mpsc::unbounded_channel();
     let listener = Listener { callbacks: sender, context: Context::new(settings, statistics)? };
-    let member: Member = config.create_with_context(listener).map_err(client::creation_error)?;
+    let member: Member = client::create(&config, listener)?;
     // The client pauses only partitions of a topic that it has a handle for. This seek fails, and leaves one.
     for topic in topics {
         member.seek(topic, 0, Offset::Offset(0), Duration::ZERO).ok();

@@ -21,6 +21,7 @@ mod subscription;
 pub(crate) mod topology;
 
 pub(crate) use admin::{Admin, Retention};
+pub(crate) use client::SecretWatch;
 pub(crate) use inherit::inherit_offsets;
 pub(crate) use offsets_client::{End, Logs, OffsetsClient};
 pub(crate) use partition_reader::{FetchMode, PartitionReader};

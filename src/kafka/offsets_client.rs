@@ -89,7 +89,7 @@ impl OffsetsClient {
             topic_ids: Mutex::default(),
             lines_logged: AtomicUsize::new(0),
         };
-        let client = config.create_with_context(listener).map_err(client::creation_error)?;
+        let client = client::create(&config, listener)?;
         Ok(Self { client: Detached::new(Arc::new(client)) })
     }
 

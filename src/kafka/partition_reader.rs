@@ -134,7 +134,7 @@ impl PartitionReader {
 }
 
 fn create(config: &ClientConfig, context: Context) -> Result<BaseConsumer<Listener>> {
-    config.create_with_context(Listener { context, failed_batch: AtomicI64::new(0) }).map_err(client::creation_error)
+    client::create(config, Listener { context, failed_batch: AtomicI64::new(0) })
 }
 
 impl RangeFetcher {

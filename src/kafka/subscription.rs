@@ -4,7 +4,7 @@
 //! log, with rising offsets and none left out. Whatever would break that is an event. A partition whose fetch cannot
 //! be unpacked in bulk is read batch by batch for a while, by a second client.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::mpsc;
 
-use super::client::{self, Detached};
+use super::client::{self, Detached, SecretWatch};
 use super::client_log::Notice;
 use super::member::{self, Callback, Member};
 use super::offsets_client::{add_offset, partition};
@@ -46,10 +46,12 @@ pub(crate) enum Event {
 pub(crate) struct Subscription {
     member: Detached<Member>,
     callbacks: mpsc::UnboundedReceiver<Callback>,
+    assigned: HashSet<Partition>,
     polled: VecDeque<Record>,
     topics: HashMap<Arc<str>, Topic>,
     /// One partition at a time is read batch by batch, which bounds the memory.
     batch_reader: Option<(Partition, PartitionReader)>,
+    secrets: SecretWatch,
     settings: Settings,
     group: String,
     statistics: Statistics,
@@ -90,12 +92,13 @@ impl Topic {
 
 impl Subscription {
     pub(crate) fn new(settings: &Settings, group: &str, topics: &[&str], statistics: &Statistics) -> Result<Self> {
-        let (member, callbacks) = member::create(settings, group, topics, statistics)?;
-        let member = Detached::new(member);
-        member.subscribe(topics).map_err(fatal)?;
+        let secrets = SecretWatch::new(settings);
+        let (member, callbacks) = join(settings, group, topics, statistics)?;
         Ok(Self {
+            secrets,
             member,
             callbacks,
+            assigned: HashSet::new(),
             polled: VecDeque::new(),
             topics: topics.iter().map(|&topic| (topic.into(), Topic::default())).collect(),
             batch_reader: None,
@@ -252,6 +255,17 @@ impl Subscription {
         offer(partition, checkpoint, |offsets| self.member.commit(offsets, CommitMode::Async));
     }
 
+    /// Replaces the member if its secrets have changed. The group then rebalances, as for a restart.
+    pub(crate) fn renew_secrets(&mut self) -> Option<Event> {
+        let topics: Vec<_> = self.topics.keys().map(|topic| &**topic).collect();
+        let (member, callbacks) =
+            self.secrets.renew(|| join(&self.settings, &self.group, &topics, &self.statistics))?;
+        self.polled.clear();
+        let lost = self.note_callback(Callback::Revoked(self.assigned.iter().cloned().collect()));
+        (self.member, self.callbacks) = (member, callbacks);
+        lost
+    }
+
     /// Commits and leaves the group. If this is cancelled, closing goes on in the background.
     pub(crate) async fn close(self) {
         self.member.close().await;
@@ -259,9 +273,15 @@ impl Subscription {
 
     fn note_callback(&mut self, callback: Callback) -> Option<Event> {
         match callback {
-            Callback::Assigned(partitions) => Some(Event::Assigned(partitions)),
+            Callback::Assigned(partitions) => {
+                self.assigned.extend(partitions.iter().cloned());
+                Some(Event::Assigned(partitions))
+            }
             Callback::Revoked(partitions) => {
-                partitions.iter().for_each(|partition| self.stop(partition));
+                for partition in &partitions {
+                    self.assigned.remove(partition);
+                    self.stop(partition);
+                }
                 Some(Event::Revoked(partitions))
             }
             Callback::Logged(Notice::TopicId { topic, id }) => {
@@ -337,6 +357,18 @@ impl Subscription {
             }
         }
     }
+}
+
+fn join(
+    settings: &Settings,
+    group: &str,
+    topics: &[&str],
+    statistics: &Statistics,
+) -> Result<(Detached<Member>, mpsc::UnboundedReceiver<Callback>)> {
+    let (member, callbacks) = member::create(settings, group, topics, statistics)?;
+    let member = Detached::new(member);
+    member.subscribe(topics).map_err(fatal)?;
+    Ok((member, callbacks))
 }
 
 fn offer(partition: &Partition, checkpoint: Checkpoint, to: impl FnOnce(&TopicPartitionList) -> KafkaResult<()>) {

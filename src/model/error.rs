@@ -74,6 +74,11 @@ impl Error {
         self
     }
 
+    /// Puts what the error is about, such as a setting, before its message.
+    pub(crate) fn about(self, subject: &str) -> Self {
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
     /// The same error without its source, for when several callers must fail with it.
     pub(crate) fn copy(&self) -> Self {
         Self::new(self.kind, &*self.message).needing_operator(self.needs_operator)

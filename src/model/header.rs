@@ -1,6 +1,8 @@
 //! Defines a Kafka header, the names of the headers that oncebox uses, and the JSON form in which the database stores
 //! headers. That form keeps their order, repeated names, nulls and binary values.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
@@ -15,6 +17,8 @@ pub(crate) const EVENT_TYPE: &str = "event-type";
 pub(crate) const ENQUEUED_AT: &str = "oncebox-enqueued-at";
 /// Carries the schema's id where the value has no prefix.
 pub(crate) const SCHEMA_ID: &str = "__value_schema_id";
+/// The same for the key.
+pub(crate) const KEY_SCHEMA_ID: &str = "__key_schema_id";
 /// In CDC mode, carries the `headers` column as JSON: Debezium makes only one header of a column.
 pub(crate) const PACKED: &str = "oncebox-headers";
 
@@ -59,6 +63,18 @@ pub(crate) fn check_name(name: &str) -> Result<(), String> {
 /// The value of the last header with this name.
 pub(crate) fn last<'h>(headers: &'h [Header], name: &str) -> Option<&'h [u8]> {
     headers.iter().rfind(|header| header.name == name)?.value()
+}
+
+/// Adds a header in place of all with its name.
+pub(crate) fn set(headers: &mut Vec<Header>, header: Header) {
+    headers.retain(|other| other.name != header.name);
+    headers.push(header);
+}
+
+/// A header's text. Spring's header mapper may have written it as JSON, in quotes.
+pub(crate) fn unquoted(value: &[u8]) -> Cow<'_, str> {
+    let from_json = value.starts_with(b"\"").then(|| serde_json::from_slice::<String>(value).ok()).flatten();
+    from_json.map_or_else(|| String::from_utf8_lossy(value), Cow::Owned)
 }
 
 /// Gives a record from the CDC connector the headers that a relay would have sent.

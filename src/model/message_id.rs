@@ -3,22 +3,44 @@
 //! A record must get the same id each time it is read, or a redelivery would take effect again.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
-use super::header;
 use super::names::stored_id;
+use super::{cloud_event, header};
 use crate::Record;
 
-/// A user's function that finds a record's id.
-pub(crate) type Extractor = dyn Fn(&Record) -> Option<String> + Send + Sync;
+type Find = dyn Fn(&Record) -> Option<String> + Send + Sync;
 
-/// From the `id` header, or else from the user's function.
-pub(crate) fn stated(record: &Record, extractor: Option<&Extractor>) -> Option<String> {
-    if let Some(id) = record.header(header::ID).filter(|id| !id.is_empty()) {
-        return Some(stored_id(id).into_owned());
-    }
-    let extractor = extractor?;
-    let id = catch_unwind(AssertUnwindSafe(|| extractor(record))).ok().flatten().filter(|id| !id.is_empty())?;
-    Some(stored_id(id.as_bytes()).into_owned())
+/// A user's function that finds a record's id.
+#[derive(Clone)]
+pub(crate) struct Extractor {
+    pub find: Arc<Find>,
+    /// Whether it is asked first, and not last.
+    pub overrides: bool,
+}
+
+/// Where a consumer looks for the ids of a topic before it looks at the `id` header. It is stored, for `verify`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct IdSources {
+    pub own_function: bool,
+    pub cloud_events: bool,
+}
+
+/// From a function that overrides, a CloudEvent's source and id, the `id` header, or any other function.
+pub(crate) fn stated(record: &Record, extractor: Option<&Extractor>, reads_cloud_events: bool) -> Option<String> {
+    let stored = |id: String| (!id.is_empty()).then(|| stored_id(id.as_bytes()).into_owned());
+    let by_function = |overrides| {
+        let Extractor { find, .. } = extractor.filter(|extractor| extractor.overrides == overrides)?;
+        catch_unwind(AssertUnwindSafe(|| find(record))).ok().flatten().and_then(stored)
+    };
+    by_function(true)
+        .or_else(|| reads_cloud_events.then(|| cloud_event::message_id(record)).flatten().and_then(stored))
+        .or_else(|| in_header(record))
+        .or_else(|| by_function(false))
+}
+
+pub(crate) fn in_header(record: &Record) -> Option<String> {
+    record.header(header::ID).filter(|id| !id.is_empty()).map(|id| stored_id(id).into_owned())
 }
 
 /// From the record's partition and offset in `topic`. A topic that was created again has a `scope`, since it uses the

@@ -7,6 +7,7 @@ pub(crate) mod alert_kind;
 #[cfg(feature = "kafka")]
 pub(crate) mod breaker;
 pub(crate) mod cause;
+pub(crate) mod cloud_event;
 pub(crate) mod error;
 pub(crate) mod escape;
 pub(crate) mod header;

@@ -3,6 +3,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use super::cloud_event;
 use super::header::{self, Header};
 
 /// A Kafka record, byte for byte, and where it was first read.
@@ -57,6 +58,11 @@ impl Record {
     /// The value of the last header with this name.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         header::last(&self.headers, name)
+    }
+
+    /// An attribute such as `source`, `subject` or `time`, if the record is a CloudEvent in either mode and has it.
+    pub fn cloud_event_attribute(&self, name: &str) -> Option<String> {
+        cloud_event::attribute(&*cloud_event::read(self)?.ok()?, name).map(String::from)
     }
 
     /// When the event was enqueued, or else when Kafka got it.

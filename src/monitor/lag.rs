@@ -14,7 +14,7 @@ use super::stalls::AllWaits;
 use super::unread::{self, Unread};
 use super::{log_check_interval, meters};
 use crate::driver::database::Database;
-use crate::kafka::{End, Logs, OffsetsClient};
+use crate::kafka::{End, Logs, OffsetsClient, SecretWatch};
 use crate::model::position::Partition;
 use crate::{Error, ErrorKind, Result, Settings};
 
@@ -31,6 +31,7 @@ pub(super) struct LagWatch {
     settings: Settings,
     monitored_consumer: MonitoredConsumer,
     offsets_client: OffsetsClient,
+    secrets: SecretWatch,
     waits: AllWaits,
     started: std::time::Instant,
     own: ObservedWaits<Symptom>,
@@ -48,6 +49,7 @@ impl LagWatch {
         Ok(Self {
             database,
             settings: settings.clone(),
+            secrets: SecretWatch::new(settings),
             offsets_client: OffsetsClient::new(settings, &monitored_consumer.name, End::Readable)?,
             monitored_consumer,
             waits: AllWaits { unattended, ..waits.clone() },
@@ -59,6 +61,10 @@ impl LagWatch {
 
     pub(super) async fn run(mut self) {
         loop {
+            let create = || OffsetsClient::new(&self.settings, &self.monitored_consumer.name, End::Readable);
+            if let Some(client) = self.secrets.renew(create) {
+                self.offsets_client = client;
+            }
             match self.offsets_client.logs(self.monitored_consumer.source_topics.clone()).await {
                 Ok(logs) => {
                     let progress =

@@ -11,12 +11,13 @@ use tokio::time::{Instant, sleep};
 use super::Operator;
 use crate::driver::database::Database;
 use crate::model::header;
+use crate::settings::libpq::Parameters;
 use crate::store::admin::audit::Recorder;
 use crate::store::outbox::cdc::{self, Source};
 use crate::{Error, ErrorKind, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const POSTGRES_PORT: u16 = 5432;
+const POSTGRES_PORT: &str = "5432";
 /// The default `buffer.memory` of Kafka's Java producer.
 const USUAL_BUFFER_BYTES: u32 = 32 << 20;
 /// Room for what `max_bytes` does not count: the id, the time, the headers' names and Kafka's framing.
@@ -41,9 +42,9 @@ impl Operator {
         let last_ending = database.transact(|db| Box::pin(cdc::last_ending(db))).await?;
         let prefix = last_ending.map_or(slot.clone(), |id| format!("{slot}_{id}"));
         let request_bytes = max_bytes.saturating_add(RECORD_OVERHEAD).max(USUAL_BUFFER_BYTES).to_string();
-        let server = self.settings.database_server()?;
-        let url = server.without_secrets().and_then(|_| url::Url::parse(server.with_secrets()).ok());
-        let url = url.ok_or_else(|| Error::settings("the connector needs a DATABASE_URL with one host name"))?;
+        let given = Parameters::resolve(self.settings.database_server()?.with_secrets())?;
+        let host = given.get("host").or(given.get("hostaddr")).filter(|host| !host.contains([',', '/']));
+        let host = host.ok_or_else(|| Error::settings("the connector needs a DATABASE_URL with one host name"))?;
         let placement = format!(
             "event_type:header:{},enqueued_ms:header:{},headers:header:{}",
             header::EVENT_TYPE,
@@ -52,8 +53,8 @@ impl Operator {
         );
         let mut config = json!({
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-            "database.hostname": url.host_str(),
-            "database.port": url.port().unwrap_or(POSTGRES_PORT).to_string(),
+            "database.hostname": if host.contains(':') { format!("[{host}]") } else { host.to_owned() },
+            "database.port": given.get("port").unwrap_or(POSTGRES_PORT),
             "database.dbname": name,
             "database.user": user,
             "plugin.name": "pgoutput",
@@ -93,7 +94,7 @@ impl Operator {
         if database.transact(|db| Box::pin(cdc::has_failover_slots(db))).await? {
             config["slot.failover"] = json!("true");
         }
-        for (name, value) in url.query_pairs().filter(|(name, _)| TLS_PARAMETERS.contains(&&**name)) {
+        for (name, value) in TLS_PARAMETERS.into_iter().filter_map(|name| Some((name, given.get(name)?))) {
             config[format!("database.{name}")] = json!(value);
         }
         Ok(json!({ "name": slot, "config": config }))

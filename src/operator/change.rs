@@ -128,6 +128,7 @@ impl Operator {
     /// Finds the rows that `action` can change. Rows that come later are not part of the plan.
     pub async fn plan(&self, action: Action, selection: &Selection) -> Result<Plan> {
         let (mut database, mut ids) = (self.database(), Vec::new());
+        let selection = &self.with_encoded_keys(selection).await?;
         check_forget(&mut database, action, selection).await?;
         for (rows, _) in action.definition(selection).1 {
             ids.push(rows.find(&mut database, selection, Order::OldestAfter(0), usize::MAX).await?);
@@ -188,7 +189,8 @@ async fn check_forget(database: &mut Database, action: Action, selection: &Selec
         return Ok(());
     }
     let refuse = |why| Err(Error::new(ErrorKind::Refused, why));
-    if selection.key.is_none() || *selection != (Selection { key: selection.key.clone(), ..Selection::all() }) {
+    let Selection { key, is_key_typed, encoded_keys, .. } = selection.clone();
+    if key.is_none() || *selection != (Selection { key, is_key_typed, encoded_keys, ..Selection::all() }) {
         return refuse("forgetting needs a key, and no other condition");
     }
     // In the order in which a message passes them, so that none is missed on its way.

@@ -6,6 +6,7 @@
 use serde::Serialize;
 
 use super::Operator;
+use super::keys::Keyed;
 use crate::Result;
 use crate::codec::payload::Payload;
 use crate::driver::database::Database;
@@ -82,11 +83,12 @@ impl Operator {
     /// Dead letters, oldest first.
     pub async fn dead_letters(&self, selection: &Selection, page: Page) -> Result<Vec<DeadLetterRow>> {
         let (mut database, ids) = self.find(dead_letters::ALL, selection, page).await?;
-        database.transact(|db| Box::pin(dead_letters::read(db, &ids))).await
+        Ok(self.with_key_values(database.transact(|db| Box::pin(dead_letters::read(db, &ids))).await?).await)
     }
 
     /// The 200 largest groups of dead letters with alike errors.
     pub async fn dead_letter_groups(&self, selection: &Selection) -> Result<Vec<DeadLetterGroup>> {
+        let selection = &self.with_encoded_keys(selection).await?;
         self.database().transact(|db| Box::pin(dead_letters::groups(db, selection))).await
     }
 
@@ -102,7 +104,7 @@ impl Operator {
     /// Held keys, by the age of their heads.
     pub async fn held_keys(&self, selection: &Selection, page: Page) -> Result<Vec<HeldKey>> {
         let (mut database, ids) = self.find(held::HEADS, selection, page).await?;
-        database.transact(|db| Box::pin(held::read(db, &ids))).await
+        Ok(self.with_key_values(database.transact(|db| Box::pin(held::read(db, &ids))).await?).await)
     }
 
     /// The losses that no operator has acknowledged, oldest first.
@@ -119,10 +121,11 @@ impl Operator {
             Events::Sent => events::SENT,
         };
         let (mut database, ids) = self.find(rows, selection, page).await?;
-        match which {
-            Events::Sent => database.transact(|db| Box::pin(events::read_sent(db, &ids))).await,
-            _ => database.transact(|db| Box::pin(events::read_unsent(db, &ids))).await,
-        }
+        let rows = match which {
+            Events::Sent => database.transact(|db| Box::pin(events::read_sent(db, &ids))).await?,
+            _ => database.transact(|db| Box::pin(events::read_unsent(db, &ids))).await?,
+        };
+        Ok(self.with_key_values(rows).await)
     }
 
     /// One event, in the outbox or its archive. Avro is decoded if the registry answers.
@@ -143,7 +146,7 @@ impl Operator {
     /// [`since`](Selection::since) and [`until`](Selection::until) test their due times.
     pub async fn scheduled_events(&self, selection: &Selection, page: Page) -> Result<Vec<ScheduledEvent>> {
         let (mut database, ids) = self.find(scheduled::ALL, selection, page).await?;
-        database.transact(|db| Box::pin(scheduled::read(db, &ids))).await
+        Ok(self.with_key_values(database.transact(|db| Box::pin(scheduled::read(db, &ids))).await?).await)
     }
 
     /// One scheduled event. Avro is decoded if the registry answers.
@@ -161,14 +164,14 @@ impl Operator {
     }
 
     async fn find(&self, rows: Rows, selection: &Selection, page: Page) -> Result<(Database, Vec<i64>)> {
-        let mut database = self.database();
+        let (mut database, selection) = (self.database(), &self.with_encoded_keys(selection).await?);
         let ids = rows
             .find(&mut database, selection, Order::OldestAfter(page.after.unwrap_or(0)), page.limit as usize)
             .await?;
         Ok((database, ids))
     }
 
-    async fn detail<Row>(
+    async fn detail<Row: Keyed>(
         &self,
         database: &mut Database,
         rows: Rows,
@@ -182,7 +185,8 @@ impl Operator {
         let payload = if erased {
             Payload::absent("erased")
         } else {
-            Payload::decode(content.headers.as_deref(), content.payload.as_deref(), &self.settings).await
+            Payload::decode(&content.topic, content.headers.as_deref(), content.payload.as_deref(), &self.settings)
+                .await
         };
         // Corrupt headers may be why the row is stuck, so they are shown as they are.
         let headers = match content.headers.as_deref().map_or(Ok(Vec::new()), header::from_json) {
@@ -192,6 +196,6 @@ impl Operator {
                 .collect(),
             Err(_) => vec![HeaderText { name: "(corrupt)".to_owned(), value: content.headers }],
         };
-        Ok(Some(Detail { row, headers, payload }))
+        Ok(self.with_key_values(vec![row]).await.pop().map(|row| Detail { row, headers, payload }))
     }
 }

@@ -21,6 +21,7 @@ mod change;
 mod check;
 mod consumers;
 mod doctor;
+mod keys;
 mod lists;
 mod pause;
 mod rebuild;

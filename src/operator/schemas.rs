@@ -7,8 +7,12 @@ use serde::Serialize;
 
 use super::Operator;
 use crate::codec::avro::{Schema, compatibility};
+use crate::codec::definition::Format;
 use crate::model::text::sanitize;
-use crate::{AvroSchema, Registry, Result};
+use crate::{AvroSchema, Error, ErrorKind, Registry, Result};
+
+/// How many of a subject's newest versions are searched for other record types.
+const MAX_SEARCHED_VERSIONS: usize = 50;
 
 /// Whether a schema is compatible with one registered version of a subject.
 #[derive(Debug, Clone, Serialize)]
@@ -26,29 +30,31 @@ pub struct Compatibility {
     pub forward: Vec<String>,
     /// What the registry adds to its verdict.
     pub registry: Vec<String>,
+    /// The full name of this version's record, if the schema has neither that name nor an alias for it.
+    pub other_type: Option<String>,
 }
 
 impl Operator {
     /// The subject that a producer would register `schema` under, by `registry.subject-strategy`.
     pub fn subject(&self, topic: &str, schema: &AvroSchema) -> Result<String> {
-        Registry::new(&self.settings)?.subject(topic, &Schema::parse(schema)?)
+        Registry::new(&self.settings)?.subject(topic, Schema::parse(&schema.0)?.name())
     }
 
     /// A version of `subject`, or its newest, with its references.
     pub async fn registered_schema(&self, subject: &str, version: Option<u32>) -> Result<AvroSchema> {
-        Registry::new(&self.settings)?.registered(subject, version).await
+        registered(&Registry::new(&self.settings)?, subject, version).await
     }
 
     /// Compares `schema` with the `newest` versions of `subject`, newest first. A new subject has none.
     ///
     /// It registers nothing, so the schema's references must be registered already.
     pub async fn check_schema(&self, subject: &str, schema: &AvroSchema, newest: usize) -> Result<Vec<Compatibility>> {
-        let (new, registry) = (Schema::parse(schema)?, Registry::new(&self.settings)?);
+        let (new, registry) = (Schema::parse(&schema.0)?, Registry::new(&self.settings)?);
         let mut all = Vec::new();
         for version in registry.versions(subject).await?.into_iter().rev().take(newest) {
             let (old, answer) = (
-                Schema::parse(&registry.registered(subject, Some(version)).await?)?,
-                registry.check_compatibility(subject, version, schema).await?,
+                Schema::parse_lax(&registered(&registry, subject, Some(version)).await?.0)?,
+                registry.check_compatibility(subject, version, &schema.0).await?,
             );
             let (backward, forward) = (compatibility::problems(&old, &new), compatibility::problems(&new, &old));
             all.push(Compatibility {
@@ -58,8 +64,35 @@ impl Operator {
                 backward,
                 forward,
                 registry: answer.messages.iter().map(|message| sanitize(message)).collect(),
+                other_type: other_type(&old, &new),
             });
         }
         Ok(all)
     }
+
+    /// The record types under `subject` that are not `schema`'s, each with its newest version. Under one subject they
+    /// are taken for versions of each other.
+    pub async fn other_types(&self, subject: &str, schema: &AvroSchema) -> Result<Vec<(String, u32)>> {
+        let (new, registry) = (Schema::parse(&schema.0)?, Registry::new(&self.settings)?);
+        let mut found = Vec::<(String, u32)>::new();
+        for version in registry.versions(subject).await?.into_iter().rev().take(MAX_SEARCHED_VERSIONS) {
+            let old = registry.version(subject, Some(version)).await?.ok();
+            let name = old.and_then(|(_, old)| other_type(&Schema::parse_lax(&old).ok()?, &new));
+            found.extend(name.filter(|name| found.iter().all(|(known, _)| known != name)).map(|name| (name, version)));
+        }
+        Ok(found)
+    }
+}
+
+fn other_type(old: &Schema, new: &Schema) -> Option<String> {
+    old.name().filter(|&name| !new.answers_to(Some(name))).map(sanitize)
+}
+
+async fn registered(registry: &Registry, subject: &str, version: Option<u32>) -> Result<AvroSchema> {
+    let why = match registry.version(subject, version).await? {
+        Ok((_, schema)) if schema.format == Format::Avro => return Ok(AvroSchema(schema)),
+        Ok((_, schema)) => format!("the subject `{subject}` is {}, and only Avro is checked", schema.format),
+        Err(miss) => miss.to_string(),
+    };
+    Err(Error::new(ErrorKind::Schema, sanitize(&why)))
 }

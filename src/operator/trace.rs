@@ -34,6 +34,8 @@ pub struct Story {
     pub topic: String,
     /// The key as text, or as `base64:` and its bytes.
     pub key: Option<String>,
+    /// The key as JSON, if it is Avro and the registry answers.
+    pub key_value: Option<String>,
     /// What happened, in order, and then what it waits for.
     pub steps: Vec<Step>,
 }
@@ -66,6 +68,7 @@ impl Operator {
         let selection = Selection::all().shown_key(key_or_id)?;
         let id = selection.key.clone().unwrap_or_default();
         let selection = Selection { key_or_id: true, ..selection.message_id(id) };
+        let selection = self.with_encoded_keys(&selection).await?;
         let mut tracer = Tracer { database: self.database(), selection, stories: Vec::new() };
         tracer.scheduled().await?;
         tracer.outbox().await?;
@@ -77,7 +80,7 @@ impl Operator {
         tracer.stories.truncate(MAX_STORIES);
         tracer.inbox().await?;
         tracer.stories.iter_mut().for_each(Story::put_in_order);
-        Ok(tracer.stories)
+        Ok(self.with_key_values(tracer.stories).await)
     }
 }
 
@@ -105,7 +108,13 @@ impl Tracer {
         let known = self.stories.iter().position(|story| story.topic == topic && story.message_id == message_id);
         let index = known.unwrap_or_else(|| {
             let (message_id, topic) = (message_id.to_owned(), topic.to_owned());
-            self.stories.push(Story { message_id, topic, key: key.map(str::to_owned), steps: Vec::new() });
+            self.stories.push(Story {
+                message_id,
+                topic,
+                key: key.map(str::to_owned),
+                key_value: None,
+                steps: Vec::new(),
+            });
             self.stories.len() - 1
         });
         &mut self.stories[index]

@@ -3,7 +3,7 @@
 
 use serde::Serialize;
 
-use super::{Entry, Outbox, insert};
+use super::{Encoder, Entry, Outbox, insert};
 use crate::driver::blocking::{finish, session};
 use crate::{AvroSchema, BlockingConnection, Registry, Result};
 
@@ -15,12 +15,22 @@ impl<T: Serialize> Outbox<T> {
         registry: &Registry,
         conn: &mut impl BlockingConnection,
     ) -> Result<Self> {
-        let schema: AvroSchema = schema.into();
-        Registry::wait(async || Self::avro_on(topic, schema, registry, &mut session(conn)).await)
+        Self::with_schema_blocking(topic, Encoder::avro(schema), registry, conn)
     }
 }
 
 impl<T> Outbox<T> {
+    /// [`with_schema`](Self::with_schema) on a plain diesel connection. It needs no async runtime.
+    pub fn with_schema_blocking(
+        topic: &str,
+        encoder: impl Into<Encoder<T>>,
+        registry: &Registry,
+        conn: &mut impl BlockingConnection,
+    ) -> Result<Self> {
+        let encoder: Encoder<T> = encoder.into();
+        Registry::wait(async || Self::with_schema_on(topic, encoder, registry, &mut session(conn)).await)
+    }
+
     /// [`enqueue`](Self::enqueue) on a plain diesel connection.
     pub fn enqueue_blocking(
         &self,

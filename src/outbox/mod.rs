@@ -3,22 +3,31 @@
 //! An event that is refused is refused before any SQL runs, so the transaction stays usable.
 
 mod blocking;
+mod encoder;
 mod entry;
+mod keys;
+mod new_record;
 mod scheduled;
 pub(crate) mod wake;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use encoder::Encoder;
 pub use entry::Entry;
 #[cfg(feature = "testing")]
 pub(crate) use entry::LONGEST_DELAY;
 use futures_util::TryFutureExt;
+pub use keys::AvroKeys;
+pub use new_record::NewRecord;
 use serde::Serialize;
 
-use crate::codec::avro::{self, Schema, framing};
+use self::encoder::{EncodeAfterPrefix, Encoding};
+use crate::codec::definition::Definition;
+use crate::codec::framing;
 use crate::driver::{Driver, Session, connection};
 use crate::handler::forwarded;
+use crate::model::cloud_event::{self, CONTENT_TYPE, ContentMode};
 use crate::model::header::{self, Header};
 use crate::model::names::check_topic_name;
 use crate::model::text::sanitize;
@@ -31,7 +40,12 @@ use crate::{AvroSchema, BoxError, Connection, Error, Registry, Result};
 /// Leaves room for the key and all headers within the 1 MiB that a Kafka topic takes by default.
 const DEFAULT_MAX_PAYLOAD_BYTES: usize = 1_000_000;
 
-type Encode<T> = dyn Fn(&T) -> Result<Vec<u8>, BoxError> + Send + Sync;
+type EncodeRecord<T> = dyn Fn(&T, &mut NewRecord<'_>) -> Result<Vec<u8>, BoxError> + Send + Sync;
+
+enum Encode<T> {
+    Framed(Box<EncodeAfterPrefix<T>>),
+    Custom(Box<EncodeRecord<T>>),
+}
 
 /// Enqueues events of one type for one topic. Make it once at start-up; clones are cheap.
 ///
@@ -52,8 +66,10 @@ pub struct Outbox<T> {
     topic: Arc<str>,
     event_type: Option<Arc<str>>,
     encode: Arc<Encode<T>>,
-    /// Of Avro events.
     schema_id: Option<(u32, SchemaIdPlace)>,
+    /// Of the encoded events, if it is known.
+    media_type: Option<&'static str>,
+    cloud_events: Option<Arc<cloud_event::Context>>,
     max_payload_bytes: usize,
 }
 
@@ -69,26 +85,12 @@ impl<T: Serialize> Outbox<T> {
         registry: &Registry,
         conn: &mut impl Connection<D>,
     ) -> Result<Self> {
-        Self::avro_on(topic, schema.into(), registry, &mut *connection::session(conn)).await
-    }
-
-    async fn avro_on(topic: &str, definition: AvroSchema, registry: &Registry, db: &mut dyn Session) -> Result<Self> {
-        check_topic_name("topic", topic)?;
-        let schema = Schema::parse(&definition)?;
-        let id = settle_schema_id(db, registry, &registry.subject(topic, &schema)?, &definition).await?;
-        Self::framed(topic, schema, id, registry.settings.schema_id_in)
-    }
-
-    pub(crate) fn framed(topic: &str, schema: Schema, id: u32, place: SchemaIdPlace) -> Result<Self> {
-        let prefix = if place == SchemaIdPlace::Prefix { framing::mark(id).to_vec() } else { Vec::new() };
-        let event_type = schema.name().map(Arc::from);
-        let outbox = Self::custom(topic, move |event| avro::encode(&prefix, &schema, event))?;
-        Ok(Self { event_type, schema_id: Some((id, place)), ..outbox })
+        Self::with_schema(topic, Encoder::avro(schema), registry, conn).await
     }
 
     /// Encodes events as plain JSON.
     pub fn json(topic: &str) -> Result<Self> {
-        Self::custom(topic, |event| serde_json::to_vec(event))
+        Ok(Self { media_type: Some("application/json"), ..Self::custom(topic, |event| serde_json::to_vec(event))? })
     }
 }
 
@@ -100,26 +102,80 @@ impl Outbox<Vec<u8>> {
 }
 
 impl<T> Outbox<T> {
+    /// Like [`avro`](Self::avro), for any format that the registry keeps, such as Protobuf and JSON Schema.
+    pub async fn with_schema<D: Driver>(
+        topic: &str,
+        encoder: impl Into<Encoder<T>>,
+        registry: &Registry,
+        conn: &mut impl Connection<D>,
+    ) -> Result<Self> {
+        Self::with_schema_on(topic, encoder.into(), registry, &mut *connection::session(conn)).await
+    }
+
+    async fn with_schema_on(
+        topic: &str,
+        encoder: Encoder<T>,
+        registry: &Registry,
+        db: &mut dyn Session,
+    ) -> Result<Self> {
+        check_topic_name("topic", topic)?;
+        let encoding = encoder.0?;
+        let subject = registry.subject(topic, encoding.name.as_deref())?;
+        let id = settle_schema_id(db, registry, &subject, &encoding.definition).await?;
+        Self::framed(topic, encoding, id, registry.settings.schema_id_in)
+    }
+
+    pub(crate) fn framed(topic: &str, encoding: Encoding<T>, id: u32, place: SchemaIdPlace) -> Result<Self> {
+        let Encoding { name, media_type, encode, .. } = encoding;
+        let outbox = Self::new(topic, Encode::Framed(encode))?;
+        Ok(Self { event_type: name.map(Arc::from), schema_id: Some((id, place)), media_type, ..outbox })
+    }
+
     /// Encodes events with your own function.
     pub fn custom<E: Into<BoxError>>(
         topic: &str,
         encode: impl Fn(&T) -> Result<Vec<u8>, E> + Send + Sync + 'static,
     ) -> Result<Self> {
+        Self::custom_record(topic, move |event, _| encode(event))
+    }
+
+    /// Like [`custom`](Self::custom), for a function that sees the rest of the record, and may set its headers.
+    pub fn custom_record<E: Into<BoxError>>(
+        topic: &str,
+        encode: impl Fn(&T, &mut NewRecord<'_>) -> Result<Vec<u8>, E> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::new(topic, Encode::Custom(Box::new(move |event, record| encode(event, record).map_err(Into::into))))
+    }
+
+    fn new(topic: &str, encode: Encode<T>) -> Result<Self> {
         check_topic_name("topic", topic)?;
         Ok(Self {
             topic: topic.into(),
             event_type: None,
+            encode: Arc::new(encode),
             schema_id: None,
-            encode: Arc::new(move |event| encode(event).map_err(Into::into)),
+            media_type: None,
+            cloud_events: None,
             max_payload_bytes: DEFAULT_MAX_PAYLOAD_BYTES,
         })
     }
 
-    /// Sets the `event-type` header of every event. For Avro it is the record's name already.
+    /// Sets the `event-type` header of every event. With a schema it is the name of the type already.
     #[must_use]
     pub fn event_type(mut self, name: &str) -> Self {
         self.event_type = Some(name.into());
         self
+    }
+
+    /// Makes each event a CloudEvent of this source and type, whose id is the message id.
+    ///
+    /// An entry's headers such as `ce_subject` and `content-type` become further attributes.
+    pub fn cloud_events(self, source: &str, event_type: &str, mode: ContentMode) -> Result<Self> {
+        if source.is_empty() || event_type.is_empty() {
+            return Err(Error::settings("a CloudEvent needs a source and a type"));
+        }
+        let context = cloud_event::Context { source: source.to_owned(), event_type: event_type.to_owned(), mode };
+        Ok(Self { cloud_events: Some(Arc::new(context)), ..self })
     }
 
     /// Changes the largest encoded event that `enqueue` takes, 1,000,000 bytes by default.
@@ -176,20 +232,28 @@ impl<T> Outbox<T> {
     fn row(&self, mut entry: Entry<'_, T>) -> Result<NewRow<'_>> {
         let refuse = |why: &str| self.refusal(why);
         forwarded::add_to(&mut entry.headers);
-        entry.check().map_err(|why| refuse(&why))?;
-        let payload = entry.event.map(&*self.encode).transpose();
-        let payload =
+        // Version 7 ids rise with time, which keeps the inbox's index compact.
+        let message_id = entry.id.get_or_insert_with(|| uuid::Uuid::now_v7().to_string()).clone();
+        let mut record =
+            NewRecord { topic: &self.topic, id: &message_id, key: entry.key.as_deref(), headers: &mut entry.headers };
+        let payload = entry.event.map(|event| self.encoded(event, &mut record)).transpose();
+        let mut payload =
             payload.map_err(|error| refuse(&format!("the event cannot be encoded: {error}")).caused_by(error))?;
+        let has_payload = payload.is_some();
+        if let Some(context) = &self.cloud_events {
+            let media_type = self.media_type.filter(|_| has_payload && record.header(CONTENT_TYPE).is_none());
+            media_type.into_iter().for_each(|media_type| record.set_header(CONTENT_TYPE, media_type));
+            context.write(&message_id, &mut entry.headers, &mut payload).map_err(|why| refuse(&why))?;
+        }
+        entry.check().map_err(|why| refuse(&why))?;
         entry::check_size("the payload", payload.as_ref().map_or(0, Vec::len), self.max_payload_bytes)
             .map_err(|why| refuse(&why))?;
         if let Some((id, place)) = self.schema_id {
             // One that was copied from another record would name the wrong schema.
             entry.headers.retain(|header| header.name != header::SCHEMA_ID);
-            let is_wanted = place == SchemaIdPlace::Header && payload.is_some();
+            let is_wanted = place == SchemaIdPlace::Header && has_payload;
             entry.headers.extend(is_wanted.then(|| Header::new(header::SCHEMA_ID, framing::mark(id))));
         }
-        // Version 7 ids rise with time, which keeps the inbox's index compact.
-        let message_id = entry.id.unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
         crate::runtime::spans::create(&self.topic, &message_id, &mut entry.headers);
         Ok(NewRow {
             topic: &self.topic,
@@ -200,6 +264,14 @@ impl<T> Outbox<T> {
             headers: (!entry.headers.is_empty()).then(|| header::to_json(&entry.headers)),
             due: entry.due,
         })
+    }
+
+    fn encoded(&self, event: &T, record: &mut NewRecord<'_>) -> Result<Vec<u8>, BoxError> {
+        match (&*self.encode, self.schema_id) {
+            (Encode::Custom(encode), _) => encode(event, record),
+            (Encode::Framed(encode), Some((id, SchemaIdPlace::Prefix))) => encode(&framing::mark(id), event),
+            (Encode::Framed(encode), _) => encode(&[], event),
+        }
     }
 
     fn refusal(&self, why: &str) -> Error {
@@ -221,7 +293,7 @@ async fn settle_schema_id(
     db: &mut dyn Session,
     registry: &Registry,
     subject: &str,
-    schema: &AvroSchema,
+    schema: &Definition,
 ) -> Result<u32> {
     migrations::check_for_producer(db).await?;
     let identity = schema.identity();
@@ -238,7 +310,8 @@ async fn settle_schema_id(
 
 impl<T> Clone for Outbox<T> {
     fn clone(&self) -> Self {
-        Self { topic: self.topic.clone(), event_type: self.event_type.clone(), encode: self.encode.clone(), ..*self }
+        let (topic, event_type, encode) = (self.topic.clone(), self.event_type.clone(), self.encode.clone());
+        Self { topic, event_type, encode, cloud_events: self.cloud_events.clone(), ..*self }
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::topics::TopicKeys;
-use super::{OutboxSettings, Sections};
+use super::{OutboxSettings, RegistrySettings, Secret, Sections};
 use crate::model::names::check_topic_name;
 use crate::{Error, Result};
 
@@ -120,14 +120,7 @@ fn check_range<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusi
 }
 
 fn check_servers(settings: &Sections) -> Result<()> {
-    if let Some(url) = &settings.registry.url
-        && !(url.has_scheme(&["http", "https"]) && url.without_secrets().is_some())
-    {
-        return Err(Error::settings(
-            "SCHEMA_REGISTRY_URL (`registry.url`) is not a URL like http://host:8081/path; \
-             percent-encode special characters in a password",
-        ));
-    }
+    check_registry(&settings.registry)?;
     let is_address = |broker: &str| {
         let address = broker.split_once("://").map_or(broker, |(_protocol, address)| address);
         let url = url::Url::parse(&format!("kafka://{address}"));
@@ -140,6 +133,24 @@ fn check_servers(settings: &Sections) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+fn check_registry(registry: &RegistrySettings) -> Result<()> {
+    // A file is read only by a process that uses the registry.
+    if let Some(Secret::Text(_)) = registry.url {
+        registry.servers()?;
+    }
+    let logins = [registry.password.is_some(), registry.token.is_some(), registry.oauth.is_some()];
+    let mistake = if logins.into_iter().filter(|&is_set| is_set).count() > 1 {
+        "set only one of `registry.password`, `registry.token` and `registry.oauth`"
+    } else if registry.username.is_some() != registry.password.is_some() {
+        "set both `registry.username` and `registry.password`"
+    } else if registry.certificate_file.is_some() != registry.key_file.is_some() {
+        "set both `registry.certificate-file` and `registry.key-file`"
+    } else {
+        return Ok(());
+    };
+    Err(Error::settings(mistake))
 }
 
 fn check_properties(settings: &Sections) -> Result<()> {

@@ -3,14 +3,13 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use config::{Config, ConfigError, File, FileFormat};
+use config::{Config, ConfigError, File, FileFormat, ValueKind};
 
 use super::check::{check, key_alone};
 use super::topics::with_topic_key;
-use super::{Sections, Settings, TokenHook};
+use super::{Credential, Sections, Settings};
 use crate::model::text::sanitize;
 use crate::{BoxError, Error, Result};
 
@@ -25,7 +24,9 @@ pub struct SettingsBuilder {
     file: Option<PathBuf>,
     variables: Vec<(String, String)>,
     overrides: Vec<(String, String)>,
-    kafka_token: Option<TokenHook>,
+    database_password: Option<Credential>,
+    kafka_token: Option<Credential>,
+    registry_token: Option<Credential>,
 }
 
 impl SettingsBuilder {
@@ -50,13 +51,31 @@ impl SettingsBuilder {
 
     /// Gives Kafka's OAUTHBEARER mechanism its tokens. `fetch` returns one with the time at which it expires.
     ///
-    /// Each Kafka client calls it at its start, before each token expires, and 10 s after an error.
-    /// A consumer calls it from async code, so it should return a token that it has at hand.
+    /// It runs on a thread of its own and may block. All clients share its token, and it is called again once half of
+    /// the token's lifetime has passed.
     pub fn kafka_token(
         mut self,
         fetch: impl Fn() -> Result<(String, SystemTime), BoxError> + Send + Sync + 'static,
     ) -> Self {
-        self.kafka_token = Some(TokenHook(Arc::new(fetch)));
+        self.kafka_token = Some(Credential::fetched("the hook `kafka_token`", fetch));
+        self
+    }
+
+    /// Like [`kafka_token`](Self::kafka_token), for the password of each connection that oncebox opens by itself.
+    pub fn database_password(
+        mut self,
+        fetch: impl Fn() -> Result<(String, SystemTime), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.database_password = Some(Credential::fetched("the hook `database_password`", fetch));
+        self
+    }
+
+    /// Like [`kafka_token`](Self::kafka_token), for the registry's bearer token.
+    pub fn registry_token(
+        mut self,
+        fetch: impl Fn() -> Result<(String, SystemTime), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.registry_token = Some(Credential::fetched("the hook `registry_token`", fetch));
         self
     }
 
@@ -68,12 +87,20 @@ impl SettingsBuilder {
         }
         for (key, value) in keys_from_variables(&self.variables)?.into_iter().chain(self.overrides) {
             let key = with_topic_key(key);
-            config = config
-                .set_override(&key, value)
-                .map_err(|_| Error::settings(format!("`{}` is not a setting", sanitize(&key))))?;
+            let mut layer = Config::builder().set_override(&key, value);
+            // A secret has one source, so a later one replaces the other.
+            for (source, other) in [(".file", ".command"), (".command", ".file")] {
+                if let Some(secret) = key.strip_suffix(source) {
+                    layer = layer.and_then(|layer| layer.set_override(format!("{secret}{other}"), ValueKind::Nil));
+                }
+            }
+            let not_a_setting = |_| Error::settings(format!("`{}` is not a setting", sanitize(&key)));
+            config = config.add_source(layer.and_then(|layer| layer.build()).map_err(not_a_setting)?);
         }
         let mut sections: Sections = config.build().and_then(Config::try_deserialize).map_err(explain)?;
-        sections.kafka.token = self.kafka_token;
+        sections.database.password = self.database_password.or(sections.database.password);
+        sections.kafka.token = self.kafka_token.or(sections.kafka.token);
+        sections.registry.token = self.registry_token.or(sections.registry.token);
         check(&sections)?;
         Ok(Settings(sections))
     }
@@ -103,11 +130,10 @@ fn keys_from_variables(variables: &[(String, String)]) -> Result<Vec<(String, St
     for (name, value) in variables.iter().filter(|(_, value)| !value.is_empty()) {
         if let Some((_, key)) = SERVER_VARIABLES.iter().find(|(variable, _)| variable == name) {
             keys.insert(0, ((*key).to_owned(), value.clone()));
-        } else if let Some(path) = name.strip_prefix("ONCEBOX_") {
+        } else if let Some(path) = name.strip_prefix("ONCEBOX_").filter(|_| !is_service_link(name, value)) {
             if path.contains("__") {
                 keys.push((path.to_lowercase().replace("__", ".").replace('_', "-"), value.clone()));
             } else if let Some(section) = SECTION_PREFIXES.iter().find(|section| path.starts_with(**section)) {
-                // Other names pass: Kubernetes sets ONCEBOX_PORT and the like for a service of this name.
                 let meant = name.replacen(section, &format!("{section}_"), 1);
                 return Err(Error::settings(format!(
                     "{name} is not a setting: two underscores follow the section, as in {meant}"
@@ -116,6 +142,21 @@ fn keys_from_variables(variables: &[(String, String)]) -> Result<Vec<(String, St
         }
     }
     Ok(keys)
+}
+
+/// Kubernetes sets variables for each Service in the namespace, such as `oncebox-kafka`.
+fn is_service_link(name: &str, value: &str) -> bool {
+    let words: Vec<_> = name.split('_').collect();
+    let is_protocol = |word: &str| ["TCP", "UDP", "SCTP"].iter().any(|protocol| protocol.eq_ignore_ascii_case(word));
+    match words[..] {
+        [.., "SERVICE", "HOST"] => value.parse::<std::net::IpAddr>().is_ok(),
+        [.., "PORT"] if value.split_once("://").is_some_and(|(scheme, _)| is_protocol(scheme)) => true,
+        _ => {
+            let is_port = |text: &str| text.parse::<u16>().is_ok();
+            words.windows(3).any(|it| it[0] == "PORT" && is_port(it[1]) && is_protocol(it[2]))
+                || words.windows(2).any(|it| it == ["SERVICE", "PORT"]) && is_port(value)
+        }
+    }
 }
 
 fn explain(error: ConfigError) -> Error {
@@ -238,6 +279,45 @@ mod tests {
         }
         let set = Settings::builder().set("consumer.topics.a-b.batch-size", 2).set("consumer.topics.a.B.batch-size", 3);
         assert_eq!(set.build().unwrap().0.consumer.of_topic("a_b", &TopicSettings::new(), false).batch_size, 3);
+    }
+
+    #[test]
+    fn the_variables_that_kubernetes_sets_for_a_service_are_no_settings() {
+        for service in ["ONCEBOX", "ONCEBOX_KAFKA", "ONCEBOX_DATABASE_RW", "ONCEBOX_CONSUMER__EU"] {
+            for (ending, value) in [
+                ("SERVICE_HOST", "10.0.0.1"),
+                ("SERVICE_PORT", "9092"),
+                ("SERVICE_PORT_TCP_CLIENTS", "9092"),
+                ("PORT", "tcp://10.0.0.1:9092"),
+                ("PORT_9092_TCP", "tcp://10.0.0.1:9092"),
+                ("PORT_9092_TCP_PROTO", "tcp"),
+                ("PORT_9092_TCP_PORT", "9092"),
+                ("PORT_53_UDP_ADDR", "fd00::1"),
+            ] {
+                load("s.yaml", "", &[(&format!("{service}_{ending}"), value)]).unwrap();
+            }
+        }
+        assert!(refusal("s.yaml", "", &[("ONCEBOX_DATABASE_PORT", "5432")]).contains("not a setting"));
+    }
+
+    #[tokio::test]
+    async fn a_secret_comes_from_text_a_file_or_a_command_and_the_environment_replaces_its_source() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let in_file = format!("database: {{password: {{file: {}}}}}", file.path().display());
+        let password = |text, variables: &[_]| load("s.yaml", text, variables).unwrap().0.database.password.unwrap();
+        let from_file = password(&in_file, &[]);
+        assert!(from_file.text().await.unwrap_err().to_string().contains("the file is empty"));
+        for (saved, read) in [("one\n", "one"), ("\u{feff}two\r\n", "two")] {
+            std::fs::write(&file, saved).unwrap();
+            assert_eq!(from_file.text().await.unwrap(), read);
+        }
+        let (plain, command) = ("ONCEBOX_DATABASE__PASSWORD", "ONCEBOX_DATABASE__PASSWORD__COMMAND");
+        assert_eq!(password(&in_file, &[(plain, "text")]).text().await.unwrap(), "text");
+        assert_eq!(password(&in_file, &[(command, "echo a | tr a b")]).text().await.unwrap(), "b");
+        assert_eq!(password("database: {password: {command: [echo, $HOME]}}", &[]).text().await.unwrap(), "$HOME");
+        let failed = password("", &[(command, "echo s3cret; echo no role >&2; exit 3")]).text().await.unwrap_err();
+        assert_eq!(failed.to_string(), "its command failed: it ended with exit status: 3: no role");
+        assert!(refusal("s.yaml", "alerts: {slack-url: {command: x}}", &[]).contains("the one key `file`"));
     }
 
     #[test]

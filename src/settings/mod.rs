@@ -2,10 +2,13 @@
 //! trust its ranges.
 //!
 //! [`sections`] lists the keys, [`load`] reads them from their sources, and [`check`] refuses bad values. [`values`]
-//! and [`urls`] parse single values, and keep secrets out of logs. [`topics`] has the keys that one topic may override.
+//! and [`urls`] parse single values. [`secrets`] gets passwords and tokens from their sources, and [`libpq`] finds what a
+//! PostgreSQL URL and its environment ask for. [`topics`] has the keys that one topic may override.
 
 mod check;
+pub(crate) mod libpq;
 mod load;
+mod secrets;
 mod sections;
 mod topics;
 mod urls;
@@ -14,6 +17,9 @@ mod values;
 use std::path::Path;
 
 pub use load::SettingsBuilder;
+#[cfg(feature = "kafka")]
+pub(crate) use secrets::read_secret_file;
+pub(crate) use secrets::{Credential, Secret, Token};
 pub use sections::SubjectStrategy;
 pub(crate) use sections::*;
 #[cfg(feature = "kafka")]
@@ -23,8 +29,6 @@ pub use topics::{HoldKeys, StartFrom, TopicSettings};
 pub(crate) use urls::ServerUrl;
 #[cfg(feature = "kafka")]
 pub(crate) use values::Properties;
-#[cfg(feature = "kafka")]
-pub(crate) use values::Secret;
 
 use crate::{Error, Result};
 
@@ -60,9 +64,9 @@ impl Settings {
         SettingsBuilder::default()
     }
 
-    /// The database's URL, password included.
+    /// The database's URL, with the password if that is in it. One from a file is as it was at the first call.
     pub fn database_url(&self) -> Result<&str> {
-        self.database_server().map(ServerUrl::with_secrets)
+        self.database_secret()?.first()
     }
 
     /// Kafka's bootstrap servers.
@@ -70,12 +74,21 @@ impl Settings {
         self.0.kafka.brokers.as_deref().ok_or_else(|| missing("KAFKA_BROKERS", "kafka.brokers"))
     }
 
-    pub(crate) fn database_server(&self) -> Result<&ServerUrl> {
-        self.0.database.url.as_ref().ok_or_else(|| missing("DATABASE_URL", "database.url"))
+    /// The database's URL as it is now.
+    pub(crate) fn database_server(&self) -> Result<ServerUrl> {
+        Ok(ServerUrl::new(&self.database_secret()?.read()?))
     }
 
-    pub(crate) fn registry_server(&self) -> Result<&ServerUrl> {
-        self.0.registry.url.as_ref().ok_or_else(|| missing("SCHEMA_REGISTRY_URL", "registry.url"))
+    fn database_secret(&self) -> Result<&Secret> {
+        self.0.database.url.as_ref().ok_or_else(|| missing("DATABASE_URL", "database.url"))
+    }
+}
+
+impl RegistrySettings {
+    /// The registry's URLs as they are now. There is at least one.
+    pub(crate) fn servers(&self) -> Result<Vec<ServerUrl>> {
+        let list = self.url.as_ref().ok_or_else(|| missing("SCHEMA_REGISTRY_URL", "registry.url"))?;
+        ServerUrl::of_registries(&list.read()?)
     }
 }
 

@@ -2,16 +2,14 @@
 //! rely on these names, so they must not change.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::ServerUrl;
+use super::secrets::{Credential, Secret};
 use super::topics::{HoldKeys, StartFrom, TopicKeys, by_topic};
-use super::values::{Properties, Secret, brokers, comma_list, millis, millis_list, section, some_whole, whole};
-use crate::BoxError;
+use super::values::{Properties, brokers, comma_list, millis, millis_list, section, some_whole, urls, whole};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,7 +33,8 @@ pub(crate) struct Sections {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct DatabaseSettings {
-    pub url: Option<ServerUrl>,
+    pub url: Option<Secret>,
+    pub password: Option<Credential>,
     #[serde(deserialize_with = "some_whole")]
     pub pool_size: Option<u32>,
 }
@@ -48,26 +47,23 @@ pub(crate) struct KafkaSettings {
     pub properties: Properties,
     pub producer: Properties,
     pub consumer: Properties,
-    #[serde(skip)]
-    pub token: Option<TokenHook>,
-}
-
-/// Fetches an OAUTHBEARER token, and says when it expires.
-#[derive(Clone)]
-#[cfg_attr(not(feature = "kafka"), allow(dead_code))]
-pub(crate) struct TokenHook(pub Arc<dyn Fn() -> Result<(String, SystemTime), BoxError> + Send + Sync>);
-
-impl fmt::Debug for TokenHook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("TokenHook")
-    }
+    pub token: Option<Credential>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct RegistrySettings {
-    pub url: Option<ServerUrl>,
-    pub token: Option<Secret>,
+    #[serde(deserialize_with = "urls")]
+    pub url: Option<Secret>,
+    pub username: Option<Secret>,
+    pub password: Option<Credential>,
+    pub token: Option<Credential>,
+    pub oauth: Option<OAuthSettings>,
+    #[serde(deserialize_with = "section")]
+    pub headers: BTreeMap<String, Secret>,
+    pub ca_file: Option<PathBuf>,
+    pub certificate_file: Option<PathBuf>,
+    pub key_file: Option<PathBuf>,
     pub auto_register: bool,
     pub subject_strategy: SubjectStrategy,
     pub schema_id_in: SchemaIdPlace,
@@ -81,7 +77,14 @@ impl Default for RegistrySettings {
     fn default() -> Self {
         Self {
             url: None,
+            username: None,
+            password: None,
             token: None,
+            oauth: None,
+            headers: BTreeMap::new(),
+            ca_file: None,
+            certificate_file: None,
+            key_file: None,
             auto_register: true,
             subject_strategy: SubjectStrategy::Topic,
             schema_id_in: SchemaIdPlace::Prefix,
@@ -89,6 +92,16 @@ impl Default for RegistrySettings {
             unknown_id_wait: Duration::from_secs(30),
         }
     }
+}
+
+/// A client of OAuth's client credentials grant.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct OAuthSettings {
+    pub token_url: Secret,
+    pub client_id: Secret,
+    pub client_secret: Secret,
+    pub scope: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

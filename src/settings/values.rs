@@ -10,26 +10,20 @@ use config::{Value, ValueKind};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-/// A token, or a URL that is one. `Debug` does not show it.
-#[derive(Clone, Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Secret(String);
-
-impl Secret {
-    pub(crate) fn reveal(&self) -> &str {
-        self.0.trim()
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
-    }
-}
+use super::Secret;
 
 /// librdkafka properties. Their values may be secrets, so `Debug` shows the names alone.
 #[derive(Clone, Default)]
 pub(crate) struct Properties(pub BTreeMap<String, String>);
+
+impl Properties {
+    /// For `sasl.password.file` and its like, the property whose value is in the file. Only secrets have this form,
+    /// since some of librdkafka's own names end in `.file` too.
+    pub(crate) fn secret_in_file(name: &str) -> Option<&str> {
+        let endings = [".password", ".passphrase", ".secret", ".pem", ".username", ".client.id"];
+        name.strip_suffix(".file").filter(|name| endings.iter().any(|ending| name.ends_with(ending)))
+    }
+}
 
 impl fmt::Debug for Properties {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -46,7 +40,12 @@ impl<'de> Deserialize<'de> for Properties {
         }
         // The environment spells `linger.ms` as `linger-ms`, and must win over the file.
         entries.sort_by_key(|(name, _)| name.contains('-'));
-        Ok(Self(entries.into_iter().map(|(name, value)| (name.replace('-', "."), value)).collect()))
+        let mut properties = BTreeMap::new();
+        for (name, value) in entries.into_iter().map(|(name, value)| (name.replace('-', "."), value)) {
+            properties.remove(&format!("{name}.file"));
+            properties.insert(name, value);
+        }
+        Ok(Self(properties))
     }
 }
 
@@ -75,12 +74,23 @@ fn list(value: Value) -> Vec<String> {
 /// A list, or one text with commas as the environment must give it.
 pub(super) fn comma_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     let text = list(Value::deserialize(deserializer)?).join(",");
-    let items = text.trim_matches(['[', ']']).split(',').map(str::trim);
+    // A broker's IPv6 address is in brackets too.
+    let items = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(&text).split(',').map(str::trim);
     Ok(items.filter(|item| !item.is_empty()).map(str::to_owned).collect())
 }
 
+/// Several URLs may be a list, or one text with commas.
+pub(super) fn urls<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Secret>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        urls @ Value { kind: ValueKind::Array(_), .. } => Ok(Some(Secret::Text(list(urls).join(",")))),
+        other => Option::deserialize(other).map_err(D::Error::custom),
+    }
+}
+
 pub(super) fn brokers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    Ok(Some(comma_list(deserializer)?.join(",")).filter(|brokers| !brokers.is_empty()))
+    let brokers = comma_list(deserializer)?;
+    let brokers: Vec<_> = brokers.iter().map(|broker| broker.trim_end_matches('/')).collect();
+    Ok(Some(brokers.join(",")).filter(|brokers| !brokers.is_empty()))
 }
 
 /// A YAML section whose keys are all commented out is null.

@@ -1,11 +1,15 @@
 //! Reads the outbox for a test, and asserts on its events. A failed assertion shows what was enqueued instead.
 
 use std::fmt::{Debug, Write};
+use std::sync::Arc;
 
 use super::{MessageBuilder, expect, tombstone};
+use crate::codec::avro::Schema;
+use crate::codec::writer::WriterSchema;
 use crate::driver::blocking::{self, finish};
 use crate::driver::{Driver, connection};
-use crate::handler::decoder::Format;
+use crate::handler::accepts::ReaderSchema;
+use crate::handler::decoder::Writers;
 use crate::model::header;
 use crate::store::outbox::enqueue;
 use crate::{BlockingConnection, Connection, Decoder, Message, Record};
@@ -52,18 +56,22 @@ pub fn enqueued_blocking<T>(
 
 impl<T> Enqueued<T> {
     pub(super) fn new(records: Vec<Record>, place: &'static str, topic: &str, decoder: Decoder<T>) -> Self {
-        let (format, decode) = expect(decoder.0);
+        let (accepts, decode) = expect(decoder.0);
         let is_wanted = |record: &Record| {
-            let stated = record.header(header::EVENT_TYPE);
-            record.topic == topic
-                && format.event_type().is_none_or(|name| stated.is_none_or(|it| it == name.as_bytes()))
+            let stated = match accepts.is_cloud_event {
+                true => record.cloud_event_attribute("type"),
+                false => record.header(header::EVENT_TYPE).map(|name| text(Some(name))),
+            };
+            record.topic == topic && accepts.name().is_none_or(|name| stated.is_none_or(|it| it == name))
         };
-        let writer = if let Format::Avro(schema) = &format { Some(&**schema) } else { None };
+        let as_writer = |schema: &Arc<Schema>| Arc::new(WriterSchema::Avro(schema.clone()));
+        let value = if let Some(ReaderSchema::Avro(schema)) = &accepts.value { Some(as_writer(schema)) } else { None };
+        let writers = Writers { key: accepts.key.as_ref().map(as_writer), value };
         let (wanted, others): (Vec<_>, _) = records.into_iter().partition(is_wanted);
         let message = |record: Record| {
             let id = text(record.header(header::ID));
             let event =
-                decode.event(writer, &record).unwrap_or_else(|error| panic!("event {id} of `{topic}`: {error}"));
+                decode.event(&writers, &record).unwrap_or_else(|error| panic!("event {id} of `{topic}`: {error}"));
             MessageBuilder { event, record, id, ..tombstone() }.build()
         };
         Self { place, topic: topic.to_owned(), messages: wanted.into_iter().map(message).collect(), others }

@@ -37,9 +37,9 @@ pub use handlers::{handle, handle_bulk, handle_with_call, next};
 pub use message::{MessageBuilder, message, tombstone};
 pub use scheduled::{advance, advance_blocking, scheduled, scheduled_blocking};
 
-use crate::codec::avro::Schema;
+use crate::codec::avro::{Schema, fit};
 use crate::settings::SchemaIdPlace;
-use crate::{AvroSchema, Outbox};
+use crate::{AvroKeys, AvroSchema, Encoder, Outbox};
 
 /// Like [`Outbox::avro`], with the schema id 0 in place of a registry's.
 ///
@@ -48,7 +48,31 @@ use crate::{AvroSchema, Outbox};
 /// If the topic's name or the schema is invalid.
 #[track_caller]
 pub fn outbox<T: serde::Serialize>(topic: &str, schema: impl Into<AvroSchema>) -> Outbox<T> {
-    expect(Schema::parse(&schema.into()).and_then(|schema| Outbox::framed(topic, schema, 0, SchemaIdPlace::Prefix)))
+    outbox_with_schema(topic, Encoder::avro(schema))
+}
+
+/// Like [`outbox`], for [`Outbox::with_schema`].
+#[track_caller]
+pub fn outbox_with_schema<T>(topic: &str, encoder: impl Into<Encoder<T>>) -> Outbox<T> {
+    expect(encoder.into().0.and_then(|encoding| Outbox::framed(topic, encoding, 0, SchemaIdPlace::Prefix)))
+}
+
+/// Like [`outbox`], for [`AvroKeys::new`].
+#[track_caller]
+pub fn avro_keys<K: serde::Serialize>(schema: impl Into<AvroSchema>) -> AvroKeys<K> {
+    expect(AvroKeys::unregistered(&schema.into()))
+}
+
+/// Panics unless `T` reads and writes this Avro schema: each field, each branch of a union and each symbol of an enum.
+/// The message names every field that does not fit, with its remedy. It needs no database.
+///
+/// It reads made-up records into `T` and writes them back. If `T` refuses a made-up value, as a type that checks its
+/// text may, the other fields are only read.
+#[track_caller]
+pub fn assert_fits<T: serde::Serialize + serde::de::DeserializeOwned>(schema: impl Into<AvroSchema>) {
+    let misfits = fit::both_ways::<T>(&expect(Schema::parse(&schema.into().0)));
+    let rust_type = std::any::type_name::<T>();
+    assert!(misfits.is_empty(), "`{rust_type}` does not fit its schema:\n  {}", misfits.join("\n  "));
 }
 
 /// The alert that `oncebox alerts test` sends, for a sink of your own.

@@ -61,6 +61,16 @@ pub async fn create_role_without_outbox(sandbox: &Sandbox, name: &str) -> String
     grant("oncebox_outbox".to_owned())
 }
 
+#[allow(dead_code, reason = "the suite uses it")]
+pub fn create_user_with_password(name: &str) -> String {
+    format!("CREATE USER {name}; GRANT ALL ON {name}.* TO {name}")
+}
+
+#[allow(dead_code, reason = "the suite uses it")]
+pub fn set_password(name: &str, password: &str) -> String {
+    format!("ALTER USER {name} IDENTIFIED BY '{password}'")
+}
+
 pub fn dump(name: &str) -> tokio::process::Command {
     let (url, mut command) = (variable("MYSQL_URL").parse::<Url>().unwrap(), tokio::process::Command::new("mysqldump"));
     command.args(["-h", url.host_str().unwrap(), "-P", &url.port().unwrap().to_string(), "-u", url.username()]);

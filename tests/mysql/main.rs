@@ -6,3 +6,4 @@ mod suite;
 #[allow(dead_code, reason = "the tests that need one database only use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
+mod urls;

@@ -52,6 +52,17 @@ pub async fn create_role_without_outbox(sandbox: &Sandbox, name: &str) -> String
     format!("GRANT INSERT ON oncebox_outbox TO {name}")
 }
 
+/// The server asks the members of `with_password` for theirs.
+#[allow(dead_code, reason = "the suite uses it")]
+pub fn create_user_with_password(name: &str) -> String {
+    format!("CREATE ROLE {name} LOGIN SUPERUSER IN ROLE with_password")
+}
+
+#[allow(dead_code, reason = "the suite uses it")]
+pub fn set_password(name: &str, password: &str) -> String {
+    format!("ALTER ROLE {name} PASSWORD '{password}'")
+}
+
 pub fn dump(name: &str) -> tokio::process::Command {
     let mut command = tokio::process::Command::new("pg_dump");
     command.args(["--inserts", "--no-owner", "--schema", name, &variable("DATABASE_URL")]);

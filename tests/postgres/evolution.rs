@@ -140,7 +140,6 @@ async fn every_rule_of_resolution_reaches_the_handler_and_the_check_foresees_eac
         (record("Two", json!([with(field("c"), "aliases", json!(["b"]))])), Ok(r#"{"c": 2}"#)),
         (with(record("Pair", json!([field("a")])), "aliases", json!(["Two"])), Ok(r#"{"a": 1}"#)),
         (record("Two", json!([field("c")])), Err("has no field `c`")),
-        (record("Pair", json!([field("a")])), Err("`Two` cannot be read as `Pair`")),
     ] {
         rules.add::<BTreeMap<String, i32>>(two(), wanted, expected).await;
     }
@@ -259,4 +258,32 @@ async fn the_check_tells_a_pipeline_whether_a_file_is_compatible_and_why_not() {
     assert_mentions(check(&with_age(""), "").await.ended_with(0), &["compatible with version 2"]);
     let all: Value = check(&with_age(""), " --all-versions --json").await.ended_with(4).parse().unwrap();
     assert_eq!([&all[0]["compatible"], &all[1]["compatible"], &all[2]], [&json!(true), &json!(false), &Value::Null]);
+}
+
+#[tokio::test]
+async fn the_check_can_demand_a_direction_and_objects_to_another_time_unit_or_record_type() {
+    let (world, file) = (World::new().await, tempfile::NamedTempFile::new().unwrap());
+    let time = |unit| json!({ "type": "long", "logicalType": format!("timestamp-{unit}") });
+    let subject = format!("{}-value", world.topic);
+    registry::create_unchecked_subject(&subject).await;
+    for schema in [holding("shop.Other", json!("int")), holding("shop.Timed", time("micros"))] {
+        Outbox::<Value>::avro(&world.topic, schema.to_string(), &world.registry(), &mut world.connect().await)
+            .await
+            .unwrap();
+    }
+    let nullable = || holding("shop.Timed", json!(["null", time("micros")]));
+    for (schema, flags, code, says) in [
+        (nullable(), "", 0, "version 2 of"),
+        (nullable(), " --require backward", 0, "is another record type, shop.Other"),
+        (nullable(), " --require forward", 4, "old schema cannot read new events"),
+        (nullable(), " --require full", 4, "incompatible with version 3"),
+        (holding("shop.Timed", time("millis")), "", 4, "timestamp-micros for a timestamp-millis"),
+        (holding("moved.Timed", time("micros")), "", 0, "that version is another record type: shop.Timed"),
+        (holding("moved.Timed", time("micros")), " --require backward", 4, "add an alias"),
+    ] {
+        std::fs::write(&file, schema.to_string()).unwrap();
+        let ran =
+            operator::run(world.command(&format!("schema check --subject {subject}{flags}")).arg(file.path())).await;
+        assert_mentions(ran.ended_with(code), &[says]);
+    }
 }

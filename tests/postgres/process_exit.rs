@@ -16,10 +16,10 @@ fn keep_openssl_busy() {
     static STARTED: Barrier = Barrier::new(BUSY_THREADS + 1);
     for _ in 0..BUSY_THREADS {
         std::thread::spawn(|| {
-            let mut connector = native_tls::TlsConnector::new();
+            let mut connector = openssl::ssl::SslConnector::builder(openssl::ssl::SslMethod::tls_client());
             STARTED.wait();
             while connector.is_ok() {
-                connector = native_tls::TlsConnector::new();
+                connector = openssl::ssl::SslConnector::builder(openssl::ssl::SslMethod::tls_client());
             }
             std::process::abort();
         });

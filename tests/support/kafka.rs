@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn config() -> ClientConfig {
     // These clients may start OpenSSL before oncebox does, and its cleanup at exit would crash those still closing.
-    openssl_sys::init();
+    openssl::init();
     ClientConfig::new().set("bootstrap.servers", variable("KAFKA_BROKERS")).clone()
 }
 

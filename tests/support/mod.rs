@@ -17,6 +17,7 @@ pub mod proxy;
 pub mod registry;
 pub mod replica_set;
 pub mod script;
+pub mod socket;
 mod wait;
 pub mod world;
 

@@ -106,8 +106,19 @@ CREATE TABLE IF NOT EXISTS oncebox_scheduled (
         CHECK (due_at >= '1000-01-01' AND month(due_at) > 0 AND dayofmonth(due_at) > 0)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin COMMENT 'MERGE_THRESHOLD=1';
 
+-- Where the consumer looks for a message's id before the `id` header, which `oncebox verify` must know.
+-- ALTER TABLE has no IF NOT EXISTS.
+SET @oncebox_change = if(
+    EXISTS (SELECT 1 FROM information_schema.columns
+            WHERE table_schema = database() AND table_name = 'oncebox_subscription' AND column_name = 'overrides_ids'),
+    'DO 0',
+    'ALTER TABLE oncebox_subscription ADD overrides_ids boolean NOT NULL DEFAULT false,
+         ADD reads_cloud_events boolean NOT NULL DEFAULT false');
+PREPARE oncebox_change FROM @oncebox_change;
+EXECUTE oncebox_change;
+
 -- A relay sets aside the rows that wait, so that no poll walks them. The column is 0 for most rows, and
--- the key's hash for one that is set aside. Release 0.1.0 ignores it. ALTER TABLE has no IF NOT EXISTS.
+-- the key's hash for one that is set aside. Release 0.1.0 ignores it.
 SET @oncebox_change = if(
     EXISTS (SELECT 1 FROM information_schema.columns
             WHERE table_schema = database() AND table_name = 'oncebox_outbox' AND column_name = 'set_aside'),

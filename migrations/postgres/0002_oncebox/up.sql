@@ -123,6 +123,11 @@ BEGIN
     PERFORM set_config('lock_timeout', usual, true);
 END $$;
 
+-- Where the consumer looks for a message's id before the `id` header, which `oncebox verify` must know.
+ALTER TABLE oncebox_subscription
+    ADD overrides_ids boolean NOT NULL DEFAULT false,
+    ADD reads_cloud_events boolean NOT NULL DEFAULT false;
+
 -- A relay sets aside the rows that wait, so that no poll walks them. The column is 0 for most rows, the
 -- key's hash for one that is set aside, and -1 for one that is brought back. Release 0.1.0 ignores it.
 ALTER TABLE oncebox_outbox ADD set_aside bigint NOT NULL DEFAULT 0;

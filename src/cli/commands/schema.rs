@@ -36,6 +36,27 @@ pub struct Check {
     /// Pass if the subject has no version yet
     #[arg(long)]
     allow_new: bool,
+    /// Demand this direction, and one record type, whatever the registry allows
+    #[arg(long, value_name = "DIRECTION")]
+    require: Option<Direction>,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    /// A consumer with the new schema reads old events
+    Backward,
+    /// A consumer with the old schema reads new events
+    Forward,
+    /// Both
+    Full,
+}
+
+impl Direction {
+    fn holds_for(self, one: &Compatibility) -> bool {
+        (self == Self::Forward || one.backward.is_empty())
+            && (self == Self::Backward || one.forward.is_empty())
+            && one.other_type.is_none()
+    }
 }
 
 impl Context {
@@ -48,7 +69,7 @@ impl Context {
             Some(subject) => subject,
             None => self.operator.subject(&check.topic.unwrap_or_default(), &schema)?,
         };
-        let all =
+        let mut all =
             self.operator.check_schema(&subject, &schema, if check.all_versions { usize::MAX } else { 1 }).await?;
         // A mistyped subject would pass every check.
         if all.is_empty() && !check.allow_new {
@@ -56,6 +77,16 @@ impl Context {
                 "the registry has no subject {subject}: if the producer names it in another way, give --subject, \
                  and before its first start, --allow-new"
             )));
+        }
+        for one in &mut all {
+            one.compatible &= check.require.is_none_or(|direction| direction.holds_for(one));
+        }
+        for (name, version) in self.operator.other_types(&subject, &schema).await? {
+            eprintln!(
+                "warning: version {version} of {} is another record type, {name}: if this one replaces it, add an alias; \
+                 if both are in use, set `registry.subject-strategy` to topic-record",
+                printable(&subject)
+            );
         }
         self.out.print(&all, |all| match all.is_empty() {
             true => format!("compatible: the subject {} has no version yet", printable(&subject)),
@@ -65,13 +96,15 @@ impl Context {
     }
 }
 
-fn report(Compatibility { subject, version, compatible, backward, forward, registry, .. }: &Compatibility) -> String {
+fn report(one: &Compatibility) -> String {
+    let Compatibility { subject, version, compatible, backward, forward, registry, other_type, .. } = one;
     let verdict = if *compatible { "compatible" } else { "incompatible" };
     let mut lines = vec![format!("{verdict} with version {version} of {subject}")];
     for (what, reasons) in [
         ("a consumer with the new schema cannot read old events", backward),
         ("a consumer with the old schema cannot read new events", forward),
         ("the registry says", registry),
+        ("that version is another record type", &Vec::from_iter(other_type.clone())),
     ] {
         lines.extend(reasons.iter().map(|reason| format!("  {what}: {reason}")));
     }

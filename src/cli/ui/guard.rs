@@ -4,6 +4,7 @@
 //! must have a token, which every call to its API then needs.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -19,23 +20,37 @@ use super::refusal::Refusal;
 
 pub struct Guard {
     token: Option<String>,
+    token_file: Option<PathBuf>,
     host_names: Vec<String>,
     is_loopback: bool,
 }
 
 impl Guard {
-    pub fn new(Ui { listen, token, allow_host }: Ui) -> Result<Self, String> {
-        let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
-        if token.is_none() && !(listen.ip().is_loopback() && allow_host.is_empty()) {
+    pub fn new(Ui { listen, token, token_file, allow_host }: Ui) -> Result<Self, String> {
+        let is_private = listen.ip().is_loopback() && allow_host.is_empty();
+        let host_names = allow_host.into_iter().chain(["localhost".to_owned()]).collect();
+        let guard = Self { token, token_file, host_names, is_loopback: listen.ip().is_loopback() };
+        if guard.token()?.is_none() && !is_private {
             return Err(
                 "a page that other machines can reach needs a token: set ONCEBOX_UI_TOKEN or --token".to_owned()
             );
         }
-        if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
-            return Err("the token may hold only ASCII letters, digits and punctuation".to_owned());
+        Ok(guard)
+    }
+
+    fn token(&self) -> Result<Option<String>, String> {
+        let text = match &self.token_file {
+            Some(file) => {
+                std::fs::read_to_string(file).map_err(|error| format!("cannot read the token's file: {error}"))?
+            }
+            None => self.token.clone().unwrap_or_default(),
+        };
+        match text.trim_start_matches('\u{feff}').trim() {
+            "" if self.token_file.is_some() => Err("the token's file is empty".to_owned()),
+            "" => Ok(None),
+            token if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Some(token.to_owned())),
+            _ => Err("the token may hold only ASCII letters, digits and punctuation".to_owned()),
         }
-        let host_names = allow_host.into_iter().chain(["localhost".to_owned()]).collect();
-        Ok(Self { token, host_names, is_loopback: listen.ip().is_loopback() })
     }
 
     /// Any site can point a name of its own at this address, and would then count as the same origin.
@@ -74,7 +89,7 @@ pub async fn check_site(State(guard): State<Arc<Guard>>, request: Request, next:
 
 pub async fn check_token(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Result<Response, Refusal> {
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    match &guard.token {
+    match guard.token().map_err(|why| Refusal(StatusCode::SERVICE_UNAVAILABLE, why))? {
         Some(token) if !bool::from(token.as_bytes().ct_eq(given.unwrap_or_default())) => {
             Err(Refusal(StatusCode::UNAUTHORIZED, "the token is missing or wrong".to_owned()))
         }

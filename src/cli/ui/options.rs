@@ -3,6 +3,7 @@
 //! The doc comments on the fields are the text of `--help`.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use crate::cli::flags::address;
 
@@ -14,6 +15,9 @@ pub struct Ui {
     /// What the page must be given before it shows anything
     #[arg(long, env = "ONCEBOX_UI_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    /// A file that holds the token, and is read again for each request
+    #[arg(long, value_name = "FILE", env = "ONCEBOX_UI_TOKEN_FILE", conflicts_with = "token")]
+    pub token_file: Option<PathBuf>,
     /// A host name that the page is reached by, besides localhost; may be repeated
     #[arg(long, value_name = "NAME")]
     pub allow_host: Vec<String>,

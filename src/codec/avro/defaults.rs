@@ -1,61 +1,59 @@
 //! Encodes a field's default value, which the schema gives as JSON, in Avro's binary form. A reader gets these bytes
 //! for a field that the writer lacks. Nesting is limited, since a default may contain itself.
 
-use apache_avro::Schema as Node;
 use serde_json::Value;
 
-use super::Schema;
-use super::binary::{put_bytes, put_count, put_long};
-use super::shape::Shape;
+use super::schema::{Kind, Type};
+use crate::codec::binary::{put_bytes, put_count, put_long};
 
 /// Stops at defaults that contain themselves.
 const MAX_DEPTH: u32 = 32;
 
-pub(super) fn encode_default(schema: &Schema, node: &Node, value: &Value) -> Option<Vec<u8>> {
+pub(super) fn encode_default(of: Type<'_>, value: &Value) -> Option<Vec<u8>> {
     let mut out = Vec::new();
-    put(schema, node, value, &mut out, MAX_DEPTH).map(|()| out)
+    put(of, value, &mut out, MAX_DEPTH).map(|()| out)
 }
 
-fn put(schema: &Schema, node: &Node, value: &Value, out: &mut Vec<u8>, depth: u32) -> Option<()> {
+fn put(of: Type<'_>, value: &Value, out: &mut Vec<u8>, depth: u32) -> Option<()> {
     let depth = depth.checked_sub(1)?;
-    match schema.shape(node).ok()? {
-        Shape::Null => value.as_null()?,
-        Shape::Boolean => out.push(value.as_bool()?.into()),
-        Shape::Int => put_long(out, i32::try_from(value.as_i64()?).ok()?.into()),
-        Shape::Long => put_long(out, value.as_i64()?),
-        Shape::Float => out.extend((real(value)? as f32).to_le_bytes()),
-        Shape::Double => out.extend(real(value)?.to_le_bytes()),
-        Shape::String => put_bytes(out, value.as_str()?.as_bytes()),
-        Shape::Bytes => put_bytes(out, &code_points(value)?),
-        Shape::Fixed(fixed) => out.extend(code_points(value).filter(|bytes| bytes.len() == fixed.size)?),
-        Shape::Enum(choices) => put_count(out, choices.symbols.iter().position(|symbol| value == symbol)?),
-        Shape::Array(item) => {
+    match &of.kind {
+        Kind::Null => value.as_null()?,
+        Kind::Boolean => out.push(value.as_bool()?.into()),
+        Kind::Int => put_long(out, i32::try_from(value.as_i64()?).ok()?.into()),
+        Kind::Long => put_long(out, value.as_i64()?),
+        Kind::Float => out.extend((real(value)? as f32).to_le_bytes()),
+        Kind::Double => out.extend(real(value)?.to_le_bytes()),
+        Kind::String => put_bytes(out, value.as_str()?.as_bytes()),
+        Kind::Bytes => put_bytes(out, &code_points(value)?),
+        Kind::Fixed(size) => out.extend(code_points(value).filter(|bytes| bytes.len() == *size)?),
+        Kind::Enum(choices) => put_count(out, choices.symbols.iter().position(|symbol| value == symbol)?),
+        Kind::Array(item) => {
             for value in value.as_array()? {
                 put_count(out, 1);
-                put(schema, item, value, out, depth)?;
+                put(of.at(*item), value, out, depth)?;
             }
             put_count(out, 0);
         }
-        Shape::Map(item) => {
+        Kind::Map(item) => {
             for (key, value) in value.as_object()? {
                 put_count(out, 1);
                 put_bytes(out, key.as_bytes());
-                put(schema, item, value, out, depth)?;
+                put(of.at(*item), value, out, depth)?;
             }
             put_count(out, 0);
         }
-        Shape::Record(record) => {
+        Kind::Record(record) => {
             let given = value.as_object()?;
             for field in &record.fields {
-                put(schema, &field.schema, given.get(&field.name).or(field.default.as_ref())?, out, depth)?;
+                put(of.at(field.node), given.get(&field.name).or(field.default.as_ref())?, out, depth)?;
             }
         }
-        Shape::Union(branches) => {
+        Kind::Union(_) => {
             let start = out.len();
-            branches.iter().enumerate().find_map(|(index, branch)| {
+            of.branches().find_map(|(index, branch)| {
                 out.truncate(start);
                 put_count(out, index);
-                put(schema, branch, value, out, depth)
+                put(branch, value, out, depth)
             })?;
         }
     }

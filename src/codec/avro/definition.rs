@@ -1,5 +1,6 @@
-//! Defines an Avro schema as the user gives it: its text, and the schemas that it refers to. Nothing is parsed here,
-//! so a mistake is reported only where the schema is used.
+//! Defines an Avro schema as the user gives it.
+
+use crate::codec::definition::{Definition, Format};
 
 /// An Avro schema's text, with the schemas that it refers to by name.
 ///
@@ -13,39 +14,28 @@
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
-pub struct AvroSchema {
-    pub(in crate::codec) text: String,
-    /// Each with its subject.
-    pub(in crate::codec) references: Vec<(String, AvroSchema)>,
-}
+pub struct AvroSchema(pub(crate) Definition);
 
 impl AvroSchema {
     /// Takes the JSON of an `.avsc` file. A mistake in it is reported where the schema is used.
     pub fn new(text: impl AsRef<str>) -> Self {
-        Self { text: text.as_ref().trim_start_matches('\u{feff}').to_owned(), references: Vec::new() }
+        Self(Definition::new(Format::Avro, text.as_ref()))
+    }
+
+    /// The schema of a type that derives `apache_avro::AvroSchema`. [`avro`](crate::avro) has an example.
+    pub fn of<T: apache_avro::AvroSchema>() -> Self {
+        Self::new(serde_json::to_string(&T::get_schema()).unwrap_or_default())
     }
 
     /// Adds the schema of a type that this one names. A producer registers it under `subject`, or
     /// looks it up there.
-    pub fn reference(mut self, subject: impl Into<String>, schema: impl Into<Self>) -> Self {
-        self.references.push((subject.into(), schema.into()));
-        self
+    pub fn reference(self, subject: impl Into<String>, schema: impl Into<Self>) -> Self {
+        Self(self.0.refer(String::new(), subject.into(), schema.into().0))
     }
 
-    /// All that the registry's id depends on.
-    pub(crate) fn identity(&self) -> String {
-        let references = self.references.iter().map(|(subject, schema)| format!("\0{subject}\0{}", schema.identity()));
-        std::iter::once(self.text.clone()).chain(references).collect()
-    }
-
-    /// All references, each after its own. Of two versions of a subject the first counts, as in Confluent's clients.
-    pub(in crate::codec) fn gather<'a>(&'a self, gathered: &mut Vec<(&'a str, &'a str)>) {
-        for (subject, schema) in &self.references {
-            if !gathered.iter().any(|(known, text)| known == subject || *text == schema.text) {
-                schema.gather(gathered);
-                gathered.push((subject, &schema.text));
-            }
-        }
+    /// The schema's JSON, as for an `.avsc` file.
+    pub fn text(&self) -> &str {
+        &self.0.text
     }
 }
 

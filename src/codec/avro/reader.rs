@@ -6,9 +6,9 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
-use super::writers::Written;
-use super::{AvroSchema, Schema, WriterSchemas};
-use crate::codec::registry::Registry;
+use super::{AvroSchema, Schema, fit};
+use crate::codec::framing::Part;
+use crate::codec::registry::{Framed, Registry, WriterSchemas, Written};
 use crate::model::text::sanitize;
 use crate::{Error, ErrorKind, Result};
 
@@ -26,14 +26,23 @@ use crate::{Error, ErrorKind, Result};
 pub struct AvroReader<T> {
     schema: Schema,
     writers: WriterSchemas,
+    topic: Option<String>,
     event: PhantomData<fn() -> T>,
 }
 
 impl<T: DeserializeOwned> AvroReader<T> {
-    /// Parses the schema. The registry is asked later, once for each writer's schema.
+    /// Parses the schema, and checks that `T` fits it. The registry is asked later, once for each writer's
+    /// schema.
     pub fn new(schema: impl Into<AvroSchema>, registry: &Registry) -> Result<Self> {
-        let schema = Schema::parse(&schema.into())?;
-        Ok(Self { schema, writers: WriterSchemas::new(registry.clone()), event: PhantomData })
+        let schema = Schema::parse(&schema.into().0)?;
+        fit::of_reader::<T>(&schema).report(std::any::type_name::<T>())?;
+        Ok(Self { schema, writers: WriterSchemas::new(registry.clone()), topic: None, event: PhantomData })
+    }
+
+    /// Names the topic of the values, by which the registry finds a schema in another context than its default one.
+    #[must_use]
+    pub fn topic(self, topic: &str) -> Self {
+        Self { topic: Some(topic.to_owned()), ..self }
     }
 
     /// Reads a record's value. If the record has the header `__value_schema_id`, put its bytes first.
@@ -43,18 +52,22 @@ impl<T: DeserializeOwned> AvroReader<T> {
     /// [`ErrorKind::Schema`] is a verdict on these bytes. Any other is no fault of the record, so do not
     /// acknowledge it.
     pub async fn read(&self, value: &[u8]) -> Result<T> {
-        self.decode(self.writers.writer_of(&[], value).await?)
+        self.decode(self.writers.writer_of(self.framed(value)).await?)
     }
 
     /// [`read`](Self::read) with no async runtime.
     pub fn read_blocking(&self, value: &[u8]) -> Result<T> {
-        let fetch = || Registry::wait(async || self.writers.writer_of(&[], value).await);
-        self.decode(self.writers.cached(value).map_or_else(fetch, Ok)?)
+        let fetch = || Registry::wait(async || self.writers.writer_of(self.framed(value)).await);
+        self.decode(self.writers.cached(self.framed(value)).map_or_else(fetch, Ok)?)
+    }
+
+    fn framed<'a>(&'a self, bytes: &'a [u8]) -> Framed<'a> {
+        Framed { topic: self.topic.as_deref(), part: Part::Value, headers: &[], bytes }
     }
 
     fn decode(&self, written: Written<'_>) -> Result<T> {
         let (writer, datum) = written.map_err(unreadable)?;
-        super::decode(&writer, &self.schema, datum).map_err(unreadable)
+        super::decode(writer.avro().map_err(unreadable)?, &self.schema, datum, None).map_err(unreadable)
     }
 }
 

@@ -1,121 +1,213 @@
-//! Parses an Avro schema with its references, and prepares apache-avro's writer and reader for it. That is done once
-//! for each schema, and never for each event.
+//! Defines a parsed Avro schema. Its types are nodes that name each other by number, so a record can contain itself.
 
-use apache_avro::error::Details;
-use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::schema::{NamesRef, ResolvedSchema, UuidSchema};
-use apache_avro::writer::datum::GenericDatumWriter;
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
-use super::AvroSchema;
-use crate::model::text::sanitize;
-use crate::{Error, ErrorKind, Result};
+use super::logical::Logical;
+use crate::codec::binary::Input;
+
+pub(super) type NodeId = usize;
 
 /// A parsed schema, ready to write and read.
-pub(crate) struct Schema(Prepared);
-
-struct Parsed {
-    root: apache_avro::Schema,
-    references: Vec<apache_avro::Schema>,
+#[derive(Clone)]
+pub(crate) struct Schema {
+    /// A reference to a named type shares that type's node.
+    pub(super) nodes: Vec<Arc<Node>>,
+    pub(super) root: NodeId,
+    pub(super) has_binary_uuid: bool,
 }
 
-struct Codecs<'s> {
-    resolved: ResolvedSchema<'s>,
-    writer: GenericDatumWriter<'s>,
-    reader: GenericDatumReader<'s>,
+#[derive(Clone)]
+pub(super) struct Node {
+    pub kind: Kind,
+    pub logical: Option<Logical>,
+    /// The full name of a record, an enum or a fixed. Other types have an empty one.
+    pub name: String,
+    /// Full names too.
+    pub aliases: Vec<String>,
 }
 
-self_cell::self_cell! {
-    struct Prepared {
-        owner: Parsed,
-        #[covariant]
-        dependent: Codecs,
+#[derive(Clone)]
+pub(super) enum Kind {
+    Null,
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    Bytes,
+    String,
+    Fixed(usize),
+    Enum(Enum),
+    Array(NodeId),
+    Map(NodeId),
+    Union(Vec<NodeId>),
+    Record(Record),
+}
+
+#[derive(Clone)]
+pub(super) struct Enum {
+    pub symbols: Vec<String>,
+    pub default: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Record {
+    pub fields: Vec<Field>,
+    /// The index of each field by its name, and then by its aliases.
+    index: HashMap<String, usize>,
+    /// apache-avro's derive macro marks the records that it makes for a tuple, and around an enum's variant.
+    pub is_tuple: bool,
+    pub wraps_variant: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Field {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub node: NodeId,
+    pub default: Option<serde_json::Value>,
+}
+
+impl Record {
+    pub(super) fn new(fields: Vec<Field>, is_tuple: bool, wraps_variant: bool) -> Self {
+        let names = fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index));
+        let aliases =
+            fields.iter().enumerate().flat_map(|(index, it)| it.aliases.iter().map(move |it| (it.clone(), index)));
+        Self { index: aliases.rev().chain(names).collect(), fields, is_tuple, wraps_variant }
+    }
+
+    /// The field with this name or alias. It is usually at `expected`.
+    pub(super) fn position(&self, name: &str, expected: usize) -> Option<usize> {
+        let is_there = self.fields.get(expected).is_some_and(|field| field.name == name);
+        if is_there { Some(expected) } else { self.index.get(name).copied() }
     }
 }
 
-impl Parsed {
-    fn codecs(&self) -> apache_avro::AvroResult<Codecs<'_>> {
-        let all: Vec<_> = self.references.iter().chain([&self.root]).collect();
-        // serde's `is_human_readable`, by which a `Uuid` chooses between text and bytes.
-        let as_text = !all.iter().copied().any(has_binary_uuid);
-        Ok(Codecs {
-            writer: GenericDatumWriter::builder(&self.root).schemata(all.clone())?.human_readable(as_text).build()?,
-            reader: GenericDatumReader::builder(&self.root)
-                .writer_schemata(all.clone())?
-                .human_readable(as_text)
-                .build()?,
-            resolved: ResolvedSchema::new_with_schemata(all)?,
-        })
+impl Node {
+    pub(super) const fn unnamed(kind: Kind) -> Self {
+        Self { kind, logical: None, name: String::new(), aliases: Vec::new() }
+    }
+
+    pub(super) fn short_name(&self) -> &str {
+        short_name(&self.name)
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.kind, Kind::Null)
+    }
+
+    pub(super) fn record(&self) -> Option<&Record> {
+        if let Kind::Record(record) = &self.kind { Some(record) } else { None }
+    }
+
+    /// The word for its kind in a schema's text.
+    pub(super) fn keyword(&self) -> &'static str {
+        match self.kind {
+            Kind::Null => "null",
+            Kind::Boolean => "boolean",
+            Kind::Int => "int",
+            Kind::Long => "long",
+            Kind::Float => "float",
+            Kind::Double => "double",
+            Kind::Bytes => "bytes",
+            Kind::String => "string",
+            Kind::Fixed(_) => "fixed",
+            Kind::Enum(_) => "enum",
+            Kind::Array(_) => "array",
+            Kind::Map(_) => "map",
+            Kind::Union(_) => "union",
+            Kind::Record(_) => "record",
+        }
+    }
+}
+
+pub(super) fn short_name(full_name: &str) -> &str {
+    full_name.rsplit('.').next().unwrap_or_default()
+}
+
+/// A node with its schema, through which the types inside it are found.
+#[derive(Clone, Copy)]
+pub(super) struct Type<'s> {
+    pub schema: &'s Schema,
+    pub node: &'s Node,
+}
+
+impl<'s> Type<'s> {
+    pub(super) fn at(self, id: NodeId) -> Self {
+        Self { node: &self.schema.nodes[id], ..self }
+    }
+
+    /// The type of a map's keys.
+    pub(super) fn string(self) -> Self {
+        static STRING: Node = Node::unnamed(Kind::String);
+        Self { node: &STRING, ..self }
+    }
+
+    /// A union's branches with their indexes. Any other type has none.
+    pub(super) fn branches(self) -> impl Iterator<Item = (usize, Self)> + Clone {
+        let ids = if let Kind::Union(ids) = &self.node.kind { &ids[..] } else { &[] };
+        ids.iter().map(move |&id| self.at(id)).enumerate()
+    }
+
+    pub(super) fn is_union(self) -> bool {
+        matches!(self.kind, Kind::Union(_))
+    }
+}
+
+impl Deref for Type<'_> {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        self.node
+    }
+}
+
+impl fmt::Display for Type<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.logical, &self.kind) {
+            (Some(logical), _) => logical.fmt(f),
+            (_, Kind::Union(_)) => {
+                let branches: Vec<_> = self.branches().map(|(_, branch)| branch.to_string()).collect();
+                write!(f, "union of {}", branches.join(", "))
+            }
+            (_, Kind::Fixed(size)) => write!(f, "`{}` of {size} bytes", self.name),
+            _ if self.name.is_empty() => f.write_str(self.keyword()),
+            _ => write!(f, "`{}`", self.name),
+        }
     }
 }
 
 impl Schema {
-    pub(crate) fn parse(definition: &AvroSchema) -> Result<Self> {
-        let mut references = Vec::new();
-        definition.gather(&mut references);
-        apache_avro::Schema::parse_str_with_list(&definition.text, references.iter().map(|(_, text)| text))
-            .and_then(|(root, references)| Prepared::try_new(Parsed { root, references }, Parsed::codecs))
-            .map(Self)
-            .map_err(|error| {
-                let cause = sanitize(&crate::model::error::describe(&error));
-                let hint = match error.details() {
-                    Details::ParsePrimitive(_) => {
-                        "; a type from another file must be a reference, as `AvroSchema::reference` and `schema check --reference` add"
-                    }
-                    _ => "",
-                };
-                Error::new(ErrorKind::Schema, format!("the Avro schema is invalid: {cause}{hint}")).caused_by(error)
-            })
+    pub(super) fn root(&self) -> Type<'_> {
+        Type { schema: self, node: &self.nodes[self.root] }
     }
 
     /// The full name of the record.
     pub(crate) fn name(&self) -> Option<&str> {
-        self.root().name().map(AsRef::as_ref)
+        Some(&*self.root().node.name).filter(|name| !name.is_empty())
     }
 
     /// Like [`Self::name`], but of a union it names the branch that `datum` has.
     pub(crate) fn name_of(&self, datum: &[u8]) -> Option<&str> {
-        let apache_avro::Schema::Union(union) = self.root() else { return self.name() };
-        super::binary::Input(datum).one_of(union.variants()).ok()?.name().map(AsRef::as_ref)
+        let Kind::Union(branches) = &self.root().node.kind else { return self.name() };
+        Some(&*self.nodes[*Input(datum).one_of(branches).ok()?].name).filter(|name| !name.is_empty())
+    }
+
+    /// The name of the record's field, if it has exactly one.
+    pub(crate) fn only_field(&self) -> Option<&str> {
+        if let [field] = &self.root().node.record()?.fields[..] { Some(&field.name) } else { None }
     }
 
     /// Whether records of this full name are meant for this schema. One with no name takes all.
     pub(crate) fn answers_to(&self, name: Option<&str>) -> bool {
-        let mut aliases = self.root().aliases().into_iter().flatten();
-        self.name().is_none()
-            || self.name() == name
-            || aliases.any(|alias| Some(&*alias.fullname(self.root().namespace())) == name)
+        self.name().is_none() || self.name() == name || self.root().aliases.iter().any(|alias| Some(&**alias) == name)
     }
 
     /// Whether only the namespace differs, which Avro's resolution ignores.
     pub(crate) fn is_namesake_of(&self, name: Option<&str>) -> bool {
-        self.root().name().map(|own| own.name()) == name.and_then(|name| name.rsplit('.').next())
-    }
-
-    pub(super) fn root(&self) -> &apache_avro::Schema {
-        &self.0.borrow_owner().root
-    }
-
-    pub(super) fn names(&self) -> &NamesRef<'_> {
-        self.0.borrow_dependent().resolved.get_names()
-    }
-
-    pub(super) fn writer(&self) -> &GenericDatumWriter<'_> {
-        &self.0.borrow_dependent().writer
-    }
-
-    pub(super) fn reader(&self) -> &GenericDatumReader<'_> {
-        &self.0.borrow_dependent().reader
-    }
-}
-
-fn has_binary_uuid(schema: &apache_avro::Schema) -> bool {
-    use apache_avro::Schema::{Array, Map, Record, Union, Uuid};
-    match schema {
-        Uuid(form) => !matches!(form, UuidSchema::String),
-        Array(array) => has_binary_uuid(&array.items),
-        Map(map) => has_binary_uuid(&map.types),
-        Union(union) => union.variants().iter().any(has_binary_uuid),
-        Record(record) => record.fields.iter().any(|field| has_binary_uuid(&field.schema)),
-        _ => false,
+        self.name().map(short_name) == name.map(short_name)
     }
 }

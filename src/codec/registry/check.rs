@@ -1,15 +1,12 @@
 //! Asks the registry whether a schema is compatible with a subject's versions. The check registers nothing, so it is
 //! safe to run before a deployment.
 
-use reqwest::header::CONTENT_TYPE;
-use schema_registry_converter::async_impl::schema_registry::get_all_versions;
 use serde::Deserialize;
 
-use super::{Refusal, Registry};
+use super::Registry;
+use super::http::Call;
 use crate::Result;
-use crate::codec::avro::AvroSchema;
-use crate::model::error::describe;
-use crate::model::text::sanitize;
+use crate::codec::definition::Definition;
 
 /// The registry's answer, by the subject's compatibility level.
 #[derive(Deserialize)]
@@ -22,39 +19,30 @@ pub(crate) struct CompatibilityAnswer {
 impl Registry {
     /// Oldest first, and none for a new subject.
     pub(crate) async fn versions(&self, subject: &str) -> Result<Vec<u32>> {
-        match get_all_versions(&self.client, subject.to_owned()).await.map_err(Refusal::from) {
+        match self.http.call::<Vec<u32>>(Call { path: &["subjects", subject, "versions"], ..Call::default() }).await {
             Ok(mut versions) => {
                 versions.sort_unstable();
                 Ok(versions)
             }
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            Err(error) => Err(self.failure(&error)),
+            Err(refusal) if refusal.is_not_found() => Ok(Vec::new()),
+            Err(refusal) => Err(refusal.error),
         }
     }
 
-    /// The client library asks only by a route that Apicurio 2 lacks, and drops the registry's reasons.
+    /// Those of all contexts.
+    pub(crate) async fn subjects(&self) -> Result<Vec<String>> {
+        self.list_subjects().await.map_err(|refusal| refusal.error)
+    }
+
     pub(crate) async fn check_compatibility(
         &self,
         subject: &str,
         version: u32,
-        schema: &AvroSchema,
+        schema: &Definition,
     ) -> Result<CompatibilityAnswer> {
-        let (base, subject) = (self.url.with_secrets().trim_end_matches('/'), subject.replace('/', "%2F"));
-        let body = self.body(schema, false).await?;
-        let ask = async {
-            let mut request = reqwest::Client::builder()
-                .timeout(self.settings.timeout)
-                .build()?
-                .post(format!("{base}/compatibility/subjects/{subject}/versions/{version}?verbose=true"))
-                .header(CONTENT_TYPE, "application/vnd.schemaregistry.v1+json");
-            if let Some(token) = &self.settings.token {
-                request = request.bearer_auth(token.reveal());
-            }
-            request.body(body).send().await?.error_for_status()?.json().await
-        };
-        ask.await.map_err(|error: reqwest::Error| {
-            let status = error.status().map(|status| status.as_u16());
-            self.failure(&Refusal { status, code: None, cause: sanitize(&describe(&error.without_url())) })
-        })
+        let (version, body) = (version.to_string(), self.body(schema, false).await?);
+        let path = &["compatibility", "subjects", subject, "versions", &version];
+        let call = Call { path, query: &[("verbose", "true")], body: Some(&body) };
+        self.http.call(call).await.map_err(|refusal| refusal.error)
     }
 }

@@ -3,35 +3,40 @@
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use schema_registry_converter::schema_registry_common::{RawRegisteredSchema, SrCall};
 use serde_json::json;
 
-use super::Registry;
-use crate::codec::avro::{AvroSchema, Schema};
+use super::http::Call;
+use super::{Registered, Registry};
+use crate::codec::avro::Schema;
+use crate::codec::definition::{Definition, Format, Reference};
 use crate::{Error, ErrorKind, Result};
 
 impl Registry {
     /// Registers exactly this schema and its references, or only looks them up.
-    pub(crate) async fn schema_id(&self, subject: &str, schema: &AvroSchema) -> Result<u32> {
+    pub(crate) async fn schema_id(&self, subject: &str, schema: &Definition) -> Result<u32> {
         let may_register = self.settings.auto_register;
         let answer = self.post(subject, &self.body(schema, may_register).await?, may_register).await?;
         answer.id.ok_or_else(|| self.misconfigured("its answer has no schema id"))
     }
 
     /// The request that presents a schema. Its references are named by their versions.
-    pub(super) fn body<'a>(&'a self, schema: &'a AvroSchema, may_register: bool) -> BoxFuture<'a, Result<String>> {
+    pub(super) fn body<'a>(&'a self, schema: &'a Definition, may_register: bool) -> BoxFuture<'a, Result<String>> {
         async move {
             let mut body = json!({ "schema": schema.text });
+            if schema.format != Format::Avro {
+                body["schemaType"] = schema.format.schema_type().into();
+            }
             let mut references = Vec::new();
-            for (subject, reference) in &schema.references {
+            for Reference { name, subject, schema: reference } in &schema.references {
                 let body = self.body(reference, may_register).await?;
                 if may_register {
                     self.post(subject, &body, true).await?;
                 }
                 let version = self.post(subject, &body, false).await?.version;
                 let version = version.ok_or_else(|| self.misconfigured("its answer has no version"))?;
-                references
-                    .push(json!({ "name": Schema::parse(reference)?.name(), "subject": subject, "version": version }));
+                let avro = (reference.format == Format::Avro).then(|| Schema::parse_lax(reference)).transpose()?;
+                let name = avro.as_ref().map_or(Some(&**name), Schema::name);
+                references.push(json!({ "name": name, "subject": subject, "version": version }));
             }
             if !references.is_empty() {
                 body["references"] = references.into();
@@ -41,9 +46,12 @@ impl Registry {
         .boxed()
     }
 
-    async fn post(&self, subject: &str, body: &str, register: bool) -> Result<RawRegisteredSchema> {
-        let call = if register { SrCall::PostNew(subject, body) } else { SrCall::PostForVersion(subject, body) };
-        self.call(call).await.map_err(|error| {
+    async fn post(&self, subject: &str, body: &str, register: bool) -> Result<Registered> {
+        let call = match register {
+            true => Call { path: &["subjects", subject, "versions"], query: &[], body: Some(body) },
+            false => Call { path: &["subjects", subject], query: &[("deleted", "false")], body: Some(body) },
+        };
+        self.http.call(call).await.map_err(|error| {
             let message = match error.status {
                 Some(409) => format!(
                     "the schema is incompatible with subject `{subject}`: give new fields defaults and keep the types of old ones, \
@@ -56,7 +64,7 @@ impl Registry {
                     "this schema is not registered under subject `{subject}`: register it, or start its producer with \
                      `registry.auto-register` set to true"
                 ),
-                _ => return self.failure(&error),
+                _ => return error.error,
             };
             Error::new(ErrorKind::Schema, message)
         })

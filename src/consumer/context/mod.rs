@@ -19,7 +19,7 @@ use self::topic::Topic;
 use super::schedule::read_ahead::Load;
 use super::schedule::turns::TopicId;
 use super::shared::SplitValue;
-use crate::codec::avro::WriterSchemas;
+use crate::codec::registry::WriterSchemas;
 use crate::driver::database::{self, transact};
 use crate::driver::pool::{PooledConnection, SharedPool};
 use crate::driver::transaction::Commit;

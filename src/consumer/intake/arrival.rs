@@ -9,7 +9,7 @@ use crate::kafka::Fetched;
 use crate::model::message_id::{self, Extractor};
 use crate::model::names::digest;
 use crate::model::queue::KeyId;
-use crate::model::retry::headers::restore_origin;
+use crate::model::retry::headers::{is_ours, restore_origin};
 use crate::model::retry::topics::Stage;
 
 /// A record that has been read and identified.
@@ -31,7 +31,8 @@ pub(crate) struct Identifier {
     pub consumer: Arc<str>,
     /// The topics whose keys are never held.
     pub unordered_topics: Vec<String>,
-    pub extractor: Option<Box<Extractor>>,
+    pub cloud_event_topics: Vec<String>,
+    pub extractor: Option<Extractor>,
 }
 
 impl Identifier {
@@ -47,8 +48,12 @@ impl Identifier {
             let topic = std::mem::replace(&mut record.topic, source.to_owned());
             (read_from, id_scope) = if restore_origin(&mut record) { (None, "") } else { (Some(topic), id_scope) };
         }
+        // A copy of ours has the id that was found for its original, in place of that one's own `id` header.
+        let id_of_copy = || message_id::in_header(&record).filter(|_| stage != Stage::Source && is_ours(&record));
+        let reads_cloud_events = self.cloud_event_topics.iter().any(|topic| topic == source);
         let id = unreadable_id
-            .or_else(|| message_id::stated(&record, self.extractor.as_deref()))
+            .or_else(id_of_copy)
+            .or_else(|| message_id::stated(&record, self.extractor.as_ref(), reads_cloud_events))
             .unwrap_or_else(|| message_id::of_offset(read_from.as_deref().unwrap_or(source), id_scope, &record));
         let alone = || key_of_one(&self.consumer, source, &id);
         let order_key =
@@ -83,8 +88,9 @@ mod tests {
 
     fn identifier(hold_keys: HoldKeys) -> Identifier {
         let extractor = |record: &Record| record.header("ce_id").map(|id| str::from_utf8(id).unwrap().to_owned());
+        let extractor = Some(Extractor { find: Arc::new(extractor), overrides: false });
         let unordered_topics = Vec::from_iter((hold_keys == HoldKeys::Never).then(|| "orders".to_owned()));
-        Identifier { consumer: "billing".into(), unordered_topics, extractor: Some(Box::new(extractor)) }
+        Identifier { consumer: "billing".into(), unordered_topics, cloud_event_topics: Vec::new(), extractor }
     }
 
     #[test]
@@ -95,6 +101,16 @@ mod tests {
         assert_eq!(id(vec![Header::new("id", "a"), Header::new("ce_id", "b")]), "a");
         assert_eq!(id(vec![Header::new("id", ""), Header::new("ce_id", "b")]), "b");
         assert_eq!(id(vec![Header::new("ce_id", [0xff])]), "orders/1/2");
+    }
+
+    #[test]
+    fn a_copy_of_ours_keeps_the_id_that_an_overriding_function_has_made_from_the_id_header() {
+        let find = |record: &Record| Some(format!("acme/{}", str::from_utf8(record.header("id")?).ok()?));
+        let extractor = Some(Extractor { find: Arc::new(find), overrides: true });
+        let identifier = Identifier { extractor, ..identifier(HoldKeys::Never) };
+        let id = |stage, headers| identifier.identify(record("orders", None, headers), "orders", stage, "").id;
+        let copy = vec![Header::new("id", "acme/7"), Header::new("kafka_exception-fqcn", "oncebox.retry")];
+        assert_eq!([id(Stage::Source, vec![Header::new("id", "7")]), id(Stage::Dead, copy)], ["acme/7"; 2]);
     }
 
     #[test]

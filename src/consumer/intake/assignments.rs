@@ -351,7 +351,12 @@ mod tests {
     use crate::model::position::Position;
 
     fn member() -> Assignments {
-        let identifier = Identifier { consumer: "billing".into(), unordered_topics: Vec::new(), extractor: None };
+        let identifier = Identifier {
+            consumer: "billing".into(),
+            unordered_topics: Vec::new(),
+            cloud_event_topics: Vec::new(),
+            extractor: None,
+        };
         let stages = [("orders".into(), ("orders".to_owned(), Stage::Source))].into();
         Assignments::new(stages, identifier, CancellationToken::new(), Waits::default())
     }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 
-use crate::codec::avro::Schema;
-use crate::handler::decoder::{Decode, Format};
+use crate::handler::accepts::Accepts;
+use crate::handler::decoder::{Decode, Writers};
 use crate::handler::message::Envelope;
 use crate::handler::next::{Argument, Input};
 use crate::{Call, Cause, DeadLetter, Failure, Handler, HandlerError, HandlerWith, Message, Next};
@@ -68,11 +68,11 @@ pub(crate) enum Shape {
     Bulk,
 }
 
-type BindWork<C> = dyn Fn(Option<&Schema>, Envelope) -> Result<Work<C>, String> + Send + Sync;
-type BindDltWork<C> = dyn Fn(Option<&Schema>, DeadLetter<()>) -> DltWork<C> + Send + Sync;
+type BindWork<C> = dyn Fn(&Writers, Envelope) -> Result<Work<C>, String> + Send + Sync;
+type BindDltWork<C> = dyn Fn(&Writers, DeadLetter<()>) -> DltWork<C> + Send + Sync;
 
 pub(crate) struct Route<C> {
-    pub format: Format,
+    pub accepts: Accepts,
     pub shape: Shape,
     pub work: Box<BindWork<C>>,
     pub dlt_work: Option<Box<BindDltWork<C>>>,
@@ -82,19 +82,19 @@ pub(crate) struct Route<C> {
 
 impl<C: 'static> Route<C> {
     fn new<T: 'static>(
-        (format, decode): (Format, Decode<T>),
+        (accepts, decode): (Accepts, Decode<T>),
         shape: Shape,
         bind: impl Fn(Message<T>) -> Work<C> + Send + Sync + 'static,
     ) -> Self {
         let erased = Box::new(decode.clone());
-        let work = move |writer: Option<&Schema>, envelope: Envelope| {
-            Ok(bind(Message { event: decode.event(writer, &envelope.record)?, envelope }))
+        let work = move |writers: &Writers, envelope: Envelope| {
+            Ok(bind(Message { event: decode.event(writers, &envelope.record)?, envelope }))
         };
-        Self { format, shape, work: Box::new(work), dlt_work: None, decode: erased }
+        Self { accepts, shape, work: Box::new(work), dlt_work: None, decode: erased }
     }
 
     pub(crate) fn plain<T: Send + 'static, E: HandlerError>(
-        decoder: (Format, Decode<T>),
+        decoder: (Accepts, Decode<T>),
         handler: impl Handler<C, Message<T>, E>,
     ) -> Self {
         Self::new(decoder, Shape::Plain, move |message| {
@@ -103,7 +103,7 @@ impl<C: 'static> Route<C> {
     }
 
     pub(crate) fn bulk<T: Send + 'static, E: HandlerError>(
-        decoder: (Format, Decode<T>),
+        decoder: (Accepts, Decode<T>),
         handler: impl Handler<C, Vec<Message<T>>, E>,
     ) -> Self {
         let handler: BulkHandler<C> = Arc::new(move |erased: Vec<ErasedMessage>| {
@@ -115,7 +115,7 @@ impl<C: 'static> Route<C> {
     }
 
     pub(crate) fn with_call<T: Send + Sync + 'static, R: Send + 'static, CallError: HandlerError, E: HandlerError>(
-        decoder: (Format, Decode<T>),
+        decoder: (Accepts, Decode<T>),
         call: impl Call<T, R, CallError>,
         handler: impl HandlerWith<C, T, R, E>,
     ) -> Self {
@@ -142,10 +142,10 @@ impl<C: 'static> Route<C> {
             return false;
         };
         let (decode, handler) = (decode.clone(), handler.clone());
-        self.dlt_work = Some(Box::new(move |writer, letter| {
+        self.dlt_work = Some(Box::new(move |writers, letter| {
             let DeadLetter { id, record, cause, error, attempts, .. } = letter;
             // A record of another type might decode by chance.
-            let event = (cause != Cause::UnknownType).then(|| decode.event(writer, &record).ok()).flatten();
+            let event = (cause != Cause::UnknownType).then(|| decode.event(writers, &record).ok()).flatten();
             let is_readable = event.is_some();
             let letter = DeadLetter { event: event.flatten(), id, record, cause, error, attempts };
             DltWork { handler: Next::new(handler.clone(), letter), is_readable }

@@ -2,9 +2,8 @@
 //! error that keeps coming is logged as an error only once a minute.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
@@ -14,7 +13,7 @@ use super::errors::unreachable;
 use crate::kafka::Statistics;
 use crate::model::text::sanitize;
 use crate::runtime::backoff::OncePerMinute;
-use crate::settings::TokenHook;
+use crate::settings::Credential;
 use crate::{Result, Settings};
 
 pub(in crate::kafka) fn log(level: RDKafkaLogLevel, facility: &str, line: &str) {
@@ -32,7 +31,7 @@ pub(in crate::kafka) struct Context {
     brokers: Arc<str>,
     errors_logged: Arc<Mutex<HashMap<Option<i32>, OncePerMinute>>>,
     statistics: Statistics,
-    token: Option<TokenHook>,
+    token: Option<Credential>,
 }
 
 impl Context {
@@ -78,9 +77,11 @@ impl Context {
     }
 
     pub(in crate::kafka) fn token(&self) -> Result<OAuthToken, Box<dyn std::error::Error>> {
-        let TokenHook(fetch) = self.token.as_ref().ok_or("OAUTHBEARER needs `SettingsBuilder::kafka_token`")?;
-        let fetched = catch_unwind(AssertUnwindSafe(&**fetch)).map_err(|_| "the token hook panicked")?;
-        let (token, expires) = fetched.map_err(|error| sanitize(&error.to_string()))?;
+        let credential =
+            self.token.as_ref().ok_or("OAUTHBEARER needs `kafka.token`, or `sasl.oauthbearer.method=oidc`")?;
+        // A group member asks from async code. After an error librdkafka asks again in 10 s.
+        let is_async = tokio::runtime::Handle::try_current().is_ok();
+        let (token, expires) = credential.token_within(Duration::from_secs(if is_async { 1 } else { 25 }))?;
         let lifetime_ms = expires.duration_since(SystemTime::UNIX_EPOCH)?.as_millis().try_into()?;
         // The broker takes the principal from the token.
         Ok(OAuthToken { token, principal_name: "oncebox".to_owned(), lifetime_ms })

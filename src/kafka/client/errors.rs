@@ -6,7 +6,7 @@ use rdkafka::error::KafkaError;
 use crate::model::text::sanitize;
 use crate::{Error, ErrorKind};
 
-pub(in crate::kafka) fn creation_error(error: KafkaError) -> Error {
+pub(super) fn creation_error(error: KafkaError) -> Error {
     // The `Display` of this variant adds the value, which may be a password under a mistyped name.
     let cause = match error {
         KafkaError::ClientConfig(_, description, ..) => description,

@@ -3,6 +3,7 @@
 
 use rdkafka::ClientConfig;
 
+use super::addresses;
 use crate::settings::Properties;
 use crate::{Error, Result, Settings};
 
@@ -14,9 +15,8 @@ pub(in crate::kafka) fn config(
 ) -> Result<ClientConfig> {
     // OpenSSL's first user decides whether it frees its state at exit, which crashes a client that is still closing.
     // librdkafka would let it, and this call does not.
-    openssl_sys::init();
+    openssl::init();
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", settings.kafka_brokers()?);
     let common = [
         ("client.id", "oncebox"),
         ("reconnect.backoff.max.ms", "2000"),
@@ -26,10 +26,20 @@ pub(in crate::kafka) fn config(
     ];
     let users = settings.0.kafka.properties.0.iter().chain(&role.0).map(|(name, value)| (&**name, &**value));
     for (name, value) in common.into_iter().chain(defaults.iter().copied()).chain(users) {
-        config.set(canonical_name(name), value);
+        config.remove(&format!("{name}.file")).set(canonical_name(name), value);
+    }
+    let protocol = config.get("security.protocol").unwrap_or("PLAINTEXT").trim();
+    config.set("bootstrap.servers", addresses::for_protocol(settings.kafka_brokers()?, protocol)?);
+    if cfg!(not(feature = "oidc")) && uses_oidc(&config) && config.create_native_config().is_err() {
+        return Err(Error::settings("`sasl.oauthbearer.method=oidc` needs oncebox's Cargo feature `oidc`"));
     }
     check_tls_files(&config)?;
     Ok(config)
+}
+
+/// Whether librdkafka fetches OAuth tokens by itself.
+pub(in crate::kafka) fn uses_oidc(config: &ClientConfig) -> bool {
+    config.get("sasl.oauthbearer.method").is_some_and(|method| method.eq_ignore_ascii_case("oidc"))
 }
 
 /// What a client that has no role of its own needs in order to log in: the common properties, and
@@ -38,7 +48,9 @@ pub(in crate::kafka) fn login(settings: &Settings) -> Properties {
     let kafka = &settings.0.kafka;
     let of = |role: &Properties| {
         let is_login = |name: &str| {
-            ["security.", "sasl.", "ssl.", "enable.ssl.", "enable.sasl."].iter().any(|it| name.starts_with(it))
+            ["security.", "sasl.", "ssl.", "enable.ssl.", "enable.sasl.", "https."]
+                .iter()
+                .any(|it| name.starts_with(it))
         };
         let is_common =
             |name: &str| kafka.properties.0.keys().any(|common| canonical_name(common) == canonical_name(name));

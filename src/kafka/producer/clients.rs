@@ -115,7 +115,7 @@ fn create(
     generation: Generation,
     context: ClientState,
 ) -> Result<Detached<ThreadedProducer<Reporter>>> {
-    config.create_with_context(Reporter { generation, context }).map(Detached::new).map_err(client::creation_error)
+    client::create(config, Reporter { generation, context }).map(Detached::new)
 }
 
 /// Stands in for the common [`Context`], to read more of the statistics than it does.

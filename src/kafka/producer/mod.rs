@@ -19,7 +19,7 @@ use tokio::sync::mpsc;
 use self::clients::{Clients, Generation, Shared, lock};
 pub(crate) use self::errors::{RetriableError, SendError};
 use self::properties::Properties;
-use super::client::{self, Context};
+use super::client::{self, Context, SecretWatch};
 use super::statistics::Statistics;
 use crate::{Error, ErrorKind, Header, Result, Settings};
 
@@ -63,6 +63,7 @@ pub(crate) struct Delivery {
 pub(crate) struct Producer {
     shared: Arc<Shared>,
     statistics: Statistics,
+    secrets: SecretWatch,
     /// The number of `current`.
     generation: Generation,
     /// Missing only after new clients could not be made.
@@ -87,6 +88,7 @@ impl Producer {
         let shared = Arc::new(Shared { properties, context, deliveries, brokers: Default::default() });
         Ok(Self {
             created_at: Instant::now(),
+            secrets: SecretWatch::new(settings),
             current: Some(Clients::new(&shared, 0, SendMode::Batched)?),
             shared,
             statistics,
@@ -216,13 +218,24 @@ impl Producer {
         }
     }
 
-    /// Replaces the clients if they have had a fatal error.
+    /// Replaces the clients if they have had a fatal error, or if their secrets have changed.
     pub(crate) fn recover(&mut self, into: &mut Vec<Delivery>) {
+        self.renew_secrets();
         let Some(cause) = self.current.as_ref().and_then(Clients::fatal_error) else { return };
         tracing::debug!("replacing the Kafka producer after a fatal error: {cause}");
         self.take_reports(into);
         self.current.take().into_iter().for_each(|broken| give_up(broken, &cause, into));
         self.start_next_generation();
+    }
+
+    /// Busy clients are left alone: if their old secrets fail, their records become overdue, which replaces them too.
+    fn renew_secrets(&mut self) {
+        let generation = self.last_generation + 1;
+        if self.current.iter().chain(&self.pipeline).all(|clients| clients.unanswered.is_empty())
+            && let Some(clients) = self.secrets.renew(|| Clients::new(&self.shared, generation, SendMode::Batched))
+        {
+            (self.current, self.generation, self.last_generation) = (Some(clients), generation, generation);
+        }
     }
 
     fn take_reports(&mut self, into: &mut Vec<Delivery>) {

@@ -63,10 +63,8 @@ impl Properties {
 
     /// Whether the user has left on the sequence numbers that a pipeline rests on.
     pub(super) fn is_idempotent(&self) -> bool {
-        self.config
-            .create_native_config()
-            .and_then(|native| native.get("enable.idempotence"))
-            .is_ok_and(|on| on == "true")
+        let native = client::with_secrets(&self.config).ok().and_then(|config| config.create_native_config().ok());
+        native.is_some_and(|native| native.get("enable.idempotence").is_ok_and(|on| on == "true"))
     }
 
     /// For a client that has several records of one key in flight. It ends at its first failure, where

@@ -56,6 +56,10 @@ impl Unanswered {
         waited
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.sent_at.is_empty()
+    }
+
     pub(super) fn is_overdue(&self, timeouts: Timeouts, throttled_until: Option<Instant>, now: Instant) -> bool {
         let oldest = self.sent_at.values().min();
         oldest.is_some_and(|&oldest| now - throttled_until.unwrap_or(oldest).max(oldest) >= timeouts.overdue)

@@ -16,11 +16,11 @@ pub use self::verifier::{Missing, Unjudged, Verified};
 use super::Operator;
 use crate::driver::database::now_ms;
 use crate::kafka::{End, FetchMode, Fetched, OffsetsClient, PartitionReader};
-use crate::model::message_id::{self, Extractor};
+use crate::model::message_id::{self, Extractor, IdSources};
 use crate::model::names::stored_id;
 use crate::model::position::{self, Committed, Loss, Partition};
 use crate::store::admin::events::{self, SentEvent};
-use crate::store::consumers::{instances, positions, skips};
+use crate::store::consumers::{instances, positions, skips, subscriptions};
 use crate::{Record, Result};
 
 const BATCH_SIZE: usize = 2000;
@@ -28,6 +28,7 @@ const HAS_ID_FUNCTION: &str =
     "the consumer finds ids with its own `message_id` function: call `Operator::verify` with it";
 const MAY_HAVE_ID_FUNCTION: &str =
     "they have no id, and a 0.1.0 consumer does not say whether it has a `message_id` function";
+const ID_IS_IN_RECORD: &str = "the consumer finds their ids in the records themselves: verify without the producer";
 const UNREADABLE: &str = "they cannot be unpacked here: give this command the consumer's `receive.message.max.bytes`";
 
 /// What [`Operator::verify`] is to check.
@@ -50,7 +51,7 @@ pub struct Verification {
     topic: String,
     since: Option<DateTime<Utc>>,
     producer: Option<Operator>,
-    extractor: Option<Arc<Extractor>>,
+    extractor: Option<Extractor>,
 }
 
 impl Verification {
@@ -69,9 +70,10 @@ impl Verification {
         Self { producer: Some(producer), ..self }
     }
 
-    /// The function that the consumer was given in [`Consumer::message_id`](crate::Consumer::message_id).
+    /// The function that the consumer was given in [`Consumer::message_id`](crate::Consumer::message_id) or
+    /// [`override_message_id`](crate::Consumer::override_message_id).
     pub fn message_id(self, extractor: impl Fn(&Record) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { extractor: Some(Arc::new(extractor)), ..self }
+        Self { extractor: Some(Extractor { find: Arc::new(extractor), overrides: false }), ..self }
     }
 }
 
@@ -96,6 +98,9 @@ impl Operator {
     ) -> Result<Verified> {
         let Verification { consumer, topic, producer, .. } = verification;
         self.check_subscribed(consumer, topic).await?;
+        let subscribed = self.database().transact(|db| Box::pin(subscriptions::list(db))).await?;
+        let own = subscribed.into_iter().find(|it| it.consumer == *consumer && it.topic == *topic);
+        let id_sources = own.map(|it| it.id_sources).unwrap_or_default();
         // An event that is sent later lies past the end that Kafka is about to show, and is not lost.
         let mut archive = None;
         if let Some(mut database) = producer.as_ref().map(Operator::database) {
@@ -105,7 +110,7 @@ impl Operator {
         let bounds = self.bounds(&offsets_client, consumer, topic).await?;
         let mut verifier = Verifier::new(self.database(), consumer, topic, &bounds, &mut on_missing);
         let Some((sent_by_ms, mut database)) = archive else {
-            self.walk_topic(&offsets_client, verification, &bounds, &mut verifier).await?;
+            self.walk_topic(&offsets_client, verification, id_sources, &bounds, &mut verifier).await?;
             return Ok(verifier.finish());
         };
         let since_ms = verification.since.map_or(i64::MIN, |time| time.timestamp_millis());
@@ -118,7 +123,7 @@ impl Operator {
                 partition: event.partition,
                 offset: event.offset,
                 enqueued_at: Some(event.enqueued_at.into()),
-                id_caveat: None,
+                id_caveat: (id_sources != IdSources::default()).then_some(ID_IS_IN_RECORD),
             };
             verifier.check_batch(events.into_iter().map(entry).collect()).await?;
             after = last;
@@ -173,6 +178,7 @@ impl Operator {
         &self,
         offsets_client: &OffsetsClient,
         Verification { consumer, topic, since, extractor, .. }: &Verification,
+        id_sources: IdSources,
         bounds: &HashMap<i32, Bounds>,
         verifier: &mut Verifier<'_>,
     ) -> Result<()> {
@@ -183,6 +189,8 @@ impl Operator {
             None if instances.iter().any(|instance| instance.has_id_function) => Some(HAS_ID_FUNCTION),
             _ => None,
         };
+        let caveat = (id_sources.own_function && extractor.is_none()).then_some(HAS_ID_FUNCTION);
+        let extractor = extractor.clone().map(|it| Extractor { overrides: id_sources.own_function, ..it });
         let mut partitions: Vec<_> =
             bounds.keys().map(|&number| Partition { topic: topic.as_str().into(), number }).collect();
         partitions.sort();
@@ -200,10 +208,14 @@ impl Operator {
             }
             let entry = |fetched: &Fetched| {
                 let (record, id, id_caveat) = match fetched {
-                    Fetched::Record(record) => match message_id::stated(record, extractor.as_deref()) {
-                        Some(id) => (record, id, None),
-                        None => (record, message_id::of_offset(topic, id_scope, record), caveat_without_id),
-                    },
+                    Fetched::Record(record) => {
+                        match message_id::stated(record, extractor.as_ref(), id_sources.cloud_events) {
+                            Some(id) => (record, id, caveat),
+                            None => {
+                                (record, message_id::of_offset(topic, id_scope, record), caveat.or(caveat_without_id))
+                            }
+                        }
+                    }
                     Fetched::Unreadable(record, _) => {
                         (record, message_id::of_unreadable(id_scope, record), Some(UNREADABLE))
                     }

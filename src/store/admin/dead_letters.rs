@@ -45,6 +45,8 @@ pub struct DeadLetterRow {
     pub message_id: String,
     /// The key as text, or as `base64:` and its bytes.
     pub key: Option<String>,
+    /// The key as JSON, if it is Avro and the registry answers.
+    pub key_value: Option<String>,
     /// The partition in the original topic.
     pub partition: i32,
     /// The offset in the original topic.
@@ -99,6 +101,7 @@ pub(crate) async fn read(db: &mut dyn Session, ids: &[i64]) -> Result<Vec<DeadLe
             topic: row.next()?,
             message_id: row.next()?,
             key: shown_key(row)?,
+            key_value: None,
             partition: row.next()?,
             offset: row.next()?,
             cause: row.next()?,

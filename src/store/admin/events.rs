@@ -40,6 +40,8 @@ pub struct OutboxRow {
     pub topic: String,
     /// The key as text, or as `base64:` and its bytes.
     pub key: Option<String>,
+    /// The key as JSON, if it is Avro and the registry answers.
+    pub key_value: Option<String>,
     /// The message id.
     pub message_id: String,
     /// Sent as the `event-type` header.
@@ -93,6 +95,7 @@ fn outbox_row(row: &mut Row) -> Result<OutboxRow> {
         id: row.next()?,
         topic: row.next()?,
         key: shown_key(row)?,
+        key_value: None,
         message_id: row.next()?,
         event_type: row.next()?,
         attempts: row.next()?,

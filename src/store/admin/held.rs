@@ -48,6 +48,8 @@ pub struct HeldKey {
     pub topic: String,
     /// The key as text, or as `base64:` and its bytes.
     pub key: Option<String>,
+    /// The key as JSON, if it is Avro and the registry answers.
+    pub key_value: Option<String>,
     /// The head's message id.
     pub message_id: String,
     /// What the head waits for: `RUN` for the handler, `FAIL` for the DLT handler, `DEAD` for an operator.
@@ -77,6 +79,7 @@ pub(crate) async fn read(db: &mut dyn Session, ids: &[i64]) -> Result<Vec<HeldKe
                 consumer: row.next()?,
                 topic: row.next()?,
                 key: shown_key(row)?,
+                key_value: None,
                 message_id: row.next()?,
                 phase: row.next()?,
                 attempts: row.next()?,

@@ -15,3 +15,4 @@ pub(crate) mod progress;
 pub(crate) mod scheduled;
 pub(crate) mod search;
 pub(crate) mod selection;
+pub(crate) mod topics;

@@ -37,6 +37,8 @@ pub struct ScheduledEvent {
     pub topic: String,
     /// The key as text, or as `base64:` and its bytes.
     pub key: Option<String>,
+    /// The key as JSON, if it is Avro and the registry answers.
+    pub key_value: Option<String>,
     /// The message id.
     pub message_id: String,
     /// Sent as the `event-type` header.
@@ -71,6 +73,7 @@ pub(crate) async fn read(db: &mut dyn Session, ids: &[i64]) -> Result<Vec<Schedu
             id: row.next()?,
             topic: row.next()?,
             key: shown_key(row)?,
+            key_value: None,
             message_id: row.next()?,
             event_type: row.next()?,
             scheduled_at: row.next()?,

@@ -54,6 +54,8 @@ impl Rows {
             consumer,
             topic,
             key,
+            is_key_typed: _,
+            encoded_keys,
             error,
             cause,
             pattern,
@@ -76,10 +78,14 @@ impl Rows {
         if !ids.is_empty() {
             conditions.push(sql!("? {in} ?", id(), ids.clone()));
         }
-        conditions.extend(match (key, message_id) {
-            (Some(key), Some(id)) if *key_or_id => Some(sql!("(message_key = ? OR message_id = ?)", &key[..], id)),
-            (Some(key), Some(id)) => Some(sql!("message_key = ? AND message_id = ?", &key[..], id)),
-            (Some(key), None) => Some(sql!("message_key = ?", &key[..])),
+        let has_key = key.as_ref().map(|key| {
+            let each = [key].into_iter().chain(encoded_keys).map(|key| sql!("message_key = ?", &key[..]));
+            sql!("(?)", Statement::join(each, " OR "))
+        });
+        conditions.extend(match (has_key, message_id) {
+            (Some(has_key), Some(id)) if *key_or_id => Some(sql!("(? OR message_id = ?)", has_key, id)),
+            (Some(has_key), Some(id)) => Some(sql!("? AND message_id = ?", has_key, id)),
+            (has_key @ Some(_), None) => has_key,
             (None, Some(id)) => Some(sql!("message_id = ?", id)),
             (None, None) => None,
         });
@@ -174,7 +180,7 @@ impl Rows {
         db.rows(select.uncached(), read).await
     }
 
-    /// A row's headers as JSON, and if asked for its payload.
+    /// A row's topic, its headers as JSON, and if asked for its payload.
     pub(crate) async fn content(
         &self,
         db: &mut dyn Session,
@@ -183,17 +189,21 @@ impl Rows {
     ) -> Result<Option<Content>> {
         let Self { table, id, .. } = self;
         let select = sql!(
-            "SELECT headers, CASE WHEN ? THEN payload END FROM ? WHERE ? = ?",
+            "SELECT topic, headers, CASE WHEN ? THEN payload END FROM ? WHERE ? = ?",
             with_payload,
             table(),
             id(),
             row_id
         );
-        db.first(select.uncached(), |row| Ok(Content { headers: row.next()?, payload: row.next()? })).await
+        db.first(select.uncached(), |row| {
+            Ok(Content { topic: row.next()?, headers: row.next()?, payload: row.next()? })
+        })
+        .await
     }
 }
 
 pub(crate) struct Content {
+    pub topic: String,
     pub headers: Option<String>,
     pub payload: Option<Vec<u8>>,
 }

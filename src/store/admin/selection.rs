@@ -25,6 +25,10 @@ pub struct Selection {
     pub(crate) consumer: Option<String>,
     pub(crate) topic: Option<String>,
     pub(crate) key: Option<Vec<u8>>,
+    /// Whether a person has typed the key, which may then be the value of an Avro key.
+    pub(crate) is_key_typed: bool,
+    /// Further bytes that the key may have.
+    pub(crate) encoded_keys: Vec<Vec<u8>>,
     pub(crate) error: Option<String>,
     pub(crate) cause: Option<String>,
     pub(crate) pattern: Option<String>,
@@ -75,13 +79,15 @@ impl Selection {
 
     /// The rows with this key.
     pub fn key(self, key: impl AsRef<[u8]>) -> Self {
-        Self { key: Some(key.as_ref().to_vec()), ..self }
+        Self { key: Some(key.as_ref().to_vec()), is_key_typed: false, ..self }
     }
 
-    /// Like [`key`](Self::key), for one that is written as reports show it: its text, or `base64:` and its bytes.
+    /// Like [`key`](Self::key), for one that is written as reports show it: its text, `base64:` and its bytes, or
+    /// the value of an Avro key. That value may lack its quotes, and its record if that has one field.
     pub fn shown_key(self, key: &str) -> Result<Self> {
         let refusal = || Error::new(ErrorKind::Refused, "the key starts with `base64:`, and the rest is not Base64");
-        Ok(self.key(bytes_from_text(key).ok_or_else(refusal)?))
+        let bytes = bytes_from_text(key).ok_or_else(refusal)?;
+        Ok(Self { is_key_typed: bytes == key.as_bytes(), ..self.key(bytes) })
     }
 
     /// The rows whose last error holds this text, in upper or lower case.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::Result;
 use crate::driver::{Session, sql};
+use crate::model::message_id::IdSources;
 use crate::store::monitor::reminders;
 
 #[derive(Debug, Clone)]
@@ -17,6 +18,7 @@ pub(crate) struct Subscribed {
     pub source: String,
     pub retention_days: u32,
     pub longest_wait: Duration,
+    pub id_sources: IdSources,
 }
 
 /// Keeps other transactions from changing what is stored for this consumer, until this one ends.
@@ -28,16 +30,19 @@ pub(crate) async fn lock(db: &mut dyn Session, consumer: &str) -> Result<()> {
 pub(crate) async fn register(db: &mut dyn Session, consumer: &str, topics: &[Subscribed]) -> Result<()> {
     lock(db, consumer).await?;
     db.execute(sql!("DELETE FROM oncebox_subscription WHERE consumer = ?", consumer)).await?;
-    for Subscribed { consumer, topic, source, retention_days, longest_wait } in topics {
+    for Subscribed { consumer, topic, source, retention_days, longest_wait, id_sources } in topics {
         let wait_ms = i64::try_from(longest_wait.as_millis()).unwrap_or(i64::MAX);
         let insert = sql!(
-            "INSERT INTO oncebox_subscription (consumer, topic, source, retention_days, longest_wait_ms)
-             VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO oncebox_subscription
+                 (consumer, topic, source, retention_days, longest_wait_ms, overrides_ids, reads_cloud_events)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
             consumer,
             topic,
             source,
             *retention_days,
-            wait_ms
+            wait_ms,
+            id_sources.own_function,
+            id_sources.cloud_events
         );
         db.execute(insert).await?;
     }
@@ -51,8 +56,8 @@ pub(crate) async fn is_known(db: &mut dyn Session, consumer: &str) -> Result<boo
 
 pub(crate) async fn list(db: &mut dyn Session) -> Result<Vec<Subscribed>> {
     let select = sql!(
-        "SELECT consumer, topic, source, retention_days, longest_wait_ms FROM oncebox_subscription
-         ORDER BY consumer, source, topic"
+        "SELECT consumer, topic, source, retention_days, longest_wait_ms, overrides_ids, reads_cloud_events
+         FROM oncebox_subscription ORDER BY consumer, source, topic"
     );
     db.rows(select, |row| {
         Ok(Subscribed {
@@ -61,6 +66,7 @@ pub(crate) async fn list(db: &mut dyn Session) -> Result<Vec<Subscribed>> {
             source: row.next()?,
             retention_days: row.next()?,
             longest_wait: row.next()?,
+            id_sources: IdSources { own_function: row.next()?, cloud_events: row.next()? },
         })
     })
     .await

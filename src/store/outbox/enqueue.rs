@@ -60,14 +60,18 @@ pub(crate) async fn scheduled(db: &mut dyn Session) -> Result<Vec<Record>> {
     records(db, sql!("oncebox_scheduled {by oncebox_scheduled_due} ORDER BY due_at, id")).await
 }
 
-/// Each has the headers that a relay would add for its id and type.
+/// Each has the headers that a relay would add.
 async fn records(db: &mut dyn Session, table_and_order: Statement<'_>) -> Result<Vec<Record>> {
-    let select = sql!("SELECT topic, message_key, payload, headers, message_id, event_type FROM ?", table_and_order);
+    let select = sql!(
+        "SELECT topic, message_key, payload, headers, message_id, event_type, {millis {now}} FROM ?",
+        table_and_order
+    );
     let record = |row: &mut Row| {
         let (topic, key, payload, own) = (row.next()?, row.next()?, row.next()?, row.next::<Option<String>>()?);
         let mut headers = own.and_then(|text| header::from_json(&text).ok()).unwrap_or_default();
         headers.push(Header::new(header::ID, row.next::<String>()?));
         headers.extend(row.next::<Option<String>>()?.map(|name| Header::new(header::EVENT_TYPE, name)));
+        headers.push(Header::new(header::ENQUEUED_AT, row.next::<i64>()?.to_string()));
         Ok(Record { topic, partition: 0, offset: 0, timestamp_ms: None, key, payload, headers })
     };
     db.rows(select, record).await

@@ -40,7 +40,7 @@ export function heldView() {
 
 /** @param {HeldKey} held */
 const keyCell = (held) =>
-  h("div", {}, traceLink(held.key, "line"), line(`${held.consumer} on ${held.topic}`, "small muted"));
+  h("div", {}, traceLink(held.key, "line", held.key_value), line(`${held.consumer} on ${held.topic}`, "small muted"));
 
 /** @param {HeldKey} held */
 const headCell = (held) => h("div", {}, errorText(held.error), traceLink(held.message_id, "line small"));

@@ -22,7 +22,7 @@ export function letterList(selection, refresh) {
     hook: "letter",
     columns: [
       { title: "Id", class: "w-s", cell: (letter) => String(letter.id) },
-      { title: "Key", class: "w-l", cell: (letter) => keyText(letter.key) },
+      { title: "Key", class: "w-l", cell: (letter) => keyText(letter.key_value ?? letter.key) },
       { title: "Error", cell: (letter) => errorText(letter.error) },
       { title: "FAIL mark", class: "w-s", cell: markBadge },
       { title: "Dead since", class: "w-m", cell: (letter) => timestamp(letter.created_at) },
@@ -59,7 +59,7 @@ function letterDetail(letter, refresh) {
     ],
     about: [
       ["Message id", traceLink(letter.message_id)],
-      ["Key", traceLink(key)],
+      ["Key", traceLink(key, "", letter.key_value)],
       ["Consumer", consumer],
       ["Topic", topic],
       ["Place", `partition ${letter.partition}, offset ${letter.offset}`],

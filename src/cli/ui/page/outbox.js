@@ -21,7 +21,7 @@ export function outboxView() {
     hook: "outbox-row",
     columns: [
       { title: "Id", class: "w-s", cell: (row) => String(row.id) },
-      { title: "Key", class: "w-l", cell: (row) => h("div", {}, keyText(row.key), line(row.topic, "small muted")) },
+      { title: "Key", class: "w-l", cell: (row) => h("div", {}, keyText(row.key_value ?? row.key), line(row.topic, "small muted")) },
       { title: "Error", cell: (row) => errorText(row.error) },
       { title: "State", class: "w-s", cell: (row) => badge(row.state, row.state === "DEAD" ? "bad" : "warn") },
       { title: "Attempts", class: "w-xs right", cell: (row) => number(row.attempts) },
@@ -56,7 +56,7 @@ function rowDetail(row, refresh) {
     errors: [["Error", row.error]],
     about: [
       ["Message id", traceLink(row.message_id)],
-      ["Key", traceLink(key)],
+      ["Key", traceLink(key, "", row.key_value)],
       ["Topic", topic],
       ["Event type", row.event_type],
       ["Enqueued", timestamp(row.enqueued_at)],

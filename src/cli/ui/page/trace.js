@@ -45,7 +45,7 @@ function storyCard(story) {
       "div",
       { class: "card-head" },
       h("h2", {}, traceLink(story.message_id, "line")),
-      h("div", { class: "meta" }, line(story.topic), traceLink(story.key, "line")),
+      h("div", { class: "meta" }, line(story.topic), traceLink(story.key, "line", story.key_value)),
     ),
     h("ol", { class: "timeline" }, ...story.steps.map((step) => stepItem(step, story))),
   );

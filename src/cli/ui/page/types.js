@@ -70,6 +70,7 @@
  * @property {number} id
  * @property {string} topic
  * @property {string | null} key
+ * @property {string | null} key_value
  * @property {string} message_id
  * @property {string | null} event_type
  * @property {string} scheduled_at
@@ -105,6 +106,7 @@
  * @property {string} topic
  * @property {string} message_id
  * @property {string | null} key
+ * @property {string | null} key_value
  * @property {number} partition
  * @property {number} offset
  * @property {string} cause
@@ -118,7 +120,7 @@
 
 /**
  * @typedef {object} Payload
- * @property {"avro" | "json" | "text" | "bytes" | "tombstone" | "erased"} format
+ * @property {"avro" | "protobuf" | "json" | "text" | "bytes" | "tombstone" | "erased"} format
  * @property {string} text
  * @property {number} size
  * @property {string | null} note
@@ -132,6 +134,7 @@
  * @property {string} consumer
  * @property {string} topic
  * @property {string | null} key
+ * @property {string | null} key_value
  * @property {string} message_id
  * @property {"RUN" | "FAIL" | "DEAD"} phase
  * @property {number} attempts
@@ -146,6 +149,7 @@
  * @property {number} id
  * @property {string} topic
  * @property {string | null} key
+ * @property {string | null} key_value
  * @property {string} message_id
  * @property {string | null} event_type
  * @property {"PENDING" | "DEAD"} state
@@ -157,7 +161,14 @@
 
 /** @typedef {{at: string | null, kind: string, consumer: string | null, text: string}} Step */
 
-/** @typedef {{message_id: string, topic: string, key: string | null, steps: Step[]}} Story */
+/**
+ * @typedef {object} Story
+ * @property {string} message_id
+ * @property {string} topic
+ * @property {string | null} key
+ * @property {string | null} key_value
+ * @property {Step[]} steps
+ */
 
 /** @typedef {{id: number, at: string, actor: string, action: string, selection: string, changed: number}} AuditEntry */
 

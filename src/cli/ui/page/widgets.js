@@ -51,10 +51,13 @@ export const errorText = (text) => (text ? h("span", { class: "clamp mono", titl
 /** @param {string | null} key */
 export const keyText = (key) => (key ? line(key, "mono") : muted(key === null ? "no key" : "empty key"));
 
-/** @param {string | null} keyOrId */
-export function traceLink(keyOrId, classes = "") {
+/**
+ * @param {string | null} keyOrId
+ * @param {string | null} value An Avro key's, which is shown in place of its bytes.
+ */
+export function traceLink(keyOrId, classes = "", value = null) {
   if (!keyOrId) return keyText(keyOrId);
-  return h("a", { class: `mono ${classes}`, href: href("/trace", { q: keyOrId }), title: keyOrId }, keyOrId);
+  return h("a", { class: `mono ${classes}`, href: href("/trace", { q: keyOrId }), title: keyOrId }, value ?? keyOrId);
 }
 
 /** @param {string} at */

@@ -14,27 +14,32 @@ pub(crate) fn connector(settings: &Settings) -> SharedConnector {
     Arc::new(ByUrl {
         settings: settings.clone(),
         #[cfg(feature = "postgres")]
-        last_good_host: Arc::default(),
+        postgres: Default::default(),
+        #[cfg(feature = "mysql")]
+        mysql: Default::default(),
     })
 }
 
 struct ByUrl {
     settings: Settings,
     #[cfg(feature = "postgres")]
-    last_good_host: Arc<std::sync::atomic::AtomicUsize>,
+    postgres: super::connect::postgres::PostgresDialer,
+    #[cfg(feature = "mysql")]
+    mysql: super::connect::mysql::MysqlDialer,
 }
 
 impl Connector for ByUrl {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
         async {
-            match self.settings.database_url()?.split_once("://") {
+            let url = self.settings.database_url()?;
+            // Only libpq's `keyword=value` form has no scheme.
+            match url.split_once("://").filter(|(scheme, _)| !scheme.contains('=')) {
                 #[cfg(feature = "postgres")]
-                Some(("postgres" | "postgresql", _)) => {
-                    let dialer = super::connect::postgres::dialer(&self.settings, self.last_good_host.clone())?;
-                    Ok(session(dialer.dial().await?))
+                Some(("postgres" | "postgresql", _)) | None => {
+                    Ok(session(super::connect::dial(&self.postgres, &self.settings).await?))
                 }
                 #[cfg(feature = "mysql")]
-                Some(("mysql", _)) => Ok(session(super::connect::mysql::dialer(&self.settings)?.dial().await?)),
+                Some(("mysql", _)) => Ok(session(super::connect::dial(&self.mysql, &self.settings).await?)),
                 _ => Err(Error::settings(
                     "DATABASE_URL must start with postgres:// or mysql://, and oncebox needs that database's feature",
                 )),

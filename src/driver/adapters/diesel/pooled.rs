@@ -65,7 +65,7 @@ impl KnownConnection for diesel_async::AsyncPgConnection {
             // The request holds only the session's cancel key, which libpq sends in the clear too.
             // The token refuses that if its connection required TLS, whose set-up is slow.
             if token.cancel_query(tokio_postgres::NoTls).await.is_err()
-                && let Ok(tls) = super::connect::postgres_tls::unverified_tls()
+                && let Ok(tls) = super::connect::postgres::tls::unverified()
             {
                 token.cancel_query(tls).await.ok();
             }

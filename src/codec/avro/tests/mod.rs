@@ -1,5 +1,7 @@
 //! Tests Avro's framing, schema resolution and compatibility check. They also check that truncated or arbitrary bytes
 //! cause neither a panic nor a large allocation.
+//!
+//! `lax` has the writers' schemas that Java takes, `types` the mapping to Rust, and `fit` the check at start-up.
 
 use std::collections::BTreeMap;
 
@@ -8,15 +10,29 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::framing::{SchemaId, mark, unframe};
 use super::*;
+use crate::codec::binary;
+use crate::codec::framing::{Part, SchemaId, mark};
 use crate::in_little_memory;
 
+mod fit;
+mod lax;
+mod types;
+
+fn unframe<'p>(headers: &[Header], value: &'p [u8]) -> Result<(SchemaId, &'p [u8]), String> {
+    Part::Value.unframe(headers, value)
+}
+
+fn decode<T: DeserializeOwned>(writer: &Schema, reader: &Schema, datum: &[u8]) -> Result<T, BoxError> {
+    super::decode(writer, reader, datum, Some(&[]))
+}
+
+fn parse(schema: impl ToString) -> Schema {
+    Schema::parse(&AvroSchema::new(schema.to_string()).0).unwrap()
+}
+
 fn record(fields: Value) -> Schema {
-    Schema::parse(
-        &json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields }).to_string().into(),
-    )
-    .unwrap()
+    parse(json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields }))
 }
 
 fn field(kind: Value) -> Schema {
@@ -63,7 +79,7 @@ fn references_may_have_references_and_the_first_version_of_a_subject_counts() {
     };
     let tax = named("Tax", "Money").reference("money", named("Money", "int"));
     let order = named("Order", "Tax").reference("money", named("Money", "string")).reference("tax", tax);
-    let (order, event) = (Schema::parse(&order).unwrap(), One { value: One { value: One { value: "7" } } });
+    let (order, event) = (Schema::parse(&order.0).unwrap(), One { value: One { value: One { value: "7" } } });
     assert_eq!(decode::<Value>(&order, &order, &datum(&order, &event)).unwrap()["value"]["value"]["value"], "7");
 }
 
@@ -206,7 +222,6 @@ fn struct_names_need_not_match_and_every_truncation_is_refused() {
         let error = decode::<Nested>(&nested(), &nested(), &bytes[..length]).unwrap_err().to_string();
         assert!(error.contains("truncated"), "{error}");
     }
-    assert!(decode::<Nested>(&nested(), &nested(), &[&bytes[..], &[0]].concat()).is_err());
 }
 
 #[test]

@@ -1,5 +1,5 @@
-//! Writes and reads Confluent's framing, which names a record's schema. A magic byte and the schema's id or GUID
-//! stand before the datum, or in a header, which then takes precedence.
+//! Writes and reads Confluent's framing, which names the schema of a record's value or key. A magic byte and the
+//! schema's id or GUID stand before the datum, or in a header, which then takes precedence.
 
 use std::fmt;
 
@@ -25,20 +25,38 @@ impl fmt::Display for SchemaId {
     }
 }
 
+/// A part of a record that can have a schema.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Key,
+    Value,
+}
+
+impl Part {
+    /// The subject by Confluent's default strategy.
+    pub(crate) fn subject(self, topic: &str) -> String {
+        format!("{topic}-{}", if self == Self::Key { "key" } else { "value" })
+    }
+
+    /// Returns the schema's id and the datum.
+    pub(crate) fn unframe<'p>(self, headers: &[Header], bytes: &'p [u8]) -> Result<(SchemaId, &'p [u8]), String> {
+        let (name, what) = match self {
+            Self::Key => (header::KEY_SCHEMA_ID, "the key is not"),
+            Self::Value => (header::SCHEMA_ID, "not"),
+        };
+        match header::last(headers, name) {
+            Some(mark) => {
+                split(mark).map(|(id, _)| (id, bytes)).map_err(|why| format!("the header `{name}` is corrupt: {why}"))
+            }
+            None => split(bytes).map_err(|why| format!("{what} in Confluent's framing: {why}")),
+        }
+    }
+}
+
 /// The prefix, or the header's value.
 pub(crate) fn mark(id: u32) -> [u8; 5] {
     let [a, b, c, d] = id.to_be_bytes();
     [MAGIC_ID, a, b, c, d]
-}
-
-/// Returns the schema's id and the datum.
-pub(crate) fn unframe<'p>(headers: &[Header], payload: &'p [u8]) -> Result<(SchemaId, &'p [u8]), String> {
-    match header::last(headers, header::SCHEMA_ID) {
-        Some(mark) => split(mark)
-            .map(|(id, _)| (id, payload))
-            .map_err(|why| format!("the header `{}` is corrupt: {why}", header::SCHEMA_ID)),
-        None => split(payload).map_err(|why| format!("not Avro in Confluent's framing: {why}")),
-    }
 }
 
 fn split(bytes: &[u8]) -> Result<(SchemaId, &[u8]), String> {

@@ -1,5 +1,5 @@
-//! Reads and writes the primitives of Avro's binary encoding. A length in the input is never trusted, so nothing is
-//! allocated for bytes that are not there.
+//! Reads and writes the primitives of Avro's binary encoding, which Confluent also uses for Protobuf's message indexes.
+//! A length in the input is never trusted, so nothing is allocated for bytes that are not there.
 
 pub(super) type Problem = String;
 

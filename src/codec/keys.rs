@@ -1,0 +1,48 @@
+//! Shows Avro keys as their values, and finds the bytes of a key whose value a person has typed.
+
+use serde_json::Value;
+
+use super::avro::{self, Schema};
+use super::definition::Format;
+use super::framing::{self, Part};
+use super::registry::{Framed, WriterSchemas};
+use crate::{Registry, Result};
+
+/// The newest versions of a key's subject that are tried. A key's schema hardly ever changes.
+const MAX_VERSIONS: usize = 20;
+
+/// The key as JSON, or `None` if it is no Avro.
+pub(crate) async fn show(schemas: &WriterSchemas, topic: &str, key: &[u8]) -> Result<Option<String>> {
+    let written = schemas.writer_of(Framed { topic: Some(topic), part: Part::Key, headers: &[], bytes: key }).await?;
+    let Ok((writer, datum)) = written else { return Ok(None) };
+    let Ok(schema) = writer.avro() else { return Ok(None) };
+    // A number of 8 bytes can start like a schema id by chance, and then hardly ends where its value does.
+    let is_whole = |length| avro::show(schema, &datum[..length]).is_err();
+    let value = avro::show(schema, datum).ok().filter(|_| datum.len().checked_sub(1).is_none_or(is_whole));
+    Ok(value.map(|value| value.to_string()))
+}
+
+/// The keys that `text` stands for in the key schemas of these topics.
+///
+/// It may be the key as [`show`] gives it, a string without its quotes, or the value of a record's only field.
+pub(crate) async fn encodings(registry: &Registry, topics: &[String], text: &str) -> Result<Vec<Vec<u8>>> {
+    let values: Vec<Value> = text.parse().into_iter().chain([text.into()]).collect();
+    let mut keys = Vec::new();
+    for subject in registry.subjects().await? {
+        let unqualified = subject.strip_prefix(":.").and_then(|rest| rest.split_once(':')).map_or(&*subject, |it| it.1);
+        if !topics.iter().any(|topic| Part::Key.subject(topic) == unqualified) {
+            continue;
+        }
+        for version in registry.versions(&subject).await?.into_iter().rev().take(MAX_VERSIONS) {
+            let Ok((id, definition)) = registry.version(&subject, Some(version)).await? else { continue };
+            let (Some(id), Format::Avro, Ok(schema)) = (id, definition.format, Schema::parse_lax(&definition)) else {
+                continue;
+            };
+            let in_record = |value: &Value| Some(Value::from_iter([(schema.only_field()?, value.clone())]));
+            for value in values.iter().flat_map(|value| [Some(value.clone()), in_record(value)]).flatten() {
+                keys.extend(avro::encode(&framing::mark(id), &schema, &value).ok().filter(|key| !keys.contains(key)));
+            }
+        }
+    }
+    Ok(keys)
+}
