@@ -7,11 +7,11 @@ check_features() {
   # to RUSTFLAGS, which would rebuild every dependency.
   for features in "" postgres mysql kafka opentelemetry postgres,testing postgres,kafka mysql,kafka \
     postgres,http,opentelemetry postgres,deadpool,kafka sqlx-postgres,testing sqlx-mysql,kafka tokio-postgres \
-    sea-orm,sqlx-postgres cli; do
+    sea-orm,sqlx-postgres protobuf json-schema,testing oidc cli; do
     cargo clippy --locked --no-default-features --features "$features" -- -D warnings
   done
   refuse_dependencies postgres,mysql,testing 'rdkafka.*'
-  refuse_dependencies postgres,http 'mysql.*'
+  refuse_dependencies postgres,http 'mysql.*|prost.*|jsonschema|curl-sys'
   refuse_dependencies cli 'pq-sys|mysqlclient-sys|sqlx.*|sea-.*|deadpool.*'
   refuse_dependencies sqlx-postgres,sqlx-mysql,http,testing 'pq-sys|mysqlclient-sys|tokio-postgres|mysql_async|sea-.*'
   cargo clippy --locked --package oncebox-demo -- -D warnings

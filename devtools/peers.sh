@@ -30,7 +30,7 @@ lint_python_peer() {
   locked need_python_peer
   "$PEER_PYTHON" -m ruff check "${options[@]}"
   "$PEER_PYTHON" -m ruff format --check "${options[@]}"
-  "$PEER_PYTHON" -m mypy --strict --cache-dir "$DEV/cache/mypy" tests/interop/peer.py
+  "$PEER_PYTHON" -m mypy --strict --cache-dir "$DEV/cache/mypy" tests/interop
 }
 
 run_interop() {

@@ -13,6 +13,7 @@ use serde_bytes::{ByteArray, ByteBuf};
 use tokio::process::Command;
 use uuid::Uuid;
 
+use crate::FOLDER;
 use crate::database::Conn;
 use crate::support::java::java;
 use crate::support::process::Process;
@@ -20,7 +21,6 @@ use crate::support::script::write_effect;
 use crate::support::world::{Running, World};
 use crate::support::{assert_mentions, hook, registry, variable};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/interop");
 const BOTH_ARE_READ: [&str; 2] = ["prefix: the same", "header: the same"];
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -148,4 +148,14 @@ async fn javas_avro_reads_and_writes_every_type() {
         Process::start(java("spring", "interop.AvroPeer").args([&variable("KAFKA_BROKERS"), &world.topic, FOLDER, id]));
     assert_mentions(peer.succeeds().await, &BOTH_ARE_READ);
     assert_eq!(read_by_us(&world, 2).await, ["id header", "prefix"]);
+}
+
+/// The codec's own tests read the same file.
+#[tokio::test]
+async fn javas_lax_parser_reads_the_invalid_schemas_that_we_read() {
+    let reader = r#"{"type": "record", "name": "E", "fields": [{"name": "id", "type": "long"}]}"#;
+    let peer = Process::start(java("spring", "interop.LaxReader").args([&format!("{FOLDER}/lax_schemas.txt"), reader]));
+    let output = peer.succeeds().await;
+    let cases = include_str!("lax_schemas.txt").lines().filter(|line| !line.starts_with('#')).count();
+    assert_eq!(output.matches(r#"read: {"id": 7}"#).count(), cases, "{output}");
 }

@@ -76,3 +76,18 @@ async fn a_confirmation_changes_only_the_rows_that_were_counted() {
     assert_eq!(post("apply", json!({ "plan": counted["plan"] })).await["changed"], 1);
     assert_eq!(world.column("dead-letters list", "message_id").await, ["a/2"]);
 }
+
+#[tokio::test]
+async fn a_token_in_a_file_is_replaced_without_a_restart_and_an_empty_file_lets_nobody_in() {
+    let (world, file) = (World::new().await, tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, "first\n").unwrap();
+    let page = world.start(world.command("ui --listen 127.0.0.1:0 --token-file").arg(file.path()));
+    let (url, client) = (page.until_url().await, Client::builder().no_proxy().build().unwrap());
+    for (in_file, sent, is_let_in) in
+        [("first\n", "first", true), ("second", "first", false), ("second", "second", true), ("", "", false)]
+    {
+        std::fs::write(&file, in_file).unwrap();
+        let answer = client.get(format!("{url}/api/dead-letters")).bearer_auth(sent).send().await.unwrap();
+        assert_eq!(answer.status().is_success(), is_let_in, "{in_file:?} {sent:?}");
+    }
+}

@@ -31,6 +31,18 @@ async fn an_alert_outlives_a_sinks_outage_and_a_crash_and_reaches_a_working_sink
 }
 
 #[tokio::test]
+async fn a_sink_takes_a_new_secret_from_its_file() {
+    let (world, webhook, file) = (World::new().await, Hook::start().await, tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, "first").unwrap();
+    let settings = world.settings().set("alerts.webhook-url", &webhook.webhook_url);
+    let _consumer = world.consume(settings.set("alerts.webhook-token.file", file.path().display())).await;
+    std::fs::write(&file, "second\n").unwrap();
+    world.enqueue(["a/1 permanent"]).await;
+    world.until_count("oncebox_alert WHERE delivered_at IS NOT NULL", 1).await;
+    assert_eq!(webhook.seen.lock().unwrap().authorization.as_deref(), Some("Bearer second"));
+}
+
+#[tokio::test]
 async fn a_storm_of_ten_thousand_makes_a_few_messages_with_counts_from_two_instances() {
     let (world, slack) = (World::new().await, Hook::start().await);
     let settings = || world.settings().set("alerts.slack-url", &slack.slack_url).set("alerts.max-delay-ms", 8000);
