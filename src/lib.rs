@@ -73,6 +73,8 @@ pub use {chrono, diesel, diesel_async, serde, serde_json};
 
 /// Compiles the manual's Rust.
 #[cfg(all(doctest, feature = "testing", feature = "deadpool", feature = "sea-orm", feature = "tokio-postgres"))]
+#[cfg(feature = "protobuf")]
+#[doc = include_str!("../docs/codecs.md")]
 #[doc = include_str!("../docs/drivers.md")]
 #[doc = include_str!("../docs/flow-control.md")]
 #[doc = include_str!("../docs/middleware.md")]
