@@ -31,11 +31,5 @@ lint_page() {
 
 need_chromium() {
   if have chromium && have chromedriver; then return; fi
-  if ((EUID != 0)) || ! have apt-get; then
-    die "Chromium or its driver is missing. Install them with:" \
-      "$(install_hint "chromium chromium-driver" "chromium chromedriver")"
-  fi
-  step update-apt "updating apt's package lists" apt-get update
-  step install-chromium "installing Chromium with apt" \
-    env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends chromium chromium-driver
+  apt_install "Chromium or its driver" "chromium chromium-driver" "chromium chromedriver"
 }

@@ -111,8 +111,24 @@ maven_build() {
   echo "$checksum" >"$build/.built"
 }
 
-# librdkafka is compiled from source, and fails obscurely without these.
+# apt_install <name> <Debian packages> <Fedora packages>
+apt_install() {
+  local packages
+  if ((EUID != 0)) || ! have apt-get; then die "$1 is missing. Install it with: $(install_hint "$2" "$3")"; fi
+  read -ra packages <<<"$2"
+  step update-apt "updating apt's package lists" apt-get update
+  step "install-${packages[0]}" "installing $1 with apt" \
+    env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${packages[@]}"
+}
+
+# Without libcurl, librdkafka builds with no OIDC and no error, and Cargo would keep that build.
 require_build_tools() {
+  require_compilers
+  have_header curl/curl.h libcurl || apt_install "libcurl's development package" libcurl4-openssl-dev libcurl-devel
+}
+
+# librdkafka is compiled from source, and fails obscurely without these.
+require_compilers() {
   local program missing=()
   have cargo || die "cargo is missing. Install rustup, then run: rustup default stable"
   for program in gcc g++ make pkg-config; do

@@ -47,7 +47,8 @@ impl Checker {
             let references = references.map(|it| Ok((it.name.clone(), serde_json::from_str(&it.schema.text)?)));
             let (references, schema) =
                 (references.collect::<Result<_, BoxError>>()?, definition.text.parse::<Value>()?);
-            let options = jsonschema::options().with_retriever(References(references));
+            // Without a base, the validator hides the retriever's error.
+            let options = jsonschema::options().with_base_uri("schema:///").with_retriever(References(references));
             let options = if schema.get("$schema").is_some() { options } else { options.with_draft(Draft::Draft7) };
             Ok::<_, BoxError>(options.build(&schema)?)
         };

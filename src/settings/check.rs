@@ -121,6 +121,9 @@ fn check_range<T: PartialOrd + Display>(key: &str, value: T, range: RangeInclusi
 
 fn check_servers(settings: &Sections) -> Result<()> {
     check_registry(&settings.registry)?;
+    if settings.kafka.token.is_some() && settings.kafka.oauth.is_some() {
+        return Err(Error::settings("set only one of `kafka.token` and `kafka.oauth`"));
+    }
     let is_address = |broker: &str| {
         let address = broker.split_once("://").map_or(broker, |(_protocol, address)| address);
         let url = url::Url::parse(&format!("kafka://{address}"));

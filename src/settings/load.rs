@@ -102,6 +102,9 @@ impl SettingsBuilder {
         sections.kafka.token = self.kafka_token.or(sections.kafka.token);
         sections.registry.token = self.registry_token.or(sections.registry.token);
         check(&sections)?;
+        if let Some(oauth) = &sections.kafka.oauth {
+            sections.kafka.token = Some(oauth.credential("the request to `kafka.oauth.token-url`", || Ok(Vec::new())));
+        }
         Ok(Settings(sections))
     }
 }

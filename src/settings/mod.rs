@@ -19,7 +19,7 @@ use std::path::Path;
 pub use load::SettingsBuilder;
 #[cfg(feature = "kafka")]
 pub(crate) use secrets::read_secret_file;
-pub(crate) use secrets::{Credential, Secret, Token};
+pub(crate) use secrets::{Credential, Secret};
 pub use sections::SubjectStrategy;
 pub(crate) use sections::*;
 #[cfg(feature = "kafka")]

@@ -47,7 +47,9 @@ pub(crate) struct KafkaSettings {
     pub properties: Properties,
     pub producer: Properties,
     pub consumer: Properties,
+    /// Once the settings are built, this also stands for `oauth`.
     pub token: Option<Credential>,
+    pub oauth: Option<OAuthSettings>,
 }
 
 #[derive(Debug, Clone, Deserialize)]

@@ -45,7 +45,9 @@ async fn provide(
     let login = STANDARD.decode(&headers["authorization"].as_bytes()["Basic ".len()..]).unwrap();
     requests.lock().unwrap().push(String::from_utf8(login).unwrap());
     let is_right = form == "grant_type=client_credentials&scope=kafka";
-    is_right.then(|| Json(json!({ "access_token": token(Duration::from_secs(3)) }))).ok_or(StatusCode::BAD_REQUEST)
+    is_right
+        .then(|| Json(json!({ "access_token": token(Duration::from_secs(3)), "expires_in": 2 })))
+        .ok_or(StatusCode::BAD_REQUEST)
 }
 
 fn with_oidc(provider: &str, secret: (&str, &str)) -> HashMap<String, String> {
@@ -73,6 +75,12 @@ async fn topics_and_doctor_work_with_each_kind_of_credential() {
     let ways = [
         variables(&[("TOKEN__COMMAND", &format!("cat {token_file}"))]),
         variables(&[("TOKEN__FILE", &token_file)]),
+        variables(&[
+            ("OAUTH__TOKEN_URL", &provider),
+            ("OAUTH__CLIENT_ID", "billing"),
+            ("OAUTH__CLIENT_SECRET", "s3cret"),
+            ("OAUTH__SCOPE", "kafka"),
+        ]),
         with_oidc(&provider, ("PROPERTIES__SASL_OAUTHBEARER_CLIENT_SECRET", "s3cret")),
         variables(&[
             ("PROPERTIES__SASL_MECHANISM", "SCRAM-SHA-512"),

@@ -52,6 +52,7 @@ async fn a_cloud_event_is_known_by_its_source_and_id_in_either_mode_and_its_type
     );
     world.until_committed(7).await;
     let verified = world.json(&format!("verify --consumer {} --topic {topic}", world.name)).await;
+    let verified = &verified["summary"];
     assert_eq!([&verified["done"], &verified["dead"], &verified["missing"]], [5, 2, 0]);
 }
 

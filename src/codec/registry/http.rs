@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
-use reqwest::{Certificate, Client, ClientBuilder, Identity, Method, RequestBuilder, Url};
+use reqwest::{Certificate, Client, Identity, Method, RequestBuilder, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::oauth;
 use crate::model::error::describe;
 use crate::model::text::sanitize;
 use crate::runtime::memo::Memo;
@@ -88,7 +87,11 @@ impl From<Error> for Refusal {
 impl Http {
     /// Reads each file once, so that a mistake shows at start-up.
     pub(super) fn new(settings: &RegistrySettings) -> Result<Self> {
-        let login = settings.password.clone().or(settings.token.clone()).or_else(|| oauth::credential(settings));
+        let ca_file = settings.ca_file.clone();
+        let authorities = move || read("ca-file", &ca_file)?.map_or(Ok(Vec::new()), |pem| certificates(&pem));
+        let oauth =
+            settings.oauth.as_ref().map(|it| it.credential("the request to `registry.oauth.token-url`", authorities));
+        let login = settings.password.clone().or(settings.token.clone()).or(oauth);
         let http = Self { settings: settings.clone(), login, client: Memo::default(), last_good_url: 0.into() };
         if let Some(Credential::Secret(secret)) = &http.login {
             secret.read()?;
@@ -190,11 +193,12 @@ impl Http {
     }
 
     fn client(&self) -> Result<Client> {
-        let RegistrySettings { certificate_file, key_file, .. } = &self.settings;
+        let RegistrySettings { ca_file, certificate_file, key_file, timeout, .. } = &self.settings;
         let files =
-            [read_ca_file(&self.settings)?, read("certificate-file", certificate_file)?, read("key-file", key_file)?];
+            [read("ca-file", ca_file)?, read("certificate-file", certificate_file)?, read("key-file", key_file)?];
         self.client.get(files, |[authorities, certificate, key]| {
-            let mut client = client_builder(&self.settings);
+            // An idle connection would belong to one runtime, which may be blocked or gone at the next call.
+            let mut client = Client::builder().pool_max_idle_per_host(0).timeout(*timeout);
             if let Some(pem) = authorities {
                 client = client.tls_certs_only(certificates(pem)?);
             }
@@ -213,16 +217,7 @@ impl Http {
     }
 }
 
-/// An idle connection would belong to one runtime, which may be blocked or gone at the next call.
-pub(super) fn client_builder(settings: &RegistrySettings) -> ClientBuilder {
-    Client::builder().pool_max_idle_per_host(0).timeout(settings.timeout)
-}
-
-pub(super) fn read_ca_file(settings: &RegistrySettings) -> Result<Option<Vec<u8>>> {
-    read("ca-file", &settings.ca_file)
-}
-
-pub(super) fn certificates(pem: &[u8]) -> Result<Vec<Certificate>> {
+fn certificates(pem: &[u8]) -> Result<Vec<Certificate>> {
     let found = Certificate::from_pem_bundle(pem).ok().filter(|all| !all.is_empty());
     found.ok_or_else(|| Error::settings("`registry.ca-file` holds no certificate in PEM form"))
 }

@@ -2,14 +2,13 @@
 //! or a wrong URL, which say nothing against an event.
 //!
 //! [`register`] serves producers, [`fetch`] and its [`cache`] serve readers, and `check` serves a deploy pipeline. All
-//! send their requests through [`http`], which may get its tokens by [`oauth`].
+//! send their requests through [`http`].
 
 mod cache;
 #[cfg(feature = "kafka")]
 mod check;
 mod fetch;
 mod http;
-mod oauth;
 mod register;
 
 use std::fmt;

@@ -1,4 +1,4 @@
-//! Creates and describes topics for a client whose OAuth token comes from `kafka.token`.
+//! Creates and describes topics for a client whose token comes from `kafka.token` or `kafka.oauth`.
 //!
 //! rdkafka's admin client never asks for a token, and no safe call gives it one. So these two requests are sent over a
 //! connection of our own. All of it blocks.
@@ -83,7 +83,7 @@ impl TokenClient {
 /// The properties mean what they mean to librdkafka.
 fn encrypt(socket: TcpStream, host: &str, config: &ClientConfig) -> Result<Box<dyn Stream>, BoxError> {
     if let Some(name) = UNSUPPORTED.iter().find(|name| config.get(name).is_some()) {
-        return Err(format!("the Kafka property `{name}` cannot be honoured here together with `kafka.token`").into());
+        return Err(format!("the Kafka property `{name}` cannot be honoured here together with a token").into());
     }
     let location = |what| config.get(&format!("ssl.{what}.location")).filter(|path| !["", "probe"].contains(path));
     let pem = |what| match config.get(&format!("ssl.{what}.pem")) {

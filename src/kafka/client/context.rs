@@ -77,8 +77,7 @@ impl Context {
     }
 
     pub(in crate::kafka) fn token(&self) -> Result<OAuthToken, Box<dyn std::error::Error>> {
-        let credential =
-            self.token.as_ref().ok_or("OAUTHBEARER needs `kafka.token`, or `sasl.oauthbearer.method=oidc`")?;
+        let credential = self.token.as_ref().ok_or("OAUTHBEARER needs `kafka.token` or `kafka.oauth`")?;
         // A group member asks from async code. After an error librdkafka asks again in 10 s.
         let is_async = tokio::runtime::Handle::try_current().is_ok();
         let (token, expires) = credential.token_within(Duration::from_secs(if is_async { 1 } else { 25 }))?;

@@ -30,8 +30,12 @@ pub(in crate::kafka) fn config(
     }
     let protocol = config.get("security.protocol").unwrap_or("PLAINTEXT").trim();
     config.set("bootstrap.servers", addresses::for_protocol(settings.kafka_brokers()?, protocol)?);
-    if cfg!(not(feature = "oidc")) && uses_oidc(&config) && config.create_native_config().is_err() {
-        return Err(Error::settings("`sasl.oauthbearer.method=oidc` needs oncebox's Cargo feature `oidc`"));
+    // librdkafka's build leaves OIDC out, without an error, if it finds no libcurl.
+    if uses_oidc(&config) && ClientConfig::new().set("builtin.features", "oidc").create_native_config().is_err() {
+        return Err(Error::settings(
+            "this build lacks `sasl.oauthbearer.method=oidc`: use the `kafka.oauth` settings, or, for SASL extensions, \
+             install libcurl's headers and build from clean with the feature `oidc`",
+        ));
     }
     check_tls_files(&config)?;
     Ok(config)

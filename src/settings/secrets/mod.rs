@@ -1,9 +1,10 @@
 //! Holds secrets, and knows where each comes from. `Debug` shows none of them.
 //!
-//! A [`Secret`] is text or a file. A [`Credential`] may also come from a [`command`] or a hook, and then expires, so
-//! [`renewal`] keeps it fresh.
+//! A [`Secret`] is text or a file. A [`Credential`] may also come from a [`command`], a hook or [`oauth`], and then
+//! expires, so [`renewal`] keeps it fresh.
 
 mod command;
+mod oauth;
 mod renewal;
 
 use std::fmt;

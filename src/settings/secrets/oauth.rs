@@ -1,29 +1,35 @@
-//! Gets the registry's bearer tokens from an identity provider, by OAuth's client credentials grant.
+//! Gets tokens from an identity provider, by OAuth's client credentials grant.
 
 use std::time::{Duration, SystemTime};
 
+use reqwest::{Certificate, Client};
 use serde_json::Value;
 
-use super::http::{certificates, client_builder, read_ca_file};
-use crate::BoxError;
+use super::{Credential, Token};
 use crate::model::error::describe;
-use crate::settings::{Credential, OAuthSettings, RegistrySettings, Token};
+use crate::settings::OAuthSettings;
+use crate::{BoxError, Result};
 
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// For a provider that does not say.
 const USUAL_SECONDS: u32 = 300;
 
-/// `None` unless the settings have `registry.oauth`.
-pub(super) fn credential(settings: &RegistrySettings) -> Option<Credential> {
-    let (oauth, settings) = (settings.oauth.clone()?, settings.clone());
-    Some(Credential::fetched("the request to `registry.oauth.token-url`", move || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(fetch(&oauth, &settings))
-    }))
+impl OAuthSettings {
+    /// `source` names it in errors. The provider may have a certificate from one of `authorities`, or a public one.
+    pub(crate) fn credential(
+        &self,
+        source: &'static str,
+        authorities: impl Fn() -> Result<Vec<Certificate>> + Send + Sync + 'static,
+    ) -> Credential {
+        let oauth = self.clone();
+        Credential::fetched(source, move || {
+            let client = Client::builder().timeout(TIMEOUT).tls_certs_merge(authorities()?).build()?;
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(fetch(&oauth, &client))
+        })
+    }
 }
 
-async fn fetch(oauth: &OAuthSettings, settings: &RegistrySettings) -> Result<Token, BoxError> {
-    // A company's provider may have the registry's authority, or a public one.
-    let own = read_ca_file(settings)?.map(|pem| certificates(&pem)).transpose()?;
-    let client = client_builder(settings).tls_certs_merge(own.unwrap_or_default()).build()?;
+async fn fetch(oauth: &OAuthSettings, client: &Client) -> Result<Token, BoxError> {
     let form = [("grant_type", Some("client_credentials")), ("scope", oauth.scope.as_deref())];
     let request =
         client.post(oauth.token_url.read()?).basic_auth(oauth.client_id.read()?, Some(oauth.client_secret.read()?));
