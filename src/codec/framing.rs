@@ -53,6 +53,12 @@ impl Part {
     }
 }
 
+/// What follows the id, if a header names the value's schema. Protobuf has its message indexes there.
+#[cfg(feature = "protobuf")]
+pub(super) fn after_id_in_header(headers: &[Header]) -> Option<&[u8]> {
+    split(header::last(headers, header::SCHEMA_ID)?).ok().map(|(_, rest)| rest)
+}
+
 /// The prefix, or the header's value.
 pub(crate) fn mark(id: u32) -> [u8; 5] {
     let [a, b, c, d] = id.to_be_bytes();

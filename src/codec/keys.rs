@@ -16,9 +16,10 @@ pub(crate) async fn show(schemas: &WriterSchemas, topic: &str, key: &[u8]) -> Re
     let written = schemas.writer_of(Framed { topic: Some(topic), part: Part::Key, headers: &[], bytes: key }).await?;
     let Ok((writer, datum)) = written else { return Ok(None) };
     let Ok(schema) = writer.avro() else { return Ok(None) };
-    // A number of 8 bytes can start like a schema id by chance, and then hardly ends where its value does.
-    let is_whole = |length| avro::show(schema, &datum[..length]).is_err();
-    let value = avro::show(schema, datum).ok().filter(|_| datum.len().checked_sub(1).is_none_or(is_whole));
+    // Only a value that gives these bytes again can be typed back. That also leaves out a number of 8 bytes which starts
+    // like a schema id by chance.
+    let forms = [avro::show(schema, datum), avro::decode(schema, schema, datum, None)];
+    let value = forms.into_iter().flatten().find(|value| avro::encode(&[], schema, value).is_ok_and(|it| it == datum));
     Ok(value.map(|value| value.to_string()))
 }
 

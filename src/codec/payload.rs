@@ -96,7 +96,7 @@ impl Payload {
             WriterSchema::Json(_) => Self::json(datum),
             #[cfg(feature = "protobuf")]
             WriterSchema::Protobuf(messages) => {
-                messages.show(datum).and_then(|it| Self::of("protobuf", it.clone(), &it))
+                messages.show(headers, datum).and_then(|it| Self::of("protobuf", it.clone(), &it))
             }
         };
         decoded.map_err(|error| format!("cannot decode the record: {error}").into())

@@ -15,7 +15,9 @@ use serde_json::Value;
 
 use super::binary::{Input, Problem, put_count};
 use super::definition::{Definition, Format};
+use super::framing;
 use crate::BoxError;
+use crate::model::header::Header;
 
 /// The parser recurses for each level of nesting.
 const MAX_NESTING: usize = 64;
@@ -59,16 +61,17 @@ impl Messages {
         let file =
             parse_file(ROOT_FILE, &definition.text).map_err(|error| format!("the .proto file is invalid: {error}"))?;
         let (file, mut names) = (file.file_descriptor_proto(), HashMap::new());
-        add_names(&file.message_type, file.package(), &[], &mut names);
+        let is_descriptor = BASE64.decode(&definition.text).is_ok();
+        add_names(&file.message_type, is_descriptor, file.package(), &[], &mut names);
         Ok(Self { names, definition })
     }
 
-    pub(crate) fn name_of(&self, datum: &[u8]) -> Result<&str, Problem> {
-        let (indexes, _) = split(datum)?;
+    pub(crate) fn name_of(&self, headers: &[Header], datum: &[u8]) -> Result<&str, Problem> {
+        let (indexes, _) = split(headers, datum)?;
         self.names.get(&indexes).map(|name| &**name).ok_or_else(|| format!("the schema has no message at {indexes:?}"))
     }
 
-    /// The bytes that stand before a message of this full name.
+    /// The bytes that follow the schema id for a message of this full name.
     pub(crate) fn indexes_of(&self, name: &str) -> Result<Vec<u8>, Problem> {
         let Some((indexes, _)) = self.names.iter().find(|(_, known)| *known == name) else {
             let mut known: Vec<_> = self.names.values().map(|name| &**name).collect();
@@ -82,7 +85,7 @@ impl Messages {
     }
 
     /// The message's fields by their names.
-    pub(super) fn show(&self, datum: &[u8]) -> Result<Value, BoxError> {
+    pub(super) fn show(&self, headers: &[Header], datum: &[u8]) -> Result<Value, BoxError> {
         let imports = self.definition.all_references().into_iter().map(|it| (&*it.name, &it.schema.text));
         let files = imports.chain([(ROOT_FILE, &self.definition.text)]);
         let files = files.map(|(name, text)| Ok((name.to_owned(), parse_file(name, text)?)));
@@ -90,13 +93,13 @@ impl Messages {
         resolver.add(GoogleFileResolver::new());
         resolver.add(Files(files.collect::<Result<_, BoxError>>()?));
         let pool = protox::Compiler::with_file_resolver(resolver).open_file(ROOT_FILE)?.descriptor_pool();
-        let kind = pool.get_message_by_name(self.name_of(datum)?).ok_or("the schema lacks the message")?;
-        Ok(show_message(&DynamicMessage::decode(kind, split(datum)?.1)?))
+        let kind = pool.get_message_by_name(self.name_of(headers, datum)?).ok_or("the schema lacks the message")?;
+        Ok(show_message(&DynamicMessage::decode(kind, split(headers, datum)?.1)?))
     }
 }
 
-pub(crate) fn decode<T: prost::Message + Default>(datum: &[u8]) -> Result<T, BoxError> {
-    Ok(T::decode(split(datum)?.1)?)
+pub(crate) fn decode<T: prost::Message + Default>(headers: &[Header], datum: &[u8]) -> Result<T, BoxError> {
+    Ok(T::decode(split(headers, datum)?.1)?)
 }
 
 /// prost-reflect can do this through serde, with a dependency whose operators break type inference in users' code.
@@ -135,8 +138,15 @@ fn show_field(field: &Field, kind: &Kind) -> Value {
 }
 
 /// Returns the message indexes and the message.
-fn split(datum: &[u8]) -> Result<(Vec<usize>, &[u8]), Problem> {
-    let mut input = Input(datum);
+fn split<'d>(headers: &[Header], datum: &'d [u8]) -> Result<(Vec<usize>, &'d [u8]), Problem> {
+    match framing::after_id_in_header(headers) {
+        Some(indexes) => Ok((read_indexes(indexes)?.0, datum)),
+        None => read_indexes(datum),
+    }
+}
+
+fn read_indexes(bytes: &[u8]) -> Result<(Vec<usize>, &[u8]), Problem> {
+    let mut input = Input(bytes);
     let mut number = || usize::try_from(input.long()?).map_err(|_| "a message index is negative".to_owned());
     let indexes = match number()? {
         0 => vec![0],
@@ -163,13 +173,21 @@ fn parse_file(name: &str, text: &str) -> Result<File, BoxError> {
     Ok(File::from_source(name, text)?)
 }
 
-/// Confluent does not count the messages that the compiler adds for maps.
-fn add_names(messages: &[DescriptorProto], scope: &str, path: &[usize], names: &mut HashMap<Vec<usize>, String>) {
-    let declared = messages.iter().filter(|it| !it.options.as_ref().is_some_and(|options| options.map_entry()));
+/// Confluent counts the messages that are registered. A descriptor has one for each map, and a text only if it spells that
+/// out, where the parser leaves its option uninterpreted.
+fn add_names(
+    messages: &[DescriptorProto],
+    is_descriptor: bool,
+    scope: &str,
+    path: &[usize],
+    names: &mut HashMap<Vec<usize>, String>,
+) {
+    let declared =
+        messages.iter().filter(|it| is_descriptor || !it.options.as_ref().is_some_and(|options| options.map_entry()));
     for (index, message) in declared.enumerate() {
         let name = if scope.is_empty() { message.name().to_owned() } else { format!("{scope}.{}", message.name()) };
         let path = [path, &[index]].concat();
-        add_names(&message.nested_type, &name, &path, names);
+        add_names(&message.nested_type, is_descriptor, &name, &path, names);
         names.insert(path, name);
     }
 }
@@ -199,10 +217,26 @@ mod tests {
     fn a_message_has_confluents_indexes_whatever_its_file_imports() {
         for (name, bytes) in [("shop.First", &[0][..]), ("shop.Order", &[2, 2]), ("shop.Order.Line", &[4, 2, 0])] {
             assert_eq!(messages().indexes_of(name).unwrap(), bytes);
-            assert_eq!(messages().name_of(bytes).unwrap(), name);
+            assert_eq!(messages().name_of(&[], bytes).unwrap(), name);
         }
-        assert_eq!(messages().name_of(&[2, 0]).unwrap(), "shop.First");
+        assert_eq!(messages().name_of(&[], &[2, 0]).unwrap(), "shop.First");
         assert!(messages().indexes_of("Order").unwrap_err().contains("only: shop.First, shop.Order,"));
+    }
+
+    #[test]
+    fn a_maps_message_counts_where_the_registered_schema_has_it() {
+        let file = |map| format!(r#"syntax = "proto3"; message Order {{ {map} message Paid {{ int64 cents = 1; }} }}"#);
+        let short = file("map<string, string> tags = 1;");
+        let descriptor = File::from_source(ROOT_FILE, &short).unwrap().file_descriptor_proto().clone();
+        let entry = "message TagsEntry { option map_entry = true; string key = 1; string value = 2; }";
+        let spelled_out = file(&format!("repeated TagsEntry tags = 1; {entry}"));
+        for (text, index) in
+            [(short, 0), (BASE64.encode(prost::Message::encode_to_vec(&descriptor)), 2), (spelled_out, 2)]
+        {
+            let messages = Messages::parse(ProtobufSchema::new(&text).0).unwrap();
+            assert_eq!(messages.name_of(&[], &[4, 0, index]).unwrap(), "Order.Paid", "{text}");
+            assert_eq!(messages.show(&[], &[4, 0, index, 8, 7]).unwrap()["cents"], 7, "{text}");
+        }
     }
 
     #[test]
@@ -216,7 +250,7 @@ mod tests {
 
         #[test]
         fn arbitrary_indexes_are_read_in_little_memory(bytes in prop::collection::vec(prop_oneof![0..8_u8, any::<u8>()], 0..20)) {
-            if let Ok((indexes, message)) = crate::in_little_memory(|| split(&bytes)) {
+            if let Ok((indexes, message)) = crate::in_little_memory(|| read_indexes(&bytes)) {
                 prop_assert!(indexes.len() + message.len() <= bytes.len());
             }
         }

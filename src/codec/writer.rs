@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::avro::Schema;
 use super::definition::{Definition, Format};
+use crate::model::header::Header;
 
 pub(crate) enum WriterSchema {
     Avro(Arc<Schema>),
@@ -35,12 +36,13 @@ impl WriterSchema {
     }
 
     /// The type of the event in `datum`: its record's or its message's full name, or the schema's title.
-    pub(crate) fn name_of(&self, datum: &[u8]) -> Result<Option<&str>, String> {
+    #[cfg_attr(not(feature = "protobuf"), allow(unused_variables))]
+    pub(crate) fn name_of(&self, headers: &[Header], datum: &[u8]) -> Result<Option<&str>, String> {
         match self {
             Self::Avro(schema) => Ok(schema.name_of(datum)),
             Self::Json(title) => Ok(title.as_deref()),
             #[cfg(feature = "protobuf")]
-            Self::Protobuf(messages) => messages.name_of(datum).map(Some),
+            Self::Protobuf(messages) => messages.name_of(headers, datum).map(Some),
         }
     }
 

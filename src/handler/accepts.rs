@@ -65,8 +65,8 @@ impl ReaderSchema {
     pub(crate) fn answers_to(&self, name: Option<&str>, is_only_type: bool) -> bool {
         match self {
             Self::Avro(schema) => schema.answers_to(name) || is_only_type && schema.is_namesake_of(name),
-            // A title is optional, and free text.
-            Self::Json(title) => is_only_type || title.is_none() || title.as_deref() == name,
+            // A title is optional.
+            Self::Json(title) => title.is_none() || title.as_deref() == name || is_only_type && name.is_none(),
             Self::Protobuf(own) => name
                 .is_some_and(|name| own == name || is_only_type && own.rsplit('.').next() == name.rsplit('.').next()),
         }

@@ -57,8 +57,8 @@ impl<T: DeserializeOwned> Decoder<T> {
         Self::custom(|payload| json::decode(payload))
     }
 
-    /// Reads JSON in Confluent's framing, and checks it against this schema. On a topic with several types, it takes the
-    /// records whose schema has this one's title.
+    /// Reads JSON in Confluent's framing, and checks it against this schema. It takes the records whose schema has this
+    /// one's title, or none.
     #[cfg(feature = "json-schema")]
     pub fn json_schema(schema: impl Into<crate::JsonSchema>) -> Self {
         Self(crate::codec::json_schema::Checker::new(&schema.into().0).map(|checker| {
@@ -91,7 +91,7 @@ impl<T: prost::Message + Default> Decoder<T> {
     /// Reads Protobuf in Confluent's framing. It takes the messages with this full name, such as `shop.Paid`.
     pub fn protobuf(message: &str) -> Self {
         let decode = |_: &Writers, record: &Record, value: &[u8]| {
-            crate::codec::protobuf::decode(Part::Value.unframe(&record.headers, value)?.1)
+            crate::codec::protobuf::decode(&record.headers, Part::Value.unframe(&record.headers, value)?.1)
         };
         Self(Ok((Accepts::by_schema(ReaderSchema::Protobuf(message.to_owned())), Decode::of_value(decode))))
     }

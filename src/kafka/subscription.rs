@@ -12,7 +12,7 @@ use futures_util::future::OptionFuture;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use super::client::{self, Detached, SecretWatch};
 use super::client_log::Notice;
@@ -52,6 +52,8 @@ pub(crate) struct Subscription {
     /// One partition at a time is read batch by batch, which bounds the memory.
     batch_reader: Option<(Partition, PartitionReader)>,
     secrets: SecretWatch,
+    /// Ends when the member with the old secrets has left the group.
+    predecessor: Option<oneshot::Receiver<()>>,
     settings: Settings,
     group: String,
     statistics: Statistics,
@@ -93,9 +95,12 @@ impl Topic {
 impl Subscription {
     pub(crate) fn new(settings: &Settings, group: &str, topics: &[&str], statistics: &Statistics) -> Result<Self> {
         let secrets = SecretWatch::new(settings);
-        let (member, callbacks) = join(settings, group, topics, statistics)?;
+        let (member, callbacks) = member::create(settings, group, topics, statistics)?;
+        let member = Detached::new(member);
+        member.subscribe(topics).map_err(fatal)?;
         Ok(Self {
             secrets,
+            predecessor: None,
             member,
             callbacks,
             assigned: HashSet::new(),
@@ -114,6 +119,7 @@ impl Subscription {
             Callback(Callback),
             BatchReader(Result<Option<Fetched>>),
             Member(Result<Record, KafkaError>),
+            PredecessorLeft,
         }
         loop {
             if let Some(event) = self.ready() {
@@ -122,11 +128,17 @@ impl Subscription {
             let polled = tokio::select! {
                 biased;
                 Some(callback) = self.callbacks.recv() => Polled::Callback(callback),
+                Some(_) = OptionFuture::from(self.predecessor.as_mut()) => Polled::PredecessorLeft,
                 polled = self.member.recv() => Polled::Member(polled.map(|message| from_message(&message))),
                 Some(read) = OptionFuture::from(self.batch_reader.as_mut().map(|(_, reader)| reader.next())) => Polled::BatchReader(read),
             };
             let event = match polled {
                 Polled::Callback(callback) => self.note_callback(callback),
+                Polled::PredecessorLeft => {
+                    self.predecessor = None;
+                    self.member.subscribe(&Vec::from_iter(self.topics.keys().map(|topic| &**topic))).map_err(fatal)?;
+                    None
+                }
                 Polled::BatchReader(read) => self.note_batch_read(read),
                 // The same poll may have run a callback first.
                 Polled::Member(Ok(record)) => {
@@ -256,19 +268,25 @@ impl Subscription {
     }
 
     /// Replaces the member if its secrets have changed. The group then rebalances, as for a restart.
+    ///
+    /// The new member joins only once the old one has left, since Kafka may refuse two with one `group.instance.id`.
     pub(crate) fn renew_secrets(&mut self) -> Option<Event> {
+        if self.predecessor.is_some() {
+            return None;
+        }
         let topics: Vec<_> = self.topics.keys().map(|topic| &**topic).collect();
         let (member, callbacks) =
-            self.secrets.renew(|| join(&self.settings, &self.group, &topics, &self.statistics))?;
+            self.secrets.renew(|| member::create(&self.settings, &self.group, &topics, &self.statistics))?;
         self.polled.clear();
         let lost = self.note_callback(Callback::Revoked(self.assigned.iter().cloned().collect()));
-        (self.member, self.callbacks) = (member, callbacks);
+        self.predecessor = Some(std::mem::replace(&mut self.member, Detached::new(member)).start_closing());
+        self.callbacks = callbacks;
         lost
     }
 
     /// Commits and leaves the group. If this is cancelled, closing goes on in the background.
     pub(crate) async fn close(self) {
-        self.member.close().await;
+        tokio::join!(self.member.close(), OptionFuture::from(self.predecessor));
     }
 
     fn note_callback(&mut self, callback: Callback) -> Option<Event> {
@@ -357,18 +375,6 @@ impl Subscription {
             }
         }
     }
-}
-
-fn join(
-    settings: &Settings,
-    group: &str,
-    topics: &[&str],
-    statistics: &Statistics,
-) -> Result<(Detached<Member>, mpsc::UnboundedReceiver<Callback>)> {
-    let (member, callbacks) = member::create(settings, group, topics, statistics)?;
-    let member = Detached::new(member);
-    member.subscribe(topics).map_err(fatal)?;
-    Ok((member, callbacks))
 }
 
 fn offer(partition: &Partition, checkpoint: Checkpoint, to: impl FnOnce(&TopicPartitionList) -> KafkaResult<()>) {

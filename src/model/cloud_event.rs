@@ -75,6 +75,8 @@ fn is_json(media_type: &str) -> bool {
 fn from_structured(record: &Record) -> Result<Record, String> {
     let members: BTreeMap<String, &RawValue> =
         serde_json::from_slice(record.payload().unwrap_or_default()).map_err(|error| error.to_string())?;
+    // A null attribute counts as absent. Null data is an event, and no tombstone.
+    let null_data = members.get("data").copied();
     let mut members: BTreeMap<_, _> = members.into_iter().filter(|(_, value)| value.get() != "null").collect();
     let (data, encoded) = (members.remove("data"), members.remove("data_base64"));
     let is_attribute = |header: &Header| header.name.starts_with(PREFIX) || header.name == CONTENT_TYPE;
@@ -87,7 +89,7 @@ fn from_structured(record: &Record) -> Result<Record, String> {
         (None, Some(text)) => {
             Some(BASE64.decode(&*header::unquoted(text.get().as_bytes())).map_err(|_| "`data_base64` is not Base64")?)
         }
-        (None, None) => None,
+        (None, None) => null_data.map(|null| null.get().into()),
     };
     let Record { partition, offset, timestamp_ms, .. } = *record;
     Ok(Record {
@@ -176,6 +178,7 @@ mod tests {
             (r#""data": "a", "datacontenttype": "application/vnd.shop+json""#, Some(r#""a""#)),
             (r#""data": "<a/>", "datacontenttype": "text/xml""#, Some("<a/>")),
             (r#""data_base64": "YQ==", "data": null"#, Some("a")),
+            (r#""data": null"#, Some("null")),
             (r#""subject": null"#, None),
         ] {
             let record = structured(&format!(r#""id": "7", {members}"#));

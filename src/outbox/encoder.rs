@@ -16,6 +16,8 @@ pub(super) type EncodeAfterPrefix<T> = dyn Fn(&[u8], &T) -> Result<Vec<u8>, BoxE
 
 pub(crate) struct Encoding<T> {
     pub(super) definition: Definition,
+    /// What follows the schema id, wherever that is.
+    pub(super) after_id: Vec<u8>,
     /// Of the events' type.
     pub(super) name: Option<String>,
     pub(super) media_type: Option<&'static str>,
@@ -28,6 +30,7 @@ impl<T: Serialize> Encoder<T> {
         let AvroSchema(definition) = schema.into();
         Self(Schema::parse(&definition).map(|schema| Encoding {
             definition,
+            after_id: Vec::new(),
             name: schema.name().map(str::to_owned),
             media_type: Some("application/avro"),
             encode: Box::new(move |prefix, event| avro::encode(prefix, &schema, event)),
@@ -40,6 +43,7 @@ impl<T: Serialize> Encoder<T> {
         let crate::JsonSchema(definition) = schema.into();
         Self(crate::codec::json_schema::Checker::new(&definition).map(|checker| Encoding {
             definition,
+            after_id: Vec::new(),
             name: checker.title.clone(),
             // After a prefix, the bytes are no JSON.
             media_type: None,
@@ -61,10 +65,11 @@ impl<T: prost::Message> Encoder<T> {
         let invalid = |why: String| crate::Error::new(crate::ErrorKind::Schema, crate::model::text::sanitize(&why));
         Self(indexes.map_err(invalid).map(|indexes| Encoding {
             definition,
+            after_id: indexes,
             name: Some(message.to_owned()),
             media_type: Some("application/protobuf"),
             encode: Box::new(move |prefix, event: &T| {
-                let mut bytes = [prefix, &indexes].concat();
+                let mut bytes = prefix.to_vec();
                 event.encode(&mut bytes)?;
                 Ok(bytes)
             }),

@@ -66,7 +66,7 @@ pub struct Outbox<T> {
     topic: Arc<str>,
     event_type: Option<Arc<str>>,
     encode: Arc<Encode<T>>,
-    schema_id: Option<(u32, SchemaIdPlace)>,
+    schema_id: Option<(Arc<[u8]>, SchemaIdPlace)>,
     /// Of the encoded events, if it is known.
     media_type: Option<&'static str>,
     cloud_events: Option<Arc<cloud_event::Context>>,
@@ -126,9 +126,14 @@ impl<T> Outbox<T> {
     }
 
     pub(crate) fn framed(topic: &str, encoding: Encoding<T>, id: u32, place: SchemaIdPlace) -> Result<Self> {
-        let Encoding { name, media_type, encode, .. } = encoding;
+        let Encoding { after_id, name, media_type, encode, .. } = encoding;
         let outbox = Self::new(topic, Encode::Framed(encode))?;
-        Ok(Self { event_type: name.map(Arc::from), schema_id: Some((id, place)), media_type, ..outbox })
+        Ok(Self {
+            event_type: name.map(Arc::from),
+            schema_id: Some(([&framing::mark(id), &*after_id].concat().into(), place)),
+            media_type,
+            ..outbox
+        })
     }
 
     /// Encodes events with your own function.
@@ -248,11 +253,11 @@ impl<T> Outbox<T> {
         entry.check().map_err(|why| refuse(&why))?;
         entry::check_size("the payload", payload.as_ref().map_or(0, Vec::len), self.max_payload_bytes)
             .map_err(|why| refuse(&why))?;
-        if let Some((id, place)) = self.schema_id {
+        if let Some((mark, place)) = &self.schema_id {
             // One that was copied from another record would name the wrong schema.
             entry.headers.retain(|header| header.name != header::SCHEMA_ID);
-            let is_wanted = place == SchemaIdPlace::Header && has_payload;
-            entry.headers.extend(is_wanted.then(|| Header::new(header::SCHEMA_ID, framing::mark(id))));
+            let is_wanted = *place == SchemaIdPlace::Header && has_payload;
+            entry.headers.extend(is_wanted.then(|| Header::new(header::SCHEMA_ID, &**mark)));
         }
         crate::runtime::spans::create(&self.topic, &message_id, &mut entry.headers);
         Ok(NewRow {
@@ -267,9 +272,9 @@ impl<T> Outbox<T> {
     }
 
     fn encoded(&self, event: &T, record: &mut NewRecord<'_>) -> Result<Vec<u8>, BoxError> {
-        match (&*self.encode, self.schema_id) {
+        match (&*self.encode, &self.schema_id) {
             (Encode::Custom(encode), _) => encode(event, record),
-            (Encode::Framed(encode), Some((id, SchemaIdPlace::Prefix))) => encode(&framing::mark(id), event),
+            (Encode::Framed(encode), Some((mark, SchemaIdPlace::Prefix))) => encode(mark, event),
             (Encode::Framed(encode), _) => encode(&[], event),
         }
     }
@@ -311,7 +316,14 @@ async fn settle_schema_id(
 impl<T> Clone for Outbox<T> {
     fn clone(&self) -> Self {
         let (topic, event_type, encode) = (self.topic.clone(), self.event_type.clone(), self.encode.clone());
-        Self { topic, event_type, encode, cloud_events: self.cloud_events.clone(), ..*self }
+        Self {
+            topic,
+            event_type,
+            encode,
+            schema_id: self.schema_id.clone(),
+            cloud_events: self.cloud_events.clone(),
+            ..*self
+        }
     }
 }
 

@@ -89,7 +89,7 @@ impl SettingsBuilder {
             let key = with_topic_key(key);
             let mut layer = Config::builder().set_override(&key, value);
             // A secret has one source, so a later one replaces the other.
-            for (source, other) in [(".file", ".command"), (".command", ".file")] {
+            for (source, other) in [(".file", ".command"), (".file", ".lifetime-ms"), (".command", ".file")] {
                 if let Some(secret) = key.strip_suffix(source) {
                     layer = layer.and_then(|layer| layer.set_override(format!("{secret}{other}"), ValueKind::Nil));
                 }
@@ -318,6 +318,8 @@ mod tests {
         assert_eq!(password(&in_file, &[(plain, "text")]).text().await.unwrap(), "text");
         assert_eq!(password(&in_file, &[(command, "echo a | tr a b")]).text().await.unwrap(), "b");
         assert_eq!(password("database: {password: {command: [echo, $HOME]}}", &[]).text().await.unwrap(), "$HOME");
+        let (path, timed) = (file.path().to_str().unwrap(), "database: {password: {command: x, lifetime-ms: 9000}}");
+        assert_eq!(password(timed, &[("ONCEBOX_DATABASE__PASSWORD__FILE", path)]).text().await.unwrap(), "two");
         let failed = password("", &[(command, "echo s3cret; echo no role >&2; exit 3")]).text().await.unwrap_err();
         assert_eq!(failed.to_string(), "its command failed: it ended with exit status: 3: no role");
         assert!(refusal("s.yaml", "alerts: {slack-url: {command: x}}", &[]).contains("the one key `file`"));

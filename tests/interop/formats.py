@@ -10,8 +10,9 @@ from typing import Any
 from cloudevents.core.bindings import kafka as binding
 from cloudevents.core.v1.event import CloudEvent
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import SchemaRegistryClient, prefix_schema_id_serializer
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.common.serde import SchemaId
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -29,19 +30,30 @@ def records(topic: str, count: int) -> Iterator[Message]:
     consumer.close()
 
 
+def id_in_header(payload: bytes, context: SerializationContext, schema_id: SchemaId) -> bytes:
+    # The client's own function for this needs a GUID, which the registry lacks.
+    context.headers = [("__value_schema_id", schema_id.id_to_bytes())]
+    return payload
+
+
 def protobuf(topic: str) -> None:
     shop: Any = import_module("grpc").protos("shop.proto")
     kinds = (shop.Placed, shop.Parcel.Shipped)
-    context = SerializationContext(topic, MessageField.VALUE)
     placed, shipped = (
-        ProtobufDeserializer(kind, BY_TOPIC, REGISTRY)(record.value(), context)
+        ProtobufDeserializer(kind, BY_TOPIC, REGISTRY)(
+            record.value(), SerializationContext(topic, MessageField.VALUE, record.headers())
+        )
         for kind, record in zip(kinds, records(topic, 2), strict=True)
     )
     print(f"protobuf: {placed.order} at {placed.at.ToJsonString()} by {shipped.carrier}")
     # Its schema is the file's descriptor in Base64, which the registry cannot compare with our text.
-    context = SerializationContext(f"{topic}-python", MessageField.VALUE)
-    for event in (shop.Placed(order=-8), shop.Parcel.Shipped(carrier="python")):
-        PRODUCER.produce(topic, ProtobufSerializer(type(event), REGISTRY, BY_TOPIC)(event, context))
+    for event, framing in (
+        (shop.Placed(order=-8), id_in_header),
+        (shop.Parcel.Shipped(carrier="python"), prefix_schema_id_serializer),
+    ):
+        context = SerializationContext(f"{topic}-python", MessageField.VALUE, [])
+        serialize = ProtobufSerializer(type(event), REGISTRY, {**BY_TOPIC, "schema.id.serializer": framing})
+        PRODUCER.produce(topic, serialize(event, context), headers=context.headers)
 
 
 def json_schema(topic: str) -> None:

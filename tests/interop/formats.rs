@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use diesel::QueryResult;
-use oncebox::{AvroKeys, AvroSchema, ContentMode, Decoder, Encoder, Entry, Message, Outbox};
+use oncebox::{AvroKeys, AvroSchema, ContentMode, Decoder, Encoder, Entry, Message, Outbox, Registry};
 use prost::Message as _;
 use prost_reflect::prost_types::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,10 @@ async fn with_descriptors(request: Request) -> (StatusCode, Vec<u8>) {
     }
     let mut answer: Value = serde_json::from_slice(&body).unwrap();
     let file = protox::file::File::from_source("shop.proto", answer["schema"].as_str().unwrap()).unwrap();
-    answer["schema"] = BASE64.encode(file.file_descriptor_proto().encode_to_vec()).into();
+    let mut descriptor = file.file_descriptor_proto().clone();
+    // Confluent's registry adds the messages for maps last.
+    descriptor.message_type.iter_mut().for_each(|it| it.nested_type.sort_by_key(|it| it.options.is_some()));
+    answer["schema"] = BASE64.encode(descriptor.encode_to_vec()).into();
     (status, answer.to_string().into())
 }
 
@@ -73,7 +76,8 @@ async fn confluents_python_client_reads_and_writes_each_format() {
     let outbox = Outbox::with_schema(protobuf, Encoder::protobuf(PROTO, "shop.Placed"), &registry, conn).await;
     let at = Some(Timestamp { seconds: 60, nanos: 0 });
     outbox.unwrap().enqueue(conn, "a", &Placed { order: 7, at }).await.unwrap();
-    let outbox = Outbox::with_schema(protobuf, Encoder::protobuf(PROTO, "shop.Parcel.Shipped"), &registry, conn).await;
+    let in_header = Registry::new(&world.settings().set("registry.schema-id-in", "header").build().unwrap()).unwrap();
+    let outbox = Outbox::with_schema(protobuf, Encoder::protobuf(PROTO, "shop.Parcel.Shipped"), &in_header, conn).await;
     outbox.unwrap().enqueue(conn, "a", &Shipped { carrier: "rust".into() }).await.unwrap();
     let outbox = Outbox::with_schema(json_schema, Encoder::json_schema(NOTED), &registry, conn).await;
     outbox.unwrap().enqueue(conn, "a", &noted).await.unwrap();

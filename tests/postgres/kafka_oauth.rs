@@ -103,7 +103,10 @@ async fn topics_and_doctor_work_with_each_kind_of_credential() {
     futures_util::future::join_all(ways.iter().enumerate().map(check)).await;
 
     let failing = variables(&[("TOKEN__COMMAND", "echo no role >&2; false")]);
-    assert_mentions(run(world.command("topics").envs(failing)).await.ended_with(1), &["`kafka.token`", "no role"]);
+    assert_mentions(
+        run(world.command("topics --create").envs(failing)).await.ended_with(1),
+        &["`kafka.token`", "no role"],
+    );
 }
 
 #[tokio::test]
@@ -115,7 +118,9 @@ async fn a_running_consumer_and_its_relay_take_a_new_secret_from_its_file() {
     let key = |name: &str| name["ONCEBOX_".len()..].to_lowercase().replace("__", ".").replace('_', "-");
     let settings =
         with_oidc(&provider, secret).iter().fold(world.impatient(), |all, (name, value)| all.set(&key(name), value));
-    let consumer = world.consume(settings).await;
+    let static_member =
+        settings.set("kafka.consumer.group-protocol", "consumer").set("kafka.consumer.group-instance-id", "one");
+    let consumer = world.consume(static_member).await;
     world.enqueue(["a/1"]).await;
     world.until_effects(1).await;
 

@@ -136,6 +136,8 @@ async fn urls_variables_and_files_mean_what_they_mean_to_psql() {
             (&at("never_tls:ab?cd", "sslmode=require"), "", Some("pg_hba.conf")),
             (&at("never_tls", "ssl=true"), "", Some("pg_hba.conf")),
             (&at("never_tls", ""), "PGREQUIRESSL=1", Some("pg_hba.conf")),
+            (&at("never_tls", "sslmode="), "PGSSLMODE=require", Some("`sslmode` in DATABASE_URL")),
+            (&at("postgres", "channel_binding="), "", Some("`channel_binding` in DATABASE_URL")),
             (&at("postgres", ""), "PGSSLMODE=strict", Some("`sslmode` in PGSSLMODE")),
             (&at("postgres", ""), "PGSSLMODE=verify-full PGSSLROOTCERT={certs}/ca.pem", None),
             (&at("postgres", "host=127.0.0.1"), "PGSSLMODE=verify-full PGSSLROOTCERT={certs}/ca.pem", Some("mismatch")),

@@ -3,8 +3,8 @@
 use chrono::{DateTime, Utc};
 use diesel::QueryResult;
 use oncebox::{
-    AvroKeys, AvroSchema, Decoder, Encoder, Entry, ErrorKind, Failure, JsonSchema, Message, Outbox, ProtobufSchema,
-    Record, SubjectStrategy, avro, testing,
+    AvroKeys, AvroSchema, DeadLetter, Decoder, Encoder, Entry, ErrorKind, Failure, JsonSchema, Message, Outbox,
+    ProtobufSchema, Record, SubjectStrategy, avro, testing,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -217,4 +217,21 @@ async fn json_is_shown_as_it_was_written_and_a_type_in_springs_quotes_finds_its_
     assert_eq!(world.until_effects(1).await, [r#"Object {"a": Number(1)}"#]);
     assert_mentions(world.says("dead-letters show 1").await, &["\"z\": 12345678901234567890123,\n  \"a\": 1.10"]);
     assert_mentions(world.says("dead-letters show 1 --json").await, &[&format!(r#""value":{written}"#)]);
+}
+
+#[tokio::test]
+async fn a_record_of_another_type_is_not_decoded_for_a_topics_only_handler_nor_for_its_dlt_handler() {
+    let world = World::with_topic(1, &[]).await;
+    let (conn, titled) = (&mut world.connect().await, |title| json!({ "title": title }).to_string());
+    let refunds =
+        Outbox::with_schema(&world.topic, Encoder::json_schema(titled("Refunded")), &world.registry(), conn).await;
+    refunds.unwrap().enqueue(conn, "a", &json!(7)).await.unwrap();
+    kafka::produce(&world.topic, "b", b"8", &[]).await;
+    let mark = async |conn: &mut Conn, letter: DeadLetter<Value>| {
+        write_effect(conn, &format!("marked {:?}", letter.event())).await
+    };
+    let consumer = world.bare_consumer(&world.name, world.settings()).await;
+    let consumer = consumer.on(&world.topic, Decoder::json_schema(titled("Paid")), show::<Value>);
+    let _consumer = Running::consumer(consumer.on_dead_letter(mark)).await;
+    assert_eq!(world.until_effects(2).await, ["marked None"; 2]);
 }

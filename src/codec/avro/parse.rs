@@ -4,7 +4,7 @@
 //! comments. apache-avro's can be made so only for the whole process. It still checks the user's own schemas.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use apache_avro::error::Details;
 use serde::Deserialize;
@@ -86,6 +86,9 @@ impl Parser {
     }
 
     fn finish(mut self, root: NodeId) -> Result<Schema, Problem> {
+        for (id, node) in self.nodes.iter().enumerate() {
+            node.aliases.iter().for_each(|alias| _ = self.defined.entry(alias.clone()).or_insert(id));
+        }
         for (id, names) in &self.references {
             let target = names.iter().find_map(|name| self.defined.get(name));
             self.nodes[*id] =
@@ -93,7 +96,12 @@ impl Parser {
         }
         let is_binary_uuid =
             |node: &Arc<Node>| node.logical == Some(Logical::Uuid) && !matches!(node.kind, Kind::String);
-        Ok(Schema { has_binary_uuid: self.nodes.iter().any(is_binary_uuid), nodes: self.nodes, root })
+        Ok(Schema {
+            has_binary_uuid: self.nodes.iter().any(is_binary_uuid),
+            nodes: self.nodes,
+            root,
+            position_warning: Arc::new(Once::new()),
+        })
     }
 
     fn add(&mut self, node: Node) -> NodeId {
@@ -109,7 +117,13 @@ impl Parser {
             (Value::String(word), _) | (_, Value::String(word)) => word,
             (Value::Array(branches), _) => return self.union(branches, namespace),
             (_, Value::Null) => return Err("a type must be a name, a list of types, or an object with a `type`".into()),
-            (_, inner) => return self.parse(inner, namespace),
+            (_, inner) => {
+                // The logical type may stand outside the type that it is for.
+                let id = self.parse(inner, namespace)?;
+                let Some(logical) = Logical::of(json, &self.nodes[id].kind) else { return Ok(id) };
+                Arc::make_mut(&mut self.nodes[id]).logical = Some(logical);
+                return Ok(id);
+            }
         };
         let kind = match &**word {
             "null" => Kind::Null,

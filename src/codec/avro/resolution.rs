@@ -39,12 +39,16 @@ impl Walk<'_> {
         if self.depth == MAX_DEPTH {
             return Err(format!("values are nested more than {MAX_DEPTH} deep"));
         }
-        let from = match &written.kind {
-            Kind::Union(branches) => written.at(*self.input.one_of(branches)?),
-            _ => written,
+        let (written_index, from) = match &written.kind {
+            Kind::Union(branches) => (Input(self.input.0).long()?, written.at(*self.input.one_of(branches)?)),
+            _ => (0, written),
         };
-        let by_fit =
-            if wanted.is_union() { reader_branch(from, wanted) } else { fit(from, wanted).map(|_| (0, wanted)) };
+        let by_fit = match wanted.is_union() {
+            // A writer's union may have any number of branches, and is not searched.
+            _ if std::ptr::eq(written.node, wanted.node) => Some((written_index as usize, from)),
+            true => reader_branch(from, wanted),
+            false => fit(from, wanted).map(|_| (0, wanted)),
+        };
         // The outermost name says what kind of event it is, so that must match.
         let renamed = || from.record().filter(|_| self.depth > 0).and(only_record(written)).and(only_record(wanted));
         let (index, to) = by_fit.or_else(renamed).ok_or_else(|| mismatch(from, wanted))?;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use super::logical::Logical;
 use crate::codec::binary::Input;
@@ -17,6 +17,8 @@ pub(crate) struct Schema {
     pub(super) nodes: Vec<Arc<Node>>,
     pub(super) root: NodeId,
     pub(super) has_binary_uuid: bool,
+    /// For the first variant that is written as a branch only by its position.
+    pub(super) position_warning: Arc<Once>,
 }
 
 #[derive(Clone)]

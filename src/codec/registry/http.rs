@@ -187,6 +187,9 @@ impl Http {
         }
         Ok(match (&self.settings.username, secret) {
             (Some(user), Some(password)) => request.basic_auth(user.read()?, Some(password)),
+            (None, Some(token)) if HeaderValue::try_from(token).is_err() => {
+                return Err(Error::settings("`registry.token` must be one line of plain text"));
+            }
             (None, Some(token)) => request.bearer_auth(token),
             (_, None) => request,
         })

@@ -149,7 +149,8 @@ async fn run_claimed<C: Send + 'static>(
             let (attempt, (cause, error)) = (begin_attempt(), progress.last_failure());
             let letter =
                 DeadLetter { event: None, id, record, cause, error: error.to_owned(), attempts: progress.attempts };
-            let DltWork { handler, is_readable } = bind(&dispatch.writers, letter);
+            let DltWork { handler, is_readable } =
+                bind(dispatch.problem.is_none().then_some(&dispatch.writers), letter);
             (attempt, handler, Outcome::Marked { is_readable })
         }
     };

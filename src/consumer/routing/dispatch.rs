@@ -125,9 +125,9 @@ impl<C> Source<C> {
         match look_up(schemas, event, Part::Value, event.payload()).await? {
             // Protobuf would read another message without an error.
             Some((writer, datum))
-                if !reader.answers_to(name_of(&writer, datum)?, true) || writer.format() != reader.format() =>
+                if !reader.answers_to(name_of(&writer, event, datum)?, true) || writer.format() != reader.format() =>
             {
-                let (format, name) = (writer.format(), name_of(&writer, datum)?.unwrap_or("with no name"));
+                let (format, name) = (writer.format(), name_of(&writer, event, datum)?.unwrap_or("with no name"));
                 Err(Stop::Problem(
                     Cause::Undecodable,
                     format!("its data is the {format} type {name}, not its decoder's"),
@@ -158,7 +158,7 @@ impl<C> Source<C> {
         let Some((writer, datum)) = look_up(schemas, record, Part::Value, payload).await? else {
             return Err(unknown_type(record, stated.map(String::from_utf8_lossy).as_deref()));
         };
-        let (name, format) = (name_of(&writer, datum)?, writer.format());
+        let (name, format) = (name_of(&writer, record, datum)?, writer.format());
         let is_only_type = self.others.is_empty() && settings.unknown_events != UnknownEvents::Skip;
         let of_format = || readers().filter(|(_, reader)| reader.format() == format);
         match of_format().find(|(_, reader)| reader.answers_to(name, is_only_type)) {
@@ -187,8 +187,8 @@ fn unknown_type(record: &Record, name: Option<&str>) -> Stop {
     Stop::Problem(Cause::UnknownType, format!("topic `{}` has no handler for {name}", record.topic))
 }
 
-fn name_of<'w>(writer: &'w WriterSchema, datum: &[u8]) -> Result<Option<&'w str>, Stop> {
-    writer.name_of(datum).map_err(|error| Stop::Problem(Cause::Undecodable, error))
+fn name_of<'w>(writer: &'w WriterSchema, record: &Record, datum: &[u8]) -> Result<Option<&'w str>, Stop> {
+    writer.name_of(&record.headers, datum).map_err(|error| Stop::Problem(Cause::Undecodable, error))
 }
 
 /// The schema of `bytes` and their datum, unless there are none.

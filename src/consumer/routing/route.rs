@@ -69,7 +69,8 @@ pub(crate) enum Shape {
 }
 
 type BindWork<C> = dyn Fn(&Writers, Envelope) -> Result<Work<C>, String> + Send + Sync;
-type BindDltWork<C> = dyn Fn(&Writers, DeadLetter<()>) -> DltWork<C> + Send + Sync;
+/// Without writers, the record is not of this route.
+type BindDltWork<C> = dyn Fn(Option<&Writers>, DeadLetter<()>) -> DltWork<C> + Send + Sync;
 
 pub(crate) struct Route<C> {
     pub accepts: Accepts,
@@ -145,7 +146,7 @@ impl<C: 'static> Route<C> {
         self.dlt_work = Some(Box::new(move |writers, letter| {
             let DeadLetter { id, record, cause, error, attempts, .. } = letter;
             // A record of another type might decode by chance.
-            let event = (cause != Cause::UnknownType).then(|| decode.event(writers, &record).ok()).flatten();
+            let event = writers.filter(|_| cause != Cause::UnknownType).and_then(|it| decode.event(it, &record).ok());
             let is_readable = event.is_some();
             let letter = DeadLetter { event: event.flatten(), id, record, cause, error, attempts };
             DltWork { handler: Next::new(handler.clone(), letter), is_readable }

@@ -80,9 +80,7 @@ impl Admin {
             Listener { context: Context::new(settings, &Statistics::default())?, last_error: Arc::default() };
         let secrets = SecretWatch::new(settings);
         let metadata_client = Arc::new(Detached::new(client::create(&config, listener.clone())?));
-        let takes_token = config.get("sasl.mechanisms") == Some("OAUTHBEARER")
-            && config.get("security.protocol").is_some_and(|it| it.to_ascii_lowercase().starts_with("sasl"))
-            && !client::uses_oidc(&config);
+        let takes_token = client::takes_token(&config);
         Ok(Self {
             metadata_client: Mutex::new((metadata_client, secrets)),
             config,

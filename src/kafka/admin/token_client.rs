@@ -100,9 +100,10 @@ fn encrypt(socket: TcpStream, host: &str, config: &ClientConfig) -> Result<Box<d
     if let (Some(certificate), Some(key)) = (pem("certificate")?, pem("key")?) {
         Identity::new(&certificate, &key, config.get("ssl.key.password"))?.add_to(&mut client)?;
     }
-    let verifies_chain = config.get("enable.ssl.certificate.verification") != Some("false");
+    let native = config.create_native_config().map_err(|_| "the Kafka settings are refused")?;
+    let verifies_chain = native.get("enable.ssl.certificate.verification")? != "false";
     client.set_verify(if verifies_chain { SslVerifyMode::PEER } else { SslVerifyMode::NONE });
-    let verifies_name = config.get("ssl.endpoint.identification.algorithm") != Some("none");
+    let verifies_name = native.get("ssl.endpoint.identification.algorithm")? != "none";
     let session = client.build().configure()?.verify_hostname(verifies_name);
     Ok(Box::new(session.connect(host, socket).map_err(|error| error.to_string())?))
 }

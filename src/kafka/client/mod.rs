@@ -11,7 +11,7 @@ mod threads;
 pub(super) use self::context::{Context, common_callbacks, log};
 use self::errors::creation_error;
 pub(super) use self::errors::{denied, unreachable};
-pub(super) use self::properties::{config, login, non_member_config, uses_oidc};
+pub(super) use self::properties::{config, login, non_member_config, takes_token};
 pub(crate) use self::secrets::SecretWatch;
 pub(super) use self::secrets::{create, with_secrets};
 pub(super) use self::threads::{Detached, on_own_thread};

@@ -1,6 +1,8 @@
 //! Builds a client's librdkafka properties from our defaults and the user's settings. The user's properties win, and
 //! no error shows a value, which may be a secret.
 
+use std::sync::Once;
+
 use rdkafka::ClientConfig;
 
 use super::addresses;
@@ -37,12 +39,23 @@ pub(in crate::kafka) fn config(
              install libcurl's headers and build from clean with the feature `oidc`",
         ));
     }
+    if settings.0.kafka.token.is_some() && !takes_token(&config) {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| tracing::warn!("Kafka's token is not used: it needs the properties `security.protocol=SASL_SSL` and `sasl.mechanism=OAUTHBEARER`"));
+    }
     check_tls_files(&config)?;
     Ok(config)
 }
 
+/// Whether a client logs in with a token that we give it.
+pub(in crate::kafka) fn takes_token(config: &ClientConfig) -> bool {
+    config.get("sasl.mechanisms") == Some("OAUTHBEARER")
+        && config.get("security.protocol").is_some_and(|it| it.to_ascii_lowercase().starts_with("sasl"))
+        && !uses_oidc(config)
+}
+
 /// Whether librdkafka fetches OAuth tokens by itself.
-pub(in crate::kafka) fn uses_oidc(config: &ClientConfig) -> bool {
+fn uses_oidc(config: &ClientConfig) -> bool {
     config.get("sasl.oauthbearer.method").is_some_and(|method| method.eq_ignore_ascii_case("oidc"))
 }
 
@@ -56,9 +69,10 @@ pub(in crate::kafka) fn login(settings: &Settings) -> Properties {
                 .iter()
                 .any(|it| name.starts_with(it))
         };
-        let is_common =
-            |name: &str| kafka.properties.0.keys().any(|common| canonical_name(common) == canonical_name(name));
-        Properties(role.0.clone().into_iter().filter(|(name, _)| is_login(name) && !is_common(name)).collect())
+        let meaning = |name| canonical_name(Properties::secret_in_file(name).unwrap_or(name)).to_owned();
+        let is_common = |name| kafka.properties.0.keys().any(|common| meaning(common) == meaning(name));
+        let own = role.0.iter().filter(|(name, _)| is_login(name) && !is_common(name));
+        Properties(own.map(|(name, value)| (name.clone(), value.clone())).collect())
     };
     Some(of(&kafka.consumer)).filter(|login| !login.0.is_empty()).unwrap_or_else(|| of(&kafka.producer))
 }

@@ -26,7 +26,8 @@ impl<T: Send + 'static> Detached<T> {
         self.start_closing().await.ok();
     }
 
-    fn start_closing(&mut self) -> oneshot::Receiver<()> {
+    /// Nothing may use the client after this.
+    pub(in crate::kafka) fn start_closing(&mut self) -> oneshot::Receiver<()> {
         let (done, closed) = oneshot::channel();
         if let Some(client) = self.0.pop() {
             let close = move || {
@@ -44,7 +45,7 @@ impl<T: Send + 'static> Deref for Detached<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // Emptied only by `close` and `drop`, which both end its life.
+        // Emptied only by closing, which ends its life.
         &self.0[0]
     }
 }

@@ -218,9 +218,8 @@ impl Producer {
         }
     }
 
-    /// Replaces the clients if they have had a fatal error, or if their secrets have changed.
+    /// Replaces the clients if they have had a fatal error.
     pub(crate) fn recover(&mut self, into: &mut Vec<Delivery>) {
-        self.renew_secrets();
         let Some(cause) = self.current.as_ref().and_then(Clients::fatal_error) else { return };
         tracing::debug!("replacing the Kafka producer after a fatal error: {cause}");
         self.take_reports(into);
@@ -228,13 +227,15 @@ impl Producer {
         self.start_next_generation();
     }
 
-    /// Busy clients are left alone: if their old secrets fail, their records become overdue, which replaces them too.
-    fn renew_secrets(&mut self) {
+    /// Replaces the clients if their secrets have changed. Busy ones are left alone: if their old secrets fail, their
+    /// records time out.
+    pub(crate) fn renew_secrets(&mut self) {
         let generation = self.last_generation + 1;
         if self.current.iter().chain(&self.pipeline).all(|clients| clients.unanswered.is_empty())
             && let Some(clients) = self.secrets.renew(|| Clients::new(&self.shared, generation, SendMode::Batched))
         {
             (self.current, self.generation, self.last_generation) = (Some(clients), generation, generation);
+            self.pipeline = None;
         }
     }
 

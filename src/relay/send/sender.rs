@@ -228,12 +228,14 @@ impl Sender {
         self.missing_topics.ask_again(&self.producer, Instant::now());
         self.spans.retain(|&tag, _| self.window.topic_of(tag).is_some());
         self.producer.expire_overdue(&mut self.deliveries);
+        self.producer.renew_secrets();
         self.note_deliveries();
         self.waits.update(&self.window, &self.producer);
     }
 
     fn resume(&mut self) {
         self.producer.recover(&mut self.deliveries);
+        self.producer.renew_secrets();
         self.note_deliveries();
         self.resume_at = None;
         self.window.resume();

@@ -55,13 +55,12 @@ fn parse_url(text: &str) -> Result<Values, String> {
 /// Returns the text before the `@`, which may be empty, and the rest.
 fn split_credentials(text: &str) -> (&str, &str) {
     let Some((credentials, rest)) = text.split_once('@') else { return ("", text) };
-    let Some((before_slash, after_slash)) = credentials.split_once('/') else { return (credentials, rest) };
+    let Some((before_slash, _)) = credentials.split_once('/') else { return (credentials, rest) };
     // libpq would take the start of the password for a port, and the rest for a database's name.
     let authority = before_slash.split('?').next().unwrap_or_default();
     let ports: Vec<_> = authority.split(',').map(|host| split_port(host).map_or("?", |(_, port)| port)).collect();
     let is_address = ports.iter().all(|port| port.is_empty() || port.parse::<u16>().is_ok());
-    let has_second_path =
-        ports != [""] && !after_slash.contains('?') && !credentials.contains('=') && rest.contains('/');
+    let has_second_path = authority.contains(':') && !credentials.contains('?') && rest.contains('/');
     if is_address && !has_second_path { ("", text) } else { (credentials, rest) }
 }
 

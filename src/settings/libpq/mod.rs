@@ -122,14 +122,21 @@ impl Parameters {
         self.get(key).map(parse).transpose()
     }
 
-    /// What the parameter's value stands for among `choices`.
+    /// What the parameter's value stands for among `choices`. As in libpq, an empty `sslmode` is refused: a template with
+    /// a missing value must not lead to a weaker default.
     pub(crate) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let find = |value: &str| {
             let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value)).map(|&(_, choice)| choice);
             let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
             found.ok_or_else(|| self.refusal(key, &format_args!("it must be one of {}", names.join(", "))))
         };
-        self.get(key).map(find).transpose()
+        let may_be_empty = key.ends_with("_protocol_version");
+        self.values
+            .get(key)
+            .map(|(value, _)| &**value)
+            .filter(|it| !(may_be_empty && it.is_empty()))
+            .map(find)
+            .transpose()
     }
 
     /// The file that the parameter names, or else this one in the home folder if it is there.

@@ -12,7 +12,7 @@ fn parsed(text: &str) -> String {
 
 #[test]
 fn a_password_with_special_characters_hides_no_parameter() {
-    for password in ["ab?cd", "a#b", "a&b=c", "a:b", "a+b", "ab/cd", "12/cd", "a?b=/c", "50%", "[x"] {
+    for password in ["ab?cd", "a#b", "a&b=c", "a:b", "a+b", "ab/cd", "12/cd", "/ab", "42/ab=", "a?b=/c", "50%", "[x"] {
         assert_eq!(
             parsed(&format!("postgres://app:{password}@db/shop?sslmode=require")),
             format!("dbname=shop host=db password={password} sslmode=require user=app")

@@ -2,10 +2,12 @@
 //!
 //! apache-avro's own mapping picks a union's branch by position alone, and knows nothing of logical types. This one
 //! takes all that it takes. [`write`] and [`read`] handle single values, with [`write_parts`] and [`read_parts`] for
-//! what is inside records, arrays and maps. [`variants`] pairs an enum's variants with a union's branches.
+//! what is inside records, arrays and maps. [`variants`] pairs an enum's variants with a union's branches, and
+//! [`read_logical`] gives logical types as text.
 
 mod mismatch;
 mod read;
+mod read_logical;
 mod read_parts;
 mod scalars;
 mod variants;

@@ -8,10 +8,11 @@ use serde::de::value::{SeqDeserializer, StrDeserializer};
 use serde::de::{DeserializeOwned, IgnoredAny, Visitor};
 
 use super::mismatch::{Mismatch, Reason};
+use super::read_logical::is_from_crate;
 use super::read_parts::{Branch, Fields, Items, Learned};
-use super::variants::Union;
+use super::variants::{Union, is_alike};
 use super::{wants_text, wide_integer_size};
-use crate::codec::avro::logical::{Logical, Unit};
+use crate::codec::avro::logical::Logical;
 use crate::codec::avro::schema::{Kind, Type};
 use crate::codec::binary::Input;
 
@@ -33,10 +34,13 @@ pub(in crate::codec::avro) fn read<T: DeserializeOwned>(
 ) -> Result<T, Mismatch> {
     let learned = RefCell::new(Learned::default());
     loop {
-        let (mut source, known) = (Source { input: Input(datum), purpose, learned: &learned }, learned.borrow().len());
+        let mut source = Source { input: Input(datum), purpose, learned: &learned, is_buffered: false };
+        let known = learned.borrow().len();
         match T::deserialize(Reader::new(from, &mut source)) {
             // serde cannot go back to choose another variant.
             Err(_) if learned.borrow().len() > known => {}
+            // What serde makes of its buffer may depend on the values, such as a tag's.
+            Err(mismatch) if source.is_buffered => return Err(mismatch.optional()),
             read => return read,
         }
     }
@@ -46,6 +50,8 @@ pub(super) struct Source<'de> {
     pub input: Input<'de>,
     purpose: Purpose,
     pub learned: &'de RefCell<Learned>,
+    /// Whether serde has buffered a value, as it does for `flatten`, `tag` and `untagged`.
+    is_buffered: bool,
 }
 
 pub(super) struct Reader<'a, 'de> {
@@ -53,8 +59,15 @@ pub(super) struct Reader<'a, 'de> {
     pub source: &'a mut Source<'de>,
     /// The union and the index, if `from` is a branch whose index has been read for an `Option`.
     pub branch_of: Option<(Union<'a>, usize)>,
-    /// The union and the variant, if that has got `from` only by its position.
-    pub by_position: Option<(Union<'a>, &'static str)>,
+    pub by_position: Option<ByPosition<'a>>,
+}
+
+/// A variant that has got its branch by no name.
+#[derive(Clone, Copy)]
+pub(super) struct ByPosition<'a> {
+    pub union: Union<'a>,
+    pub variant: &'static str,
+    pub is_left_over: bool,
 }
 
 impl<'a, 'de> Reader<'a, 'de> {
@@ -89,7 +102,7 @@ impl<'a, 'de> Reader<'a, 'de> {
         }
     }
 
-    fn integer(&mut self) -> Result<i64, Mismatch> {
+    pub(super) fn integer(&mut self) -> Result<i64, Mismatch> {
         match (self.source.input.long()?, &self.from.kind) {
             (value, Kind::Int) if i32::try_from(value).is_err() => {
                 Err(format!("{value} is too large for an int").into())
@@ -98,7 +111,7 @@ impl<'a, 'de> Reader<'a, 'de> {
         }
     }
 
-    fn bytes(&mut self) -> Result<&'de [u8], Mismatch> {
+    pub(super) fn bytes(&mut self) -> Result<&'de [u8], Mismatch> {
         Ok(if let Kind::Fixed(size) = self.from.kind {
             self.source.input.take(size)
         } else {
@@ -111,7 +124,7 @@ impl<'a, 'de> Reader<'a, 'de> {
     }
 
     /// The value by its Avro type, whatever the logical type is.
-    fn plain<V: Visitor<'de>>(mut self, visitor: V) -> Read<'de, V> {
+    pub(super) fn plain<V: Visitor<'de>>(mut self, visitor: V) -> Read<'de, V> {
         let (from, input) = (self.from, &mut self.source.input);
         match &from.node.kind {
             Kind::Null => visitor.visit_unit(),
@@ -136,78 +149,35 @@ impl<'a, 'de> Reader<'a, 'de> {
         }
     }
 
-    /// The text of a value that has a logical type, and is no string.
-    fn logical_text<V>(&mut self, logical: Logical) -> Result<String, Mismatch> {
-        if matches!(self.from.kind, Kind::Int | Kind::Long) {
-            return Ok(logical.number_as_text(self.integer()?)?);
-        }
-        let text = logical.bytes_as_text(self.bytes()?)?;
-        if is_from_crate::<V>("rust_decimal") && !fits_rust_decimal(&text) {
-            return Err("`rust_decimal::Decimal` would round the number: use `bigdecimal::BigDecimal`"
-                .to_owned()
-                .into());
-        }
-        Ok(text)
-    }
-
     fn byte_by_byte<V: Visitor<'de>>(mut self, visitor: V) -> Read<'de, V> {
         SeqDeserializer::new(self.bytes()?.iter().copied()).deserialize_any(visitor)
     }
 
-    /// A logical value that has no text, such as a time out of range, is shown as its type is.
-    fn for_person<V: Visitor<'de>>(mut self, visitor: V) -> Read<'de, V> {
-        let start = self.source.input.0;
-        let text = match self.from.kind {
-            Kind::String => None,
-            _ => self.from.logical.and_then(|logical| self.logical_text::<V>(logical).ok()),
-        };
-        if let Some(text) = text {
-            return visitor.visit_string(text);
+    /// Records of one shape are told apart only by names, so a struct must not get a branch against them.
+    fn check_branch(&self, name: &str) -> Result<(), Mismatch> {
+        let from = self.from;
+        if self.branch_of.is_some_and(|(union, _)| union.other_record(name, from).is_some()) {
+            return Err(Mismatch::new(Reason::Type, format!("`{name}` cannot hold {from}: use an enum with both")));
         }
-        self.source.input.0 = start;
-        let real = match self.from.kind {
-            Kind::Bytes | Kind::Fixed(_) => return visitor.visit_string(format!("0x{}", hex::encode(self.bytes()?))),
-            Kind::String => return visitor.visit_str(&String::from_utf8_lossy(self.bytes()?)),
-            Kind::Float => f32::from_le_bytes(self.source.input.array()?).to_string(),
-            Kind::Double => f64::from_le_bytes(self.source.input.array()?).to_string(),
-            _ => return self.plain(visitor),
-        };
-        // JSON has no NaN and no infinity.
-        match real.parse().ok().filter(|real: &f64| real.is_finite()) {
-            Some(real) => visitor.visit_f64(real),
-            None => visitor.visit_string(real),
+        let Some(ByPosition { union, variant, is_left_over }) = self.by_position else { return Ok(()) };
+        let lacks_variant = || Mismatch::new(Reason::Type, format!("the Rust enum has no variant for {from}: add one"));
+        if let Some(index) = union.other_record(name, from) {
+            self.source.learned.borrow_mut().insert(union, variant, index);
+            return Err(lacks_variant());
         }
-    }
-
-    /// chrono's modules such as `ts_milliseconds` have a unit of their own, which should be the schema's.
-    fn check_unit<V>(&self) -> Result<(), Mismatch> {
-        let Some(Logical::Time(_, unit)) = self.from.logical.filter(|_| is_from_crate::<V>("chrono")) else {
-            return Ok(());
-        };
-        let visitor = match unit {
-            Unit::Millis => "MilliSeconds",
-            Unit::Micros => "MicroSeconds",
-            Unit::Nanos => "NanoSeconds",
-        };
-        if type_name::<V>().contains(visitor) {
-            return Ok(());
+        match union.has_lookalike(from) && !is_alike(from.short_name(), name) {
+            true if is_left_over => Err(lacks_variant()),
+            true if self.source.purpose == Purpose::Check => {
+                let why = format!("only its position makes `{variant}` the variant for {from}: name it like that");
+                Err(Mismatch::new(Reason::Doubt, why))
+            }
+            _ => Ok(()),
         }
-        let message =
-            format!("chrono's `serde` module counts in another unit than the schema's {}: remove it", self.from);
-        Err(Mismatch::new(Reason::Doubt, message))
     }
 }
 
-/// serde has no way to ask a visitor what it takes, but its type's name tells whose it is.
-fn is_from_crate<V>(name: &str) -> bool {
-    type_name::<V>().split(['<', ' ']).any(|path| path.strip_prefix(name).is_some_and(|rest| rest.starts_with("::")))
-}
-
-/// It has 96 bits and up to 28 decimal places, and its parser rounds to those.
-fn fits_rust_decimal(text: &str) -> bool {
-    let (whole, fraction) = text.trim_start_matches('-').split_once('.').unwrap_or((text.trim_start_matches('-'), ""));
-    let fraction = fraction.trim_end_matches('0');
-    fraction.len() <= 28 && format!("{whole}{fraction}").parse::<u128>().is_ok_and(|digits| digits >> 96 == 0)
+fn has_all_symbols(of: Type<'_>, variants: &[&str]) -> bool {
+    matches!(&of.kind, Kind::Enum(choices) if choices.symbols.iter().all(|symbol| variants.contains(&&**symbol)))
 }
 
 macro_rules! by_kind {
@@ -250,6 +220,7 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
         self.narrowed(|mut this| match this.from.kind {
+            Kind::Int if this.from.logical.is_some() && is_from_crate::<V>("chrono") => Err(this.refuse("a timestamp")),
             Kind::Int | Kind::Long if this.source.purpose == Purpose::Check => {
                 this.check_unit::<V>().and_then(|()| visitor.visit_i64(this.integer()?))
             }
@@ -261,10 +232,19 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
     /// Bytes go as bytes, since serde's buffer for `flatten` must pass them on. The types known to take none get text
     /// for a decimal or an id, and else a list of numbers.
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
+        let is_for_buffer = is_from_crate::<V>("serde") && type_name::<V>().contains("ContentVisitor");
+        self.source.is_buffered |= is_for_buffer;
         self.narrowed(|mut this| {
             let takes_no_bytes = || ["serde_json", "rust_decimal", "bigdecimal"].into_iter().any(is_from_crate::<V>);
             match (&this.from.node.kind, this.from.logical) {
                 _ if this.source.purpose == Purpose::Person => this.for_person(visitor),
+                (_, Some(logical))
+                    if is_for_buffer && logical.is_decimal() && this.source.purpose == Purpose::Check =>
+                {
+                    let why =
+                        "under `flatten`, `tag` or `untagged` a decimal is read as its bytes: give it a plain field";
+                    Err(Mismatch::new(Reason::Doubt, why))
+                }
                 (Kind::Bytes | Kind::Fixed(_), Some(logical)) if takes_no_bytes() => {
                     visitor.visit_string(this.logical_text::<V>(logical)?)
                 }
@@ -378,26 +358,23 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
-        self,
+        mut self,
         name: &'static str,
         _: &'static [&'static str],
         visitor: V,
     ) -> Read<'de, V> {
-        if let Some((union, variant)) = self.by_position
-            && let Some(index) = union.other_record(name, self.from)
-        {
-            self.source.learned.borrow_mut().insert(union, variant, index);
-            return Err(Mismatch::new(
-                Reason::Type,
-                format!("the Rust enum has no variant for {}: add one", self.from),
-            ));
+        if self.from.is_union() {
+            let (union, (index, from)) = (Union { of: self.from, is_in_option: false }, self.branch()?);
+            let branch = Self { from, branch_of: Some((union, index)), ..self };
+            return branch.deserialize_struct(name, &[], visitor).map_err(Mismatch::optional);
         }
+        self.check_branch(name)?;
         self.deserialize_map(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
         mut self,
-        _: &'static str,
+        name: &'static str,
         variants: &'static [&'static str],
         visitor: V,
     ) -> Read<'de, V> {
@@ -417,7 +394,8 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
             let is_only_text = union.is_in_option
                 && union.branches().count() == 1
                 && matches!(self.from.kind, Kind::Enum(_) | Kind::String);
-            let has_symbol = symbol.is_some_and(|symbol| variants.contains(&symbol));
+            let has_symbol = symbol.is_some_and(|symbol| variants.contains(&symbol))
+                && (is_only_text || is_alike(self.from.short_name(), name) || has_all_symbols(self.from, variants));
             if !(has_symbol && (is_only_text || !is_named) || is_only_text && !is_named) {
                 return visitor.visit_enum(Branch { reader: self, union, index, variants }).map_err(Mismatch::optional);
             }

@@ -5,7 +5,7 @@ use serde::de::value::{StrDeserializer, U64Deserializer};
 use serde::de::{DeserializeSeed, EnumAccess, IgnoredAny, MapAccess, SeqAccess, VariantAccess, Visitor};
 
 use super::mismatch::{Mismatch, Reason};
-use super::read::{Read, Reader, Source};
+use super::read::{ByPosition, Read, Reader, Source};
 use super::variants::{Union, Variant};
 use super::write::variant_value;
 use crate::codec::avro::schema::{Record, Type};
@@ -151,14 +151,18 @@ impl<'a, 'de> EnumAccess<'de> for Branch<'a, 'de> {
 
     fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self::Variant), Mismatch> {
         let Self { reader: Reader { from, source, .. }, union, index, variants } = self;
-        let (variant, is_named) = union.variant_for(index, variants, |it| source.learned.borrow().branch_of(union, it));
+        let variant = union.variant_for(index, variants, |it| source.learned.borrow().branch_of(union, it));
         let (chosen, name): (Result<_, Mismatch>, _) = match variant {
-            Variant::Name(name) => (seed.deserialize(StrDeserializer::new(name)), Some(name)),
-            Variant::Position(at) => (seed.deserialize(U64Deserializer::new(at as u64)), variants.get(at).copied()),
+            Variant::Named(name) | Variant::LeftOver(name) => {
+                (seed.deserialize(StrDeserializer::new(name)), Some(name))
+            }
+            Variant::AtPosition(at) => (seed.deserialize(U64Deserializer::new(at as u64)), variants.get(at).copied()),
         };
         let lacks =
             |_| Mismatch::new(Reason::Type, format!("the Rust enum has no variant for {from}: add one of that name"));
-        let by_position = name.filter(|_| !is_named).map(|name| (union, name));
+        let is_left_over = matches!(variant, Variant::LeftOver(_));
+        let unnamed = name.filter(|_| !matches!(variant, Variant::Named(_)));
+        let by_position = unnamed.map(|variant| ByPosition { union, variant, is_left_over });
         Ok((chosen.map_err(lacks)?, Reader { by_position, ..Reader::new(from, source) }))
     }
 }
@@ -179,6 +183,6 @@ impl<'de> VariantAccess<'de> for Reader<'_, 'de> {
     }
 
     fn struct_variant<V: Visitor<'de>>(self, _: &'static [&'static str], visitor: V) -> Read<'de, V> {
-        self.deserialize_map(visitor)
+        self.deserialize_struct("", &[], visitor)
     }
 }

@@ -66,7 +66,10 @@ impl Scalar<'_> {
             (Wide(_, name, bytes), ..) if wide_integer_size(to, name) == Some(bytes.len()) => out.extend(bytes),
             (Wide(Some(value), ..), ..) => return Long(value).put(to, out),
             (Wide(None, ..), Kind::Int | Kind::Long, _) => return Err(format!("the number is too large for {to}")),
+            (Int(value), Kind::Int, _) => put_long(out, value.into()),
             (Int(value), ..) => return Long(value.into()).put(to, out),
+            // Such a number is a timestamp, as chrono's `ts_seconds` writes it.
+            (Long(value), _, Some(date @ Logical::Date)) if date.number_as_text(value).is_err() => return Ok(false),
             (Long(value), Kind::Int, _) if i32::try_from(value).is_err() => {
                 return Err(format!("the number is too large for {to}"));
             }

@@ -10,10 +10,13 @@ pub(super) struct Union<'s> {
     pub is_in_option: bool,
 }
 
-/// How a variant is named to serde.
+/// A branch's variant, by the reason for their pairing.
+#[derive(Clone, Copy)]
 pub(super) enum Variant {
-    Name(&'static str),
-    Position(usize),
+    Named(&'static str),
+    AtPosition(usize),
+    /// Its own position has gone to a variant with that branch's name.
+    LeftOver(&'static str),
 }
 
 impl<'s> Union<'s> {
@@ -31,9 +34,16 @@ impl<'s> Union<'s> {
             only(&|branch| match branch.kind {
                 Kind::Record(_) | Kind::Enum(_) | Kind::Fixed(_) => is_alike(branch.short_name(), name),
                 Kind::Null => is_alike("null", name) || is_alike("none", name),
-                _ => is_alike(branch.keyword(), name),
+                _ => {
+                    is_alike(branch.keyword(), name) || branch.logical.is_some_and(|it| is_alike(&it.to_string(), name))
+                }
             })
         })
+    }
+
+    /// Whether another branch could hold the same Rust value as this one, so that only a name tells them apart.
+    pub(super) fn has_lookalike(self, branch: Type<'_>) -> bool {
+        branch.record().is_some() && self.branches().filter(|(_, it)| it.record().is_some()).nth(1).is_some()
     }
 
     /// The branch that a struct is named like, if that is a record other than `chosen`.
@@ -42,14 +52,14 @@ impl<'s> Union<'s> {
         other.map(|(index, _)| index)
     }
 
-    /// The variant for the branch at `index`, and whether a name says so. `learned` knows the variants that have shown
-    /// their branch through their struct.
+    /// The variant for the branch at `index`. `learned` knows the variants that have shown their branch through their
+    /// struct.
     pub(super) fn variant_for(
         self,
         index: usize,
         variants: &[&'static str],
         learned: impl Fn(&str) -> Option<usize>,
-    ) -> (Variant, bool) {
+    ) -> Variant {
         let by_name: Vec<_> =
             variants.iter().map(|it| self.named(it).map(|(at, _)| at).or_else(|| learned(it))).collect();
         let claim = |position: usize| {
@@ -62,19 +72,19 @@ impl<'s> Union<'s> {
         };
         let claims: Vec<_> = (0..variants.len()).map(claim).collect();
         if let Some(position) = claims.iter().position(|claim| *claim == Some(index)) {
-            return (Variant::Name(variants[position]), true);
+            return Variant::Named(variants[position]);
         }
         // Those that keep their own position are paired first, and the rest in their order.
         let is_free = |position: usize| claims.get(position).is_none_or(Option::is_none);
         let unnamed = self.branches().enumerate().filter(|(_, (at, _))| !claims.contains(&Some(*at)));
         let own = self.branches().take_while(|(at, _)| *at != index).count();
         if is_free(own) {
-            return (Variant::Position(own), false);
+            return Variant::AtPosition(own);
         }
         let rank = unnamed.clone().filter(|&(position, _)| position < own && !is_free(position)).count();
         let mut left =
             (0..variants.len()).filter(|&it| is_free(it) && unnamed.clone().all(|(position, _)| position != it));
-        (left.nth(rank).map_or(Variant::Position(usize::MAX), |position| Variant::Name(variants[position])), false)
+        left.nth(rank).map_or(Variant::AtPosition(usize::MAX), |position| Variant::LeftOver(variants[position]))
     }
 }
 
@@ -82,9 +92,13 @@ pub(super) fn is_number(of: Type<'_>) -> bool {
     matches!(of.kind, Kind::Int | Kind::Long | Kind::Float | Kind::Double)
 }
 
-fn is_alike(one: &str, other: &str) -> bool {
+/// A decimal's precision and scale do not count.
+pub(super) fn is_alike(one: &str, other: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
-        name.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
+        name.bytes()
+            .take_while(|&byte| byte != b'(')
+            .filter(|byte| !b"_-".contains(byte))
+            .map(|byte| byte.to_ascii_lowercase())
     }
     letters(one).eq(letters(other))
 }

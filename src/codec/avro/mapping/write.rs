@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer};
 
 use super::mismatch::{Mismatch, Reason};
 use super::scalars::Scalar;
-use super::variants::{Union, is_number};
+use super::variants::{Union, is_alike, is_number};
 use super::wants_text;
 use super::write_parts::{Entries, Items};
 use crate::codec::avro::schema::{Kind, Type};
@@ -72,7 +72,8 @@ impl<'a> Writer<'a> {
     /// The branch for a variant whose value is a record's fields.
     fn variant_record(self, position: u32, variant: &str) -> Written<Self> {
         let union = self.union();
-        let branch = union.named(variant).or_else(|| union.branches().nth(position as usize));
+        let at_position = || union.branches().nth(position as usize).filter(|&(_, it)| !union.has_lookalike(it));
+        let branch = union.named(variant).or_else(at_position);
         let branch = branch.ok_or_else(|| no_branch(variant, union.of))?;
         Ok(self.enter(branch))
     }
@@ -105,6 +106,13 @@ fn only_branch_that_takes<'s, T: Serialize + ?Sized>(
     let (_, bytes) = taken.ok_or_else(|| refusal.unwrap_or_else(|| Mismatch::of_type("a struct or a map", union)))?;
     out.extend(bytes);
     Ok(())
+}
+
+/// A writer does not see an enum's other variants, so it cannot tell whether one of them is meant for this branch.
+fn warn_of_position(rust: &str, branch: Type<'_>) {
+    branch.schema.position_warning.call_once(|| {
+        tracing::warn!("`{rust}` is written as {branch} only for its position in an enum: name it like its Avro type");
+    });
 }
 
 fn no_branch(variant: &str, of: Type<'_>) -> Mismatch {
@@ -199,12 +207,19 @@ impl<'a> Serializer for Writer<'a> {
         let union = self.union();
         let has_symbol = |it: Type<'_>| matches!(&it.kind, Kind::Enum(it) if it.symbols.iter().any(|it| it == variant));
         let enums = union.branches().filter(|&(_, branch)| has_symbol(branch));
-        if let Some(branch) = enums.min_by_key(|(_, branch)| branch.short_name() != name) {
-            return self.enter(branch).scalar(Scalar::Text(variant));
-        }
         let is_empty = |(_, it): &(_, Type<'_>)| it.is_null() || it.record().is_some_and(|it| it.fields.is_empty());
-        let branch = union.named(variant).or_else(|| union.branches().nth(position as usize)).filter(is_empty);
-        branch.map(|(index, _)| put_count(self.out, index)).ok_or_else(|| no_branch(variant, union.of))
+        let empty = union.named(variant).or_else(|| union.branches().nth(position as usize)).filter(is_empty);
+        match (enums.min_by_key(|(_, branch)| !is_alike(branch.short_name(), name)), empty) {
+            // The Rust enum may stand for the union, or for an enum in it. Release 0.1.0 took it for the union.
+            (Some((_, of)), Some((index, branch))) if !is_alike(of.short_name(), name) && !union.is_in_option => {
+                warn_of_position(variant, branch);
+                put_count(self.out, index);
+            }
+            (Some(branch), _) => self.enter(branch).scalar(Scalar::Text(variant))?,
+            (None, Some((index, _))) => put_count(self.out, index),
+            (None, None) => return Err(no_branch(variant, union.of)),
+        }
+        Ok(())
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &'static str, value: &T) -> Written {
@@ -295,6 +310,9 @@ impl<'a> Serializer for Writer<'a> {
     fn serialize_struct(self, name: &'static str, _: usize) -> Written<Entries<'a>> {
         if let Some(index) = self.by_position_in.and_then(|union| union.other_record(name, self.to)) {
             return Err(Mismatch::new(Reason::OtherBranch(index), ""));
+        }
+        if self.by_position_in.is_some_and(|it| it.has_lookalike(self.to)) && !is_alike(self.to.short_name(), name) {
+            warn_of_position(name, self.to);
         }
         match self.union().named(name).filter(|(_, branch)| branch.record().is_some()) {
             Some(branch) => self.enter(branch).serialize_map(None),

@@ -57,6 +57,27 @@ fn a_mismatch_that_a_record_need_not_meet_is_only_a_warning() {
 }
 
 #[test]
+fn a_type_whose_fields_serde_hides_still_starts_and_a_decimal_there_is_named() {
+    #[derive(Deserialize)]
+    #[serde(tag = "version")]
+    enum Versioned {
+        #[serde(rename = "1")]
+        Old { old: i64 },
+        #[serde(rename = "2")]
+        New { value: i64 },
+    }
+    #[derive(Deserialize)]
+    struct Outer {
+        #[serde(flatten)]
+        inner: Option<One<rust_decimal::Decimal>>,
+    }
+    let versioned = record(json!([{ "name": "version", "type": "string" }, { "name": "value", "type": "long" }]));
+    assert_finds::<Versioned>(&versioned, false, &["field `old`"]);
+    let decimal = field(json!({ "type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2 }));
+    assert_finds::<Outer>(&decimal, false, &["field `value`: under `flatten`"]);
+}
+
+#[test]
 fn a_type_that_checks_its_values_is_no_mismatch_and_hides_none() {
     #[derive(Deserialize)]
     #[serde(try_from = "String")]
@@ -111,7 +132,12 @@ fn both_ways_finds_a_field_that_cannot_be_written_and_a_variant_that_changes_its
     }
     let branch = |name| json!({ "type": "record", "name": name, "fields": [{ "name": "value", "type": "int" }] });
     let found = both_ways::<One<HalfNamed>>(&field(json!([branch("Card"), branch("Cash")])));
-    assert!(found[0].contains("`test.Card` is written back as `test.Cash`"), "{found:?}");
+    assert!(found[0].contains("no variant for `test.Card`"), "{found:?}");
+    let found = both_ways::<One<HalfNamed>>(&field(json!([branch("Cash"), branch("Card")])));
+    assert!(found[0].contains("only its position makes `Plastic` the variant for `test.Card`"), "{found:?}");
+    let symbols = |name| json!({ "type": "enum", "name": name, "symbols": ["A"] });
+    let found = both_ways::<One<String>>(&field(json!([symbols("First"), symbols("Second")])));
+    assert!(found[0].contains("`test.Second` is written back as `test.First`"), "{found:?}");
     let two = record(json!([{ "name": "value", "type": "int" }, { "name": "note", "type": "string" }]));
     assert!(both_ways::<One<i32>>(&two)[0].contains("lacks the schema's field `note`"));
     assert_eq!(both_ways::<Value>(&two), [""; 0]);

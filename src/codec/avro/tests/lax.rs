@@ -30,6 +30,13 @@ fn an_alias_may_be_a_writers_invalid_name() {
 }
 
 #[test]
+fn a_type_may_be_referred_to_by_its_alias() {
+    let fields = json!([{ "name": "value", "type": ["null", "Old"] }]);
+    let schema = parse(json!({ "type": "record", "name": "New", "aliases": ["Old"], "fields": fields }));
+    assert_eq!(decode::<Value>(&schema, &schema, &[2, 0]).unwrap(), json!({ "value": { "value": null } }));
+}
+
+#[test]
 fn a_whole_value_of_bytes_has_no_length_unless_oncebox_wrote_it() {
     let (schema, ours) = (parse(json!("bytes")), [Header::new(header::ENQUEUED_AT, "1")]);
     let read = |datum: &[u8], headers| super::super::decode::<Vec<u8>>(&schema, &schema, datum, headers).unwrap();

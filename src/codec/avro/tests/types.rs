@@ -72,6 +72,30 @@ fn a_variant_has_the_branch_of_its_name_or_its_structs_name_and_else_of_its_posi
 }
 
 #[test]
+fn a_record_is_never_taken_for_another_against_the_names() {
+    types! {
+        enum Surplus { Card { value: i32 }, Voucher { value: i32 }, Cash { value: i32 } }
+        enum Payment { Cash(Cash), Card(Card) }
+        enum Times { TimestampMillis(i64), Date(i32) }
+        enum Kind { Unknown, Visa }
+        enum Maybe { Unknown, Known(Kind) }
+    }
+    fn refusal<T: DeserializeOwned + Debug>(union: Value, bytes: &[u8]) -> String {
+        decode::<One<T>>(&field(union.clone()), &field(union), bytes).unwrap_err().to_string()
+    }
+    let [card, cash, voucher] = ["Card", "Cash", "Voucher"].map(holding_int);
+    assert_refused(json!([card, cash]), Surplus::Voucher { value: 7 }, "the variant `Voucher` does not fit");
+    assert!(refusal::<Option<Card>>(json!(["null", card, cash]), &[4, 14]).contains("cannot hold `test.Cash`"));
+    assert!(refusal::<Card>(json!([card, cash]), &[2, 14]).contains("cannot hold `test.Cash`"));
+    assert!(refusal::<Payment>(json!([voucher, cash]), &[0, 14]).contains("no variant for `test.Voucher`"));
+    let times = json!([logical("int", "date"), logical("long", "timestamp-millis")]);
+    assert_maps(times, Times::TimestampMillis(7), &[2, 14]);
+    let kinds = || json!(["null", { "type": "enum", "name": "Kind", "symbols": ["Unknown", "Visa"] }]);
+    assert_maps(kinds(), Maybe::Unknown, &[0]);
+    assert_maps(kinds(), Maybe::Known(Kind::Unknown), &[2, 0]);
+}
+
+#[test]
 fn a_variant_may_be_named_like_a_primitive_and_be_inside_an_option() {
     types! {
         enum Id { String(String), Int(i32) }
@@ -160,6 +184,8 @@ fn a_decimal_has_the_schemas_scale_and_is_never_rounded() {
         json!({ "type": "fixed", "name": "D", "size": 3, "logicalType": "decimal", "precision": 6, "scale": 1 });
     assert_maps(fixed, "-1e1".parse::<BigDecimal>().unwrap(), &[0xff, 0xff, 0x9c]);
     assert_maps(logical("bytes", "big-decimal"), "12.34".parse::<BigDecimal>().unwrap(), &[8, 4, 4, 0xd2, 4]);
+    let nested = json!({ "type": { "type": "bytes" }, "logicalType": "decimal", "precision": 4, "scale": 2 });
+    assert_maps(nested, money("12.34"), &[0x04, 0x04, 0xd2]);
     assert_refused(decimal(10, 2), money("12.345"), "round it first");
     assert_refused(decimal(3, 2), money("12.34"), "too large for decimal(3, 2)");
     assert_refused(decimal(10, 2), 1234_i64, "use `rust_decimal::Decimal`");
@@ -182,6 +208,10 @@ fn chronos_types_have_the_schemas_unit() {
     assert_maps(logical("long", "local-timestamp-micros"), local, &[14]);
     assert_refused(logical("long", "timestamp-micros"), local, "use `chrono::DateTime<Utc>`");
     let millis = || logical("long", "timestamp-millis");
+    types! { struct Seconds(#[serde(with = "chrono::serde::ts_seconds")] DateTime<Utc>); }
+    let date = || logical("int", "date");
+    assert_refused(date(), Seconds(instant("2024-05-01T00:00:00Z")), "use `chrono::NaiveDate`");
+    assert!(convert::<Seconds>(date(), 19844, date()).unwrap_err().contains("use `chrono::NaiveDate`"));
     assert_eq!(convert(millis(), "1970-01-01T01:00:00.0079+01:00", millis()), Ok(7_i64));
 }
 

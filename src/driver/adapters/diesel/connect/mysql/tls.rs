@@ -35,28 +35,13 @@ pub(super) struct Setup {
 impl Setup {
     /// `None` for no TLS.
     pub(super) fn read(given: &Parameters, driver: &Opts) -> Result<Option<Self>> {
-        let has = |name| given.contains_key(name);
-        let drivers_own = driver.ssl_opts().filter(|_| !has("ssl_mode") && !has("ssl_ca")).cloned();
-        let mode = match given.get("ssl_mode").map(|mode| mode.to_lowercase()).as_deref() {
-            Some("disabled") if driver.ssl_opts().is_some() => {
-                return Err(refusal("ssl_mode", &"`require_ssl` denies it"));
-            }
-            Some("disabled") => return Ok(None),
-            None if has("ssl_ca") => Mode::VerifyCa,
-            None if drivers_own.is_some() => Mode::Required,
-            None | Some("preferred") => Mode::Preferred,
-            Some("required") => Mode::Required,
-            Some("verify_ca") if has("ssl_ca") => Mode::VerifyCa,
-            Some("verify_identity") => Mode::VerifyIdentity,
-            _ => {
-                let modes = "use disabled, preferred, required, verify_identity, or verify_ca with `ssl_ca`";
-                return Err(refusal("ssl_mode", &modes));
-            }
-        };
+        let Some(mode) = mode(given)? else { return Ok(None) };
+        let drivers_own =
+            driver.ssl_opts().filter(|_| !given.contains_key("ssl_mode") && !given.contains_key("ssl_ca"));
         match (driver.socket(), mode) {
             (None, _) => {}
             (Some(_), Mode::Preferred) => return Ok(None),
-            (Some(_), _) => return Err(refusal("ssl_mode", &"the driver has no TLS on a socket: remove it")),
+            (Some(_), _) => return Err(refusal("ssl_mode", &"the driver has no TLS on a socket: connect by TCP")),
         }
         let file = |name| given.get(name).map(|path| read_file(Path::new(path)).map_err(|why| refusal(name, &why)));
         let certificate_and_key = match (file("ssl_cert").transpose()?, file("ssl_key").transpose()?) {
@@ -67,7 +52,7 @@ impl Setup {
         let password = given.get("ssl_pkcs12_password").cloned().unwrap_or_default();
         Ok(Some(Self {
             mode,
-            drivers_own,
+            drivers_own: drivers_own.cloned(),
             authorities: file("ssl_ca").transpose()?,
             certificate_and_key,
             archive_and_password: file("ssl_pkcs12").transpose()?.map(|archive| (archive, password)),
@@ -98,6 +83,33 @@ impl Setup {
         let identity = identity.map(|(archive, password)| ClientIdentity::new(archive.into()).with_password(password));
         Ok(self.drivers_own.clone().unwrap_or(by_mode).with_client_identity(identity))
     }
+}
+
+pub(super) fn is_demanded(given: &Parameters) -> bool {
+    mode(given).is_ok_and(|mode| mode > Some(Mode::Preferred))
+}
+
+/// The strictest that any parameter asks for. `None` for no TLS.
+fn mode(given: &Parameters) -> Result<Option<Mode>> {
+    let has = |name: &str| given.contains_key(name);
+    let demands =
+        [("verify_identity", Mode::VerifyIdentity), ("verify_ca", Mode::VerifyCa), ("require_ssl", Mode::Required)];
+    let demand = demands.into_iter().find(|(name, _)| has(name));
+    let stated = match (given.get("ssl_mode").map(|mode| mode.to_lowercase()).as_deref(), demand) {
+        (Some("disabled"), Some((name, _))) => return Err(refusal(name, &"another parameter turns TLS off")),
+        (Some("disabled"), None) => return Ok(None),
+        (None, _) if has("ssl_ca") => Mode::VerifyCa,
+        (None, _) if has("ssl_pkcs12") => Mode::Required,
+        (None | Some("preferred"), _) => Mode::Preferred,
+        (Some("required"), _) => Mode::Required,
+        (Some("verify_ca"), _) if has("ssl_ca") => Mode::VerifyCa,
+        (Some("verify_identity"), _) => Mode::VerifyIdentity,
+        _ => {
+            let modes = "use disabled, preferred, required, verify_identity, or verify_ca with `ssl_ca`";
+            return Err(refusal("ssl_mode", &modes));
+        }
+    };
+    Ok(Some(stated).max(demand.map(|(_, mode)| mode)))
 }
 
 /// The driver takes a client certificate only in PKCS #12.

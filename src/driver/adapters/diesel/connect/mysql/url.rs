@@ -24,6 +24,10 @@ const OWN_PARAMETERS: [&str; 9] = [
     "unix_socket",
 ];
 
+/// The driver heeds the last two only together with the first.
+const DEMANDS_FOR_TLS: [&str; 3] = ["require_ssl", "verify_ca", "verify_identity"];
+
+/// Ours, and the driver's demands for TLS that are set.
 pub(super) type Parameters = HashMap<&'static str, String>;
 
 pub(super) fn parse(given: &ServerUrl) -> Result<(Opts, Parameters)> {
@@ -34,6 +38,10 @@ pub(super) fn parse(given: &ServerUrl) -> Result<(Opts, Parameters)> {
              with special characters in the password percent-encoded",
         )
     })?;
+    if url.host().is_none() {
+        url.set_host(Some("localhost"))
+            .map_err(|error| Error::settings(format!("DATABASE_URL is refused: {error}")))?;
+    }
     // The driver would leave a loopback port, which may be a tunnel, for a local server's socket.
     let (mut own, mut drivers) = (Parameters::new(), vec![("prefer_socket".to_owned(), "false".to_owned())]);
     for (name, value) in url.query_pairs().into_owned() {
@@ -48,6 +56,8 @@ pub(super) fn parse(given: &ServerUrl) -> Result<(Opts, Parameters)> {
     if !own.contains_key("ssl_ca") && drivers.iter().any(|(name, value)| name == "require_ssl" && value == "false") {
         own.entry("ssl_mode").or_insert("disabled".to_owned());
     }
+    let is_set = |demand: &&str| drivers.iter().any(|(name, value)| name == demand && value == "true");
+    own.extend(DEMANDS_FOR_TLS.into_iter().filter(is_set).map(|demand| (demand, String::new())));
     for (name, only) in [("charset", "utf8mb4"), ("local_infile", "false")] {
         if own.get(name).is_some_and(|value| value != only) {
             return Err(refusal(name, &format_args!("it cannot be honoured, since the driver has only {only}")));
@@ -61,8 +71,10 @@ pub(super) fn parse(given: &ServerUrl) -> Result<(Opts, Parameters)> {
 
 fn complete(options: &Opts, url: &Url, own: &Parameters) -> Opts {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    // The driver has no TLS on a socket, so a URL that demands it stays on TCP.
+    let usual_socket = || variable("MYSQL_UNIX_PORT").filter(|_| !super::tls::is_demanded(own));
     // MySQL's client library uses a socket only for this name.
-    let socket = own.get("unix_socket").cloned().or_else(|| variable("MYSQL_UNIX_PORT"));
+    let socket = own.get("unix_socket").cloned().or_else(usual_socket);
     let socket = socket.filter(|_| url.host_str() == Some("localhost"));
     let port = url.port().or_else(|| variable("MYSQL_TCP_PORT")?.parse().ok());
     let sends_cleartext =
