@@ -59,7 +59,9 @@ def protobuf(topic: str) -> None:
 def json_schema(topic: str) -> None:
     context = SerializationContext(topic, MessageField.VALUE)
     for record in records(topic, 1):
-        print(f"json: {JSONDeserializer(None, schema_registry_client=REGISTRY, conf=BY_TOPIC)(record.value(), context)}")
+        print(
+            f"json: {JSONDeserializer(None, schema_registry_client=REGISTRY, conf=BY_TOPIC)(record.value(), context)}"
+        )
     schema = REGISTRY.get_latest_version(f"{topic}-value").schema
     PRODUCER.produce(topic, JSONSerializer(schema, REGISTRY, conf=BY_TOPIC)({"note": "python"}, context))
 
@@ -79,7 +81,11 @@ def cloud_events(topic: str) -> None:
         event = binding.from_kafka_event(binding.KafkaMessage(headers, record.key(), record.value() or b""))
         print(f"{event.get_source()} {event.get_id()} {event.get_type()} {event.get_subject()} {event.get_data()!r}")
     # The second mode repeats the first event, which must have one effect.
-    for mode, name in ((binding.to_binary_event, "a"), (binding.to_structured_event, "a"), (binding.to_structured_event, "b")):
+    for mode, name in (
+        (binding.to_binary_event, "a"),
+        (binding.to_structured_event, "a"),
+        (binding.to_structured_event, "b"),
+    ):
         attributes = {"source": "/python", "id": name, "type": "paid", "datacontenttype": "application/json"}
         message = mode(CloudEvent(attributes, {"note": name}))
         PRODUCER.produce(topic, message.value, headers=list(message.headers.items()))

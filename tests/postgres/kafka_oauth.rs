@@ -10,6 +10,7 @@ use axum::routing::post;
 use axum::{Json, Router};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use oncebox::Settings;
 use serde_json::{Value, json};
 
 use crate::support::operator::run;
@@ -116,11 +117,16 @@ async fn a_running_consumer_and_its_relay_take_a_new_secret_from_its_file() {
     std::fs::write(&file, "first").unwrap();
     let secret = ("PROPERTIES__SASL_OAUTHBEARER_CLIENT_SECRET__FILE", file.path().to_str().unwrap());
     let key = |name: &str| name["ONCEBOX_".len()..].to_lowercase().replace("__", ".").replace('_', "-");
+    // In this protocol a static member cannot join beside its predecessor. It refuses the usual test settings.
+    let static_member = Settings::builder()
+        .set("database.url", &world.database.url)
+        .set("registry.url", variable("SCHEMA_REGISTRY_URL"))
+        .set("alerts.stall-age-ms", 3000)
+        .set("kafka.consumer.group-protocol", "consumer")
+        .set("kafka.consumer.group-instance-id", "one");
     let settings =
-        with_oidc(&provider, secret).iter().fold(world.impatient(), |all, (name, value)| all.set(&key(name), value));
-    let static_member =
-        settings.set("kafka.consumer.group-protocol", "consumer").set("kafka.consumer.group-instance-id", "one");
-    let consumer = world.consume(static_member).await;
+        with_oidc(&provider, secret).iter().fold(static_member, |all, (name, value)| all.set(&key(name), value));
+    let consumer = world.consume(settings).await;
     world.enqueue(["a/1"]).await;
     world.until_effects(1).await;
 

@@ -226,7 +226,10 @@ async fn a_mistake_in_building_a_consumer_is_reported_when_it_runs() {
     for (mistaken, message) in [
         (world.bare_consumer(&world.name, world.settings()).await, "has no handler"),
         (consumer().await.on(&world.topic, "{", note_payment), "schema"),
-        (consumer().await.on(&world.topic, SCHEMA, note_payment), "two handlers for `test.Step`"),
+        (
+            consumer().await.on(&world.topic, SCHEMA, async |_: &mut Conn, _: Message<Step>| Ok::<_, Failure>(())),
+            "two handlers for `test.Step`",
+        ),
         (consumer().await.retry_topics(&world.topic, ["same"], "same"), "`same` is named twice"),
     ] {
         assert_mentions(mistaken.run(std::future::pending::<()>()).await.unwrap_err(), &[message]);

@@ -222,7 +222,7 @@ async fn json_is_shown_as_it_was_written_and_a_type_in_springs_quotes_finds_its_
 #[tokio::test]
 async fn a_record_of_another_type_is_not_decoded_for_a_topics_only_handler_nor_for_its_dlt_handler() {
     let world = World::with_topic(1, &[]).await;
-    let (conn, titled) = (&mut world.connect().await, |title| json!({ "title": title }).to_string());
+    let (conn, titled) = (&mut world.connect().await, |title| json!({ "title": title, "properties": {} }).to_string());
     let refunds =
         Outbox::with_schema(&world.topic, Encoder::json_schema(titled("Refunded")), &world.registry(), conn).await;
     refunds.unwrap().enqueue(conn, "a", &json!(7)).await.unwrap();
