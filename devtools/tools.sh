@@ -124,7 +124,8 @@ apt_install() {
 # Without libcurl, librdkafka builds with no OIDC and no error, and Cargo would keep that build.
 require_build_tools() {
   require_compilers
-  have_header curl/curl.h libcurl || apt_install "libcurl's development package" libcurl4-openssl-dev libcurl-devel
+  if have_header curl/curl.h libcurl; then return; fi
+  locked apt_install "libcurl's development package" libcurl4-openssl-dev libcurl-devel
 }
 
 # librdkafka is compiled from source, and fails obscurely without these.
