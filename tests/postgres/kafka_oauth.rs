@@ -39,16 +39,20 @@ fn variables(more: &[(&str, &str)]) -> HashMap<String, String> {
 type Requests = Arc<Mutex<Vec<String>>>;
 
 async fn provide(
-    State(requests): State<Requests>,
+    State((requests, lifetime)): State<(Requests, Duration)>,
     headers: HeaderMap,
     form: String,
 ) -> Result<Json<Value>, StatusCode> {
     let login = STANDARD.decode(&headers["authorization"].as_bytes()["Basic ".len()..]).unwrap();
     requests.lock().unwrap().push(String::from_utf8(login).unwrap());
     let is_right = form == "grant_type=client_credentials&scope=kafka";
-    is_right
-        .then(|| Json(json!({ "access_token": token(Duration::from_secs(3)), "expires_in": 2 })))
-        .ok_or(StatusCode::BAD_REQUEST)
+    let answer = json!({ "access_token": token(lifetime), "expires_in": lifetime.as_secs() - 1 });
+    is_right.then_some(Json(answer)).ok_or(StatusCode::BAD_REQUEST)
+}
+
+/// An identity provider whose tokens last for `lifetime`.
+fn provider_of(lifetime: Duration, requests: &Requests) -> Router {
+    Router::new().route("/", post(provide)).with_state((requests.clone(), lifetime))
 }
 
 fn with_oidc(provider: &str, secret: (&str, &str)) -> HashMap<String, String> {
@@ -68,10 +72,10 @@ async fn topics_and_doctor_work_with_each_kind_of_credential() {
     let consumer = world.consume(world.settings()).await;
     world.until_count("oncebox_subscription", 5).await;
     consumer.stop().await;
-    let (provider, _provider) =
-        hook::serve(Router::new().route("/", post(provide)).with_state(Requests::default())).await;
+    let lifetime = Duration::from_secs(600);
+    let (provider, _provider) = hook::serve(provider_of(lifetime, &Requests::default())).await;
     let [token_file, password_file] = ["token", "password"].map(|name| folder.path().join(name).display().to_string());
-    std::fs::write(&token_file, token(Duration::from_secs(600))).unwrap();
+    std::fs::write(&token_file, token(lifetime)).unwrap();
     std::fs::write(&password_file, "oncebox-secret\n").unwrap();
     let ways = [
         variables(&[("TOKEN__COMMAND", &format!("cat {token_file}"))]),
@@ -113,7 +117,7 @@ async fn topics_and_doctor_work_with_each_kind_of_credential() {
 #[tokio::test]
 async fn a_running_consumer_and_its_relay_take_a_new_secret_from_its_file() {
     let (world, file, requests) = (World::new().await, tempfile::NamedTempFile::new().unwrap(), Requests::default());
-    let (provider, _provider) = hook::serve(Router::new().route("/", post(provide)).with_state(requests.clone())).await;
+    let (provider, _provider) = hook::serve(provider_of(Duration::from_secs(3), &requests)).await;
     std::fs::write(&file, "first").unwrap();
     let secret = ("PROPERTIES__SASL_OAUTHBEARER_CLIENT_SECRET__FILE", file.path().to_str().unwrap());
     let key = |name: &str| name["ONCEBOX_".len()..].to_lowercase().replace("__", ".").replace('_', "-");
