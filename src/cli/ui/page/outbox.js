@@ -21,7 +21,11 @@ export function outboxView() {
     hook: "outbox-row",
     columns: [
       { title: "Id", class: "w-s", cell: (row) => String(row.id) },
-      { title: "Key", class: "w-l", cell: (row) => h("div", {}, keyText(row.key_value ?? row.key), line(row.topic, "small muted")) },
+      {
+        title: "Key",
+        class: "w-l",
+        cell: (row) => h("div", {}, keyText(row.key_value ?? row.key), line(row.topic, "small muted")),
+      },
       { title: "Error", cell: (row) => errorText(row.error) },
       { title: "State", class: "w-s", cell: (row) => badge(row.state, row.state === "DEAD" ? "bad" : "warn") },
       { title: "Attempts", class: "w-xs right", cell: (row) => number(row.attempts) },

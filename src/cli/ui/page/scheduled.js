@@ -22,7 +22,11 @@ export function scheduledView() {
     hook: "scheduled-row",
     columns: [
       { title: "Id", class: "w-s", cell: (row) => String(row.id) },
-      { title: "Key", class: "w-l", cell: (row) => h("div", {}, keyText(row.key_value ?? row.key), line(row.topic, "small muted")) },
+      {
+        title: "Key",
+        class: "w-l",
+        cell: (row) => h("div", {}, keyText(row.key_value ?? row.key), line(row.topic, "small muted")),
+      },
       { title: "Message", cell: (row) => line(row.message_id, "mono") },
       { title: "Due", class: "w-s", cell: (row) => (row.error ? badge("refused", "bad") : age(row.due_at)) },
       { title: "Scheduled", class: "w-s", cell: (row) => age(row.scheduled_at) },
