@@ -228,15 +228,17 @@ impl Producer {
     }
 
     /// Replaces the clients if their secrets have changed. Busy ones are left alone: if their old secrets fail, their
-    /// records time out.
-    pub(crate) fn renew_secrets(&mut self) {
+    /// records time out. After `true` the caller must break the pipelines, whose client still has the old secrets.
+    #[must_use]
+    pub(crate) fn renew_secrets(&mut self) -> bool {
         let generation = self.last_generation + 1;
         if self.current.iter().chain(&self.pipeline).all(|clients| clients.unanswered.is_empty())
             && let Some(clients) = self.secrets.renew(|| Clients::new(&self.shared, generation, SendMode::Batched))
         {
             (self.current, self.generation, self.last_generation) = (Some(clients), generation, generation);
-            self.pipeline = None;
+            return true;
         }
+        false
     }
 
     fn take_reports(&mut self, into: &mut Vec<Delivery>) {

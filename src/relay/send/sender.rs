@@ -223,20 +223,27 @@ impl Sender {
         self.window.pipeline_limits.closed_until = Some(now + PIPELINE_REST);
     }
 
+    /// Call it after the deliveries are noted, or acknowledged rows would be sent again.
+    fn renew_secrets(&mut self) {
+        if self.producer.renew_secrets() {
+            self.break_pipelines(Instant::now());
+        }
+    }
+
     /// Does the periodic work for the rows that Kafka has not acknowledged.
     fn review(&mut self) {
         self.missing_topics.ask_again(&self.producer, Instant::now());
         self.spans.retain(|&tag, _| self.window.topic_of(tag).is_some());
         self.producer.expire_overdue(&mut self.deliveries);
-        self.producer.renew_secrets();
         self.note_deliveries();
+        self.renew_secrets();
         self.waits.update(&self.window, &self.producer);
     }
 
     fn resume(&mut self) {
         self.producer.recover(&mut self.deliveries);
-        self.producer.renew_secrets();
         self.note_deliveries();
+        self.renew_secrets();
         self.resume_at = None;
         self.window.resume();
     }
@@ -293,4 +300,40 @@ fn own_headers(row: &PendingRow, max_bytes: u32) -> Result<Vec<Header>, String> 
     // Any other `id` could make different events look like duplicates.
     headers.retain(|header| header.name != header::ID);
     Ok(headers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The test answers in Kafka's place, so that each answer arrives together with a review.
+    #[tokio::test]
+    async fn a_pipeline_opens_anew_when_a_changed_secret_replaces_its_producer() {
+        let (secret, broker) = (tempfile::NamedTempFile::new().unwrap(), std::net::TcpListener::bind("127.0.0.1:0"));
+        std::fs::write(&secret, "old").unwrap();
+        let settings = Settings::builder()
+            .set("kafka.brokers", broker.as_ref().unwrap().local_addr().unwrap())
+            .set("kafka.properties.sasl-password.file", secret.path().display());
+        let mut sender = Sender::new(&settings.build().unwrap(), Statistics::default(), &Waits::default()).unwrap();
+        let rows = || (0..10).map(|_| PendingRow { key: Some(vec![1]), ..PendingRow::default() }).collect();
+        sender.window.load(0, rows());
+        let send_and_review = |sender: &mut Sender| {
+            while let Some((tag, ..)) = sender.window.next_to_send(Instant::now()) {
+                sender.deliveries.push(Delivery { tag, result: Ok((0, 0)) });
+            }
+            let sent_together = sender.deliveries.len();
+            // A key that ran out of rows would lose its pipeline anyway.
+            sender.window.load(0, rows());
+            sender.review();
+            sent_together
+        };
+        assert_eq!(send_and_review(&mut sender), 1);
+        assert!(send_and_review(&mut sender) > 1);
+        std::fs::write(&secret, "new").unwrap();
+        let deadline = Instant::now() + Duration::from_secs(10);
+        while send_and_review(&mut sender) > 1 {
+            assert!(Instant::now() < deadline, "the new producer got several rows before its first acknowledgement");
+            sender.reviews.tick().await;
+        }
+    }
 }
