@@ -153,6 +153,28 @@ impl<'a, 'de> Reader<'a, 'de> {
         SeqDeserializer::new(self.bytes()?.iter().copied()).deserialize_any(visitor)
     }
 
+    /// Like `narrowed`, for a Rust type that stands for a record. `name` is empty if the type has none.
+    fn narrowed_to_record<T>(
+        mut self,
+        name: &str,
+        read: impl FnOnce(Self) -> Result<T, Mismatch>,
+    ) -> Result<T, Mismatch> {
+        if !self.from.is_union() {
+            return self.check_branch(name).and_then(|()| read(self));
+        }
+        let (union, (index, from)) = (Union { of: self.from, is_in_option: false }, self.branch()?);
+        let branch = Self { from, branch_of: Some((union, index)), ..self };
+        branch.check_branch(name).and_then(|()| read(branch)).map_err(Mismatch::optional)
+    }
+
+    fn entries<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
+        match &self.from.node.kind {
+            Kind::Record(record) => Fields::read(self.from, record, self.source, |fields| visitor.visit_map(fields)),
+            Kind::Map(_) => self.plain(visitor),
+            _ => Err(self.refuse("a struct or a map")),
+        }
+    }
+
     /// Records of one shape are told apart only by names, so a struct must not get a branch against them.
     fn check_branch(&self, name: &str) -> Result<(), Mismatch> {
         let from = self.from;
@@ -300,8 +322,9 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
         Self { from, branch_of: Some((union, index)), ..self }.deserialize_option(visitor).map_err(Mismatch::optional)
     }
 
-    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Read<'de, V> {
-        self.narrowed(|this| match this.from.is_null() || this.from.record().is_some_and(|it| it.fields.is_empty()) {
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Read<'de, V> {
+        let is_empty = |of: Type<'_>| of.is_null() || of.record().is_some_and(|it| it.fields.is_empty());
+        self.narrowed_to_record(name, |this| match is_empty(this.from) {
             true => visitor.visit_unit(),
             false => Err(this.refuse("a unit struct")),
         })
@@ -338,8 +361,8 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
         }
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &'static str, length: usize, visitor: V) -> Read<'de, V> {
-        self.narrowed(|this| match &this.from.node.kind {
+    fn deserialize_tuple_struct<V: Visitor<'de>>(self, name: &'static str, length: usize, visitor: V) -> Read<'de, V> {
+        self.narrowed_to_record(name, |this| match &this.from.node.kind {
             Kind::Record(record) if record.fields.len() == length => {
                 Fields::read(this.from, record, this.source, |fields| visitor.visit_seq(fields))
             }
@@ -350,26 +373,16 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
-        self.narrowed(|this| match &this.from.node.kind {
-            Kind::Record(record) => Fields::read(this.from, record, this.source, |fields| visitor.visit_map(fields)),
-            Kind::Map(_) => this.plain(visitor),
-            _ => Err(this.refuse("a struct or a map")),
-        })
+        self.deserialize_struct("", &[], visitor)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
-        mut self,
+        self,
         name: &'static str,
         _: &'static [&'static str],
         visitor: V,
     ) -> Read<'de, V> {
-        if self.from.is_union() {
-            let (union, (index, from)) = (Union { of: self.from, is_in_option: false }, self.branch()?);
-            let branch = Self { from, branch_of: Some((union, index)), ..self };
-            return branch.deserialize_struct(name, &[], visitor).map_err(Mismatch::optional);
-        }
-        self.check_branch(name)?;
-        self.deserialize_map(visitor)
+        self.narrowed_to_record(name, |this| this.entries(visitor))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

@@ -46,6 +46,12 @@ impl<'s> Union<'s> {
         branch.record().is_some() && self.branches().filter(|(_, it)| it.record().is_some()).nth(1).is_some()
     }
 
+    /// The branch that a variant is named like, or else the one at its position if no other could be meant.
+    pub(super) fn unmistakable_branch(self, position: u32, variant: &str) -> Option<(usize, Type<'s>)> {
+        let at_position = || self.branches().nth(position as usize).filter(|&(_, it)| !self.has_lookalike(it));
+        self.named(variant).or_else(at_position)
+    }
+
     /// The branch that a struct is named like, if that is a record other than `chosen`.
     pub(super) fn other_record(self, name: &str, chosen: Type<'_>) -> Option<usize> {
         let other = self.named(name).filter(|(_, branch)| branch.record().is_some() && branch.name != chosen.name);

@@ -20,8 +20,8 @@ struct Writer<'a> {
     to: Type<'a>,
     out: &'a mut Vec<u8>,
     is_in_option: bool,
-    /// The union, if `to` is its branch at the position of an enum's variant.
-    by_position_in: Option<Union<'a>>,
+    /// The union and the variant, if `to` is the branch at that variant's position.
+    by_position_in: Option<(Union<'a>, &'static str)>,
     /// Whether a number must have exactly the type `to`.
     is_exact: bool,
 }
@@ -71,11 +71,25 @@ impl<'a> Writer<'a> {
 
     /// The branch for a variant whose value is a record's fields.
     fn variant_record(self, position: u32, variant: &str) -> Written<Self> {
-        let union = self.union();
-        let at_position = || union.branches().nth(position as usize).filter(|&(_, it)| !union.has_lookalike(it));
-        let branch = union.named(variant).or_else(at_position);
-        let branch = branch.ok_or_else(|| no_branch(variant, union.of))?;
+        let branch = self.union().unmistakable_branch(position, variant).ok_or_else(|| no_branch(variant, self.to))?;
         Ok(self.enter(branch))
+    }
+
+    /// A struct in a variant must not take the record at the variant's position if it is named like another. `name` is
+    /// empty if the struct has none.
+    fn check_branch(&self, name: &str) -> Written {
+        let Some((union, variant)) = self.by_position_in else { return Ok(()) };
+        if let Some(index) = union.other_record(name, self.to) {
+            return Err(Mismatch::new(Reason::OtherBranch(index), ""));
+        }
+        if union.has_lookalike(self.to) && !is_alike(self.to.short_name(), name) {
+            warn_of_position(variant, self.to);
+        }
+        Ok(())
+    }
+
+    fn entries(self) -> Written<Entries<'a>> {
+        if self.to.is_union() { Err(Mismatch::new(Reason::Undecided, "")) } else { Entries::new(self.to, self.out) }
     }
 
     /// The record of one field that a newtype struct stands for, if the schema has one of its name.
@@ -194,6 +208,7 @@ impl<'a> Serializer for Writer<'a> {
     }
 
     fn serialize_unit_struct(self, name: &'static str) -> Written {
+        self.check_branch(name)?;
         let is_empty = |it: Type<'_>| it.record().is_some_and(|record| record.fields.is_empty());
         let this =
             self.narrow("a unit struct", &[&|it| is_empty(it) && it.short_name() == name, &|it| it.is_null()])?;
@@ -208,7 +223,7 @@ impl<'a> Serializer for Writer<'a> {
         let has_symbol = |it: Type<'_>| matches!(&it.kind, Kind::Enum(it) if it.symbols.iter().any(|it| it == variant));
         let enums = union.branches().filter(|&(_, branch)| has_symbol(branch));
         let is_empty = |(_, it): &(_, Type<'_>)| it.is_null() || it.record().is_some_and(|it| it.fields.is_empty());
-        let empty = union.named(variant).or_else(|| union.branches().nth(position as usize)).filter(is_empty);
+        let empty = union.unmistakable_branch(position, variant).filter(is_empty);
         match (enums.min_by_key(|(_, branch)| !is_alike(branch.short_name(), name)), empty) {
             // The Rust enum may stand for the union, or for an enum in it. Release 0.1.0 took it for the union.
             (Some((_, of)), Some((index, branch))) if !is_alike(of.short_name(), name) && !union.is_in_option => {
@@ -248,7 +263,7 @@ impl<'a> Serializer for Writer<'a> {
             let is_written = number.is_some_and(|number| attempt(number, None, true).is_ok());
             return if is_written { Ok(()) } else { attempt(named, None, false) };
         }
-        let refusal = match at_position.map(|branch| attempt(branch, Some(union), false)) {
+        let refusal = match at_position.map(|branch| attempt(branch, Some((union, variant)), false)) {
             Some(Ok(())) => return Ok(()),
             Some(Err(mismatch)) => mismatch,
             None => no_branch(variant, union.of),
@@ -274,6 +289,7 @@ impl<'a> Serializer for Writer<'a> {
     }
 
     fn serialize_tuple(self, length: usize) -> Written<Items<'a>> {
+        self.check_branch("")?;
         let has_as_many = |it: Type<'_>| it.record().is_some_and(|record| record.fields.len() == length);
         match length {
             // apache-avro's derive macro gives these the schema of their one item, and null.
@@ -289,6 +305,7 @@ impl<'a> Serializer for Writer<'a> {
     }
 
     fn serialize_tuple_struct(self, name: &'static str, _: usize) -> Written<Items<'a>> {
+        self.check_branch(name)?;
         let this = self.narrow("a tuple struct", &[&|it| it.short_name() == name])?;
         Items::new(this.to, this.out)
     }
@@ -304,19 +321,15 @@ impl<'a> Serializer for Writer<'a> {
     }
 
     fn serialize_map(self, _: Option<usize>) -> Written<Entries<'a>> {
-        if self.to.is_union() { Err(Mismatch::new(Reason::Undecided, "")) } else { Entries::new(self.to, self.out) }
+        self.check_branch("")?;
+        self.entries()
     }
 
     fn serialize_struct(self, name: &'static str, _: usize) -> Written<Entries<'a>> {
-        if let Some(index) = self.by_position_in.and_then(|union| union.other_record(name, self.to)) {
-            return Err(Mismatch::new(Reason::OtherBranch(index), ""));
-        }
-        if self.by_position_in.is_some_and(|it| it.has_lookalike(self.to)) && !is_alike(self.to.short_name(), name) {
-            warn_of_position(name, self.to);
-        }
+        self.check_branch(name)?;
         match self.union().named(name).filter(|(_, branch)| branch.record().is_some()) {
-            Some(branch) => self.enter(branch).serialize_map(None),
-            None => self.serialize_map(None),
+            Some(branch) => self.enter(branch).entries(),
+            None => self.entries(),
         }
     }
 
@@ -327,7 +340,7 @@ impl<'a> Serializer for Writer<'a> {
         variant: &'static str,
         _: usize,
     ) -> Written<Entries<'a>> {
-        self.variant_record(position, variant)?.serialize_map(None)
+        self.variant_record(position, variant)?.entries()
     }
 
     fn is_human_readable(&self) -> bool {

@@ -23,6 +23,10 @@ fn assert_refused(kind: Value, value: impl Serialize, remedy: &str) {
     assert!(error.starts_with("field `value") && error.contains(remedy), "{error}");
 }
 
+fn refusal<T: DeserializeOwned + Debug>(union: Value, bytes: &[u8]) -> String {
+    decode::<One<T>>(&field(union.clone()), &field(union), bytes).unwrap_err().to_string()
+}
+
 fn logical(kind: &str, name: &str) -> Value {
     json!({ "type": kind, "logicalType": name })
 }
@@ -80,9 +84,6 @@ fn a_record_is_never_taken_for_another_against_the_names() {
         enum Kind { Unknown, Visa }
         enum Maybe { Unknown, Known(Kind) }
     }
-    fn refusal<T: DeserializeOwned + Debug>(union: Value, bytes: &[u8]) -> String {
-        decode::<One<T>>(&field(union.clone()), &field(union), bytes).unwrap_err().to_string()
-    }
     let [card, cash, voucher] = ["Card", "Cash", "Voucher"].map(holding_int);
     assert_refused(json!([card, cash]), Surplus::Voucher { value: 7 }, "the variant `Voucher` does not fit");
     assert!(refusal::<Option<Card>>(json!(["null", card, cash]), &[4, 14]).contains("cannot hold `test.Cash`"));
@@ -93,6 +94,34 @@ fn a_record_is_never_taken_for_another_against_the_names() {
     let kinds = || json!(["null", { "type": "enum", "name": "Kind", "symbols": ["Unknown", "Visa"] }]);
     assert_maps(kinds(), Maybe::Unknown, &[0]);
     assert_maps(kinds(), Maybe::Known(Kind::Unknown), &[2, 0]);
+}
+
+#[test]
+fn the_names_count_for_empty_records_and_tuples_too() {
+    types! {
+        struct Approved;
+        struct Rejected;
+        enum Surplus { Approved, Held, Rejected }
+        enum Lacking { Rejected, Approved }
+        enum Swapped { No(Rejected), Yes(Approved) }
+        struct Point(i32, i32);
+        struct Size(i32, i32);
+        enum Shape { Extent(Size), Place(Point) }
+        enum Pairs { Size(i32, i32), Span(i32, i32) }
+    }
+    let empty = |name| json!({ "type": "record", "name": name, "fields": [] });
+    let [approved, rejected, pending] = ["Approved", "Rejected", "Pending"].map(empty);
+    let verdicts = || json!([approved, rejected]);
+    assert_refused(verdicts(), Surplus::Held, "the variant `Held` does not fit");
+    assert_maps(verdicts(), Surplus::Rejected, &[2]);
+    assert_maps(verdicts(), Swapped::No(Rejected), &[2]);
+    assert!(refusal::<Approved>(verdicts(), &[2]).contains("cannot hold `test.Rejected`"));
+    assert!(refusal::<Lacking>(json!([pending, rejected]), &[0]).contains("no variant for `test.Pending`"));
+    let fields = json!([{ "name": "x", "type": "int" }, { "name": "y", "type": "int" }]);
+    let pairs = || json!(["Point", "Size"].map(|name| json!({ "type": "record", "name": name, "fields": fields })));
+    assert_maps(pairs(), Shape::Extent(Size(1, 2)), &[2, 2, 4]);
+    assert!(refusal::<Point>(pairs(), &[2, 2, 4]).contains("cannot hold `test.Size`"));
+    assert!(refusal::<Pairs>(pairs(), &[0, 2, 4]).contains("no variant for `test.Point`"));
 }
 
 #[test]
