@@ -41,6 +41,8 @@ async fn diesels_parameters_connect_and_any_other_is_refused_by_its_name() {
     let (only_tls, root) = (format!("{name}:s3cret@localhost:{port}"), format!("root@localhost:{port}"));
     let (no_tls, by_certificate) = (format!("root@127.0.0.1:{plain_port}"), format!("oncebox@localhost:{port}"));
     let (no_password, no_port) = (format!("{name}@127.0.0.1"), "root@localhost:1".to_owned());
+    // A URL without a user logs in as the process's own, and the server has only root.
+    let own_user_refused = (!nix::unistd::geteuid().is_root()).then_some("check the user and the password");
     for (authority, query, variables, refusal) in [
         (&only_tls, "", "", None),
         (&only_tls, "ssl_mode=PREFERRED&local_infile=false&charset=utf8mb4", "", None),
@@ -51,6 +53,7 @@ async fn diesels_parameters_connect_and_any_other_is_refused_by_its_name() {
         (&no_tls, &format!("ssl_ca={certs}/ca.pem&require_ssl=false"), "", Some("check the TLS parameters")),
         (&no_tls, "require_ssl=true&ssl_mode=preferred", "", Some("check the TLS parameters")),
         (&no_tls, &format!("ssl_pkcs12={certs}/client.p12"), "", Some("check the TLS parameters")),
+        (&root, "require_ssl=true&ssl_mode=preferred", "", Some("certificate verify failed")),
         (&root, "verify_ca=true&ssl_mode=required", "", Some("certificate verify failed")),
         (
             &format!("root@127.0.0.1:{port}"),
@@ -63,6 +66,7 @@ async fn diesels_parameters_connect_and_any_other_is_refused_by_its_name() {
         (&by_certificate, &format!("ssl_cert={certs}/client.pem&ssl_key={certs}/client.key"), "", None),
         (&by_certificate, &format!("ssl_cert={certs}/client.pem&ssl_key={certs}/server.key"), "", Some("`ssl_key`")),
         (&no_port, &format!("unix_socket={path}"), "", None),
+        (&String::new(), &format!("unix_socket={path}"), "", own_user_refused),
         (&no_port, "", &format!("MYSQL_UNIX_PORT={path}"), None),
         (&no_password, "", &format!("MYSQL_PWD=s3cret MYSQL_TCP_PORT={port}"), None),
         (&root, "local_infile=true", "", Some("`local_infile` in DATABASE_URL: it cannot be honoured")),

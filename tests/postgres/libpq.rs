@@ -137,6 +137,8 @@ async fn urls_variables_and_files_mean_what_they_mean_to_psql() {
             (&at("never_tls", "ssl=true"), "", Some("pg_hba.conf")),
             (&at("never_tls", ""), "PGREQUIRESSL=1", Some("pg_hba.conf")),
             (&at("never_tls", "sslmode="), "PGSSLMODE=require", Some("`sslmode` in DATABASE_URL")),
+            (&at("never_tls", ""), "PGSSLMODE=", Some("`sslmode` in PGSSLMODE")),
+            (&at("postgres", ""), "PGSSLROOTCERT= PGPASSWORD= PGSSLMINPROTOCOLVERSION= PGHOSTADDR=", None),
             (&at("postgres", "channel_binding="), "", Some("`channel_binding` in DATABASE_URL")),
             (&at("postgres", ""), "PGSSLMODE=strict", Some("`sslmode` in PGSSLMODE")),
             (&at("postgres", ""), "PGSSLMODE=verify-full PGSSLROOTCERT={certs}/ca.pem", None),

@@ -86,17 +86,16 @@ impl Parameters {
     }
 
     fn resolve_in(text: &str, variable: &dyn Fn(&str) -> Option<String>, home: Option<PathBuf>) -> Result<Self> {
-        let variable =
-            |name: &str| Some(name).filter(|it| !it.is_empty()).and_then(variable).filter(|it| !it.is_empty());
+        let filled = |name: &str| variable(name).filter(|it| !it.is_empty());
         let refuse = |why| Error::settings(format!("DATABASE_URL is refused: {why}"));
         let given = connection_string::parse(text).map_err(refuse)?;
         let mut this = Self { values: given.into_iter().map(|(key, value)| (key, (value, IN_URL))).collect(), home };
-        if let Some(service) = this.get("service").map(str::to_owned).or_else(|| variable("PGSERVICE")) {
-            for (key, value) in files::service(&service, &variable, this.home.as_deref()).map_err(Error::settings)? {
+        if let Some(service) = this.get("service").map(str::to_owned).or_else(|| filled("PGSERVICE")) {
+            for (key, value) in files::service(&service, &filled, this.home.as_deref()).map_err(Error::settings)? {
                 this.values.entry(key).or_insert((value, IN_SERVICE_FILE));
             }
         }
-        for &(key, name) in KEYWORDS {
+        for &(key, name) in KEYWORDS.iter().filter(|(_, name)| !name.is_empty()) {
             if let Some(value) = variable(name) {
                 this.values.entry(key).or_insert((value, name));
             }
@@ -122,8 +121,8 @@ impl Parameters {
         self.get(key).map(parse).transpose()
     }
 
-    /// What the parameter's value stands for among `choices`. As in libpq, an empty `sslmode` is refused: a template with
-    /// a missing value must not lead to a weaker default.
+    /// What the parameter's value stands for among `choices`. As in libpq, an empty `sslmode` is refused: a template
+    /// with a missing value must not lead to a weaker default.
     pub(crate) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let find = |value: &str| {
             let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value)).map(|&(_, choice)| choice);

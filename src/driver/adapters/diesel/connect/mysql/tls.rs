@@ -25,7 +25,7 @@ enum Mode {
 #[derive(PartialEq)]
 pub(super) struct Setup {
     mode: Mode,
-    /// What the driver's own `require_ssl` asks for, if no mode is given.
+    /// What the driver's own `require_ssl` asks for, unless `ssl_mode` or `ssl_ca` says what to check.
     drivers_own: Option<SslOpts>,
     authorities: Option<Vec<u8>>,
     certificate_and_key: Option<[Vec<u8>; 2]>,
@@ -36,8 +36,8 @@ impl Setup {
     /// `None` for no TLS.
     pub(super) fn read(given: &Parameters, driver: &Opts) -> Result<Option<Self>> {
         let Some(mode) = mode(given)? else { return Ok(None) };
-        let drivers_own =
-            driver.ssl_opts().filter(|_| !given.contains_key("ssl_mode") && !given.contains_key("ssl_ca"));
+        let has_default_mode = given.get("ssl_mode").is_none_or(|it| it.eq_ignore_ascii_case("preferred"));
+        let drivers_own = driver.ssl_opts().filter(|_| has_default_mode && !given.contains_key("ssl_ca"));
         match (driver.socket(), mode) {
             (None, _) => {}
             (Some(_), Mode::Preferred) => return Ok(None),

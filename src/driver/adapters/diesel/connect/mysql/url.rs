@@ -31,17 +31,14 @@ const DEMANDS_FOR_TLS: [&str; 3] = ["require_ssl", "verify_ca", "verify_identity
 pub(super) type Parameters = HashMap<&'static str, String>;
 
 pub(super) fn parse(given: &ServerUrl) -> Result<(Opts, Parameters)> {
-    let url = Url::parse(given.with_secrets()).ok().filter(|_| given.without_secrets().is_some());
+    let is_unambiguous = |url: &Url| ServerUrl::new(url.as_str()).without_secrets().is_some();
+    let url = Url::parse(given.with_secrets()).ok().and_then(with_host).filter(is_unambiguous);
     let mut url = url.filter(|url| url.scheme() == "mysql" && url.path().len() > 1).ok_or_else(|| {
         Error::settings(
             "DATABASE_URL must look like mysql://user:password@host:3306/database, \
              with special characters in the password percent-encoded",
         )
     })?;
-    if url.host().is_none() {
-        url.set_host(Some("localhost"))
-            .map_err(|error| Error::settings(format!("DATABASE_URL is refused: {error}")))?;
-    }
     // The driver would leave a loopback port, which may be a tunnel, for a local server's socket.
     let (mut own, mut drivers) = (Parameters::new(), vec![("prefer_socket".to_owned(), "false".to_owned())]);
     for (name, value) in url.query_pairs().into_owned() {
@@ -69,6 +66,13 @@ pub(super) fn parse(given: &ServerUrl) -> Result<(Opts, Parameters)> {
     Ok((complete(&options, &url, &own), own))
 }
 
+fn with_host(mut url: Url) -> Option<Url> {
+    if url.host().is_none() {
+        url.set_host(Some("localhost")).ok()?;
+    }
+    Some(url)
+}
+
 fn complete(options: &Opts, url: &Url, own: &Parameters) -> Opts {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     // The driver has no TLS on a socket, so a URL that demands it stays on TCP.
@@ -83,6 +87,7 @@ fn complete(options: &Opts, url: &Url, own: &Parameters) -> Opts {
     OptsBuilder::from_opts(options.clone())
         .socket(options.socket().map(str::to_owned).or(socket))
         .tcp_port(port.unwrap_or(options.tcp_port()))
+        .user(options.user().map(str::to_owned).or_else(|| whoami::username().ok()))
         .pass(options.pass().map(str::to_owned).or_else(|| variable("MYSQL_PWD")))
         .enable_cleartext_plugin(options.enable_cleartext_plugin() || sends_cleartext)
         .stmt_cache_size(0)
