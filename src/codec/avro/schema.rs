@@ -101,6 +101,10 @@ impl Node {
         matches!(self.kind, Kind::Null)
     }
 
+    pub(super) fn is_empty_record(&self) -> bool {
+        self.record().is_some_and(|record| record.fields.is_empty())
+    }
+
     pub(super) fn record(&self) -> Option<&Record> {
         if let Kind::Record(record) = &self.kind { Some(record) } else { None }
     }

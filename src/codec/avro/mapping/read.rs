@@ -57,7 +57,7 @@ pub(super) struct Source<'de> {
 pub(super) struct Reader<'a, 'de> {
     pub from: Type<'a>,
     pub source: &'a mut Source<'de>,
-    /// The union and the index, if `from` is a branch whose index has been read for an `Option`.
+    /// The union and the index, if `from` is a branch whose index has been read.
     pub branch_of: Option<(Union<'a>, usize)>,
     pub by_position: Option<ByPosition<'a>>,
 }
@@ -75,19 +75,19 @@ impl<'a, 'de> Reader<'a, 'de> {
         Self { from, source, branch_of: None, by_position: None }
     }
 
-    /// Reads a union's index, and returns it with the branch.
-    fn branch(&mut self) -> Result<(usize, Type<'a>), Mismatch> {
-        let index = usize::try_from(self.source.input.long()?).unwrap_or(usize::MAX);
-        Ok(self.from.branches().nth(index).ok_or_else(|| format!("index {index} is outside the {}", self.from))?)
+    /// Reads a union's index, and goes on with that branch.
+    fn enter_branch(self, is_in_option: bool) -> Result<Self, Mismatch> {
+        let (of, index) = (self.from, usize::try_from(self.source.input.long()?).unwrap_or(usize::MAX));
+        let (_, from) = of.branches().nth(index).ok_or_else(|| format!("index {index} is outside the {of}"))?;
+        Ok(Self { from, branch_of: Some((Union { of, is_in_option }, index)), ..self })
     }
 
     /// Goes on with the branch that the datum has, if this is a union.
-    fn narrowed<T>(mut self, read: impl FnOnce(Self) -> Result<T, Mismatch>) -> Result<T, Mismatch> {
+    fn narrowed<T>(self, read: impl FnOnce(Self) -> Result<T, Mismatch>) -> Result<T, Mismatch> {
         if !self.from.is_union() {
             return read(self);
         }
-        let (_, from) = self.branch()?;
-        read(Self { from, ..self }).map_err(Mismatch::optional)
+        read(self.enter_branch(false)?).map_err(Mismatch::optional)
     }
 
     /// Gives the visitor the value as it is, if its type is wanted.
@@ -154,25 +154,8 @@ impl<'a, 'de> Reader<'a, 'de> {
     }
 
     /// Like `narrowed`, for a Rust type that stands for a record. `name` is empty if the type has none.
-    fn narrowed_to_record<T>(
-        mut self,
-        name: &str,
-        read: impl FnOnce(Self) -> Result<T, Mismatch>,
-    ) -> Result<T, Mismatch> {
-        if !self.from.is_union() {
-            return self.check_branch(name).and_then(|()| read(self));
-        }
-        let (union, (index, from)) = (Union { of: self.from, is_in_option: false }, self.branch()?);
-        let branch = Self { from, branch_of: Some((union, index)), ..self };
-        branch.check_branch(name).and_then(|()| read(branch)).map_err(Mismatch::optional)
-    }
-
-    fn entries<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
-        match &self.from.node.kind {
-            Kind::Record(record) => Fields::read(self.from, record, self.source, |fields| visitor.visit_map(fields)),
-            Kind::Map(_) => self.plain(visitor),
-            _ => Err(self.refuse("a struct or a map")),
-        }
+    fn narrowed_to_record<T>(self, name: &str, read: impl FnOnce(Self) -> Result<T, Mismatch>) -> Result<T, Mismatch> {
+        self.narrowed(|this| this.check_branch(name).and_then(|()| read(this)))
     }
 
     /// Records of one shape are told apart only by names, so a struct must not get a branch against them.
@@ -314,17 +297,15 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
         })
     }
 
-    fn deserialize_option<V: Visitor<'de>>(mut self, visitor: V) -> Read<'de, V> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Read<'de, V> {
         if !self.from.is_union() {
             return if self.from.is_null() { visitor.visit_none() } else { visitor.visit_some(self) };
         }
-        let (union, (index, from)) = (Union { of: self.from, is_in_option: true }, self.branch()?);
-        Self { from, branch_of: Some((union, index)), ..self }.deserialize_option(visitor).map_err(Mismatch::optional)
+        self.enter_branch(true)?.deserialize_option(visitor).map_err(Mismatch::optional)
     }
 
     fn deserialize_unit_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Read<'de, V> {
-        let is_empty = |of: Type<'_>| of.is_null() || of.record().is_some_and(|it| it.fields.is_empty());
-        self.narrowed_to_record(name, |this| match is_empty(this.from) {
+        self.narrowed_to_record(name, |this| match this.from.is_null() || this.from.is_empty_record() {
             true => visitor.visit_unit(),
             false => Err(this.refuse("a unit struct")),
         })
@@ -382,7 +363,11 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Read<'de, V> {
-        self.narrowed_to_record(name, |this| this.entries(visitor))
+        self.narrowed_to_record(name, |this| match &this.from.node.kind {
+            Kind::Record(record) => Fields::read(this.from, record, this.source, |fields| visitor.visit_map(fields)),
+            Kind::Map(_) => this.plain(visitor),
+            _ => Err(this.refuse("a struct or a map")),
+        })
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -392,8 +377,7 @@ impl<'de> Deserializer<'de> for Reader<'_, 'de> {
         visitor: V,
     ) -> Read<'de, V> {
         if self.from.is_union() {
-            let (union, (index, from)) = (Union { of: self.from, is_in_option: false }, self.branch()?);
-            (self.from, self.branch_of) = (from, Some((union, index)));
+            self = self.enter_branch(false)?;
         }
         let mut ahead = Input(self.source.input.0);
         let symbol = if let Kind::Enum(choices) = &self.from.node.kind {

@@ -209,10 +209,13 @@ impl<'a> Serializer for Writer<'a> {
 
     fn serialize_unit_struct(self, name: &'static str) -> Written {
         self.check_branch(name)?;
-        let is_empty = |it: Type<'_>| it.record().is_some_and(|record| record.fields.is_empty());
         let this =
-            self.narrow("a unit struct", &[&|it| is_empty(it) && it.short_name() == name, &|it| it.is_null()])?;
-        if is_empty(this.to) || this.to.is_null() { Ok(()) } else { Err(Mismatch::of_type("a unit struct", this.to)) }
+            self.narrow("a unit struct", &[&|it| it.is_empty_record() && it.short_name() == name, &|it| it.is_null()])?;
+        if this.to.is_empty_record() || this.to.is_null() {
+            Ok(())
+        } else {
+            Err(Mismatch::of_type("a unit struct", this.to))
+        }
     }
 
     fn serialize_unit_variant(self, name: &'static str, position: u32, variant: &'static str) -> Written {
@@ -222,7 +225,7 @@ impl<'a> Serializer for Writer<'a> {
         let union = self.union();
         let has_symbol = |it: Type<'_>| matches!(&it.kind, Kind::Enum(it) if it.symbols.iter().any(|it| it == variant));
         let enums = union.branches().filter(|&(_, branch)| has_symbol(branch));
-        let is_empty = |(_, it): &(_, Type<'_>)| it.is_null() || it.record().is_some_and(|it| it.fields.is_empty());
+        let is_empty = |(_, it): &(_, Type<'_>)| it.is_null() || it.is_empty_record();
         let empty = union.unmistakable_branch(position, variant).filter(is_empty);
         match (enums.min_by_key(|(_, branch)| !is_alike(branch.short_name(), name)), empty) {
             // The Rust enum may stand for the union, or for an enum in it. Release 0.1.0 took it for the union.

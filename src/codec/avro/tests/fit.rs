@@ -51,7 +51,6 @@ fn a_mismatch_that_a_record_need_not_meet_is_only_a_warning() {
     assert_finds::<One<String>>(&field(json!(["string", "null"])), false, &["use an `Option`"]);
     assert_finds::<One<Vec<bool>>>(&field(json!({ "type": "array", "items": "int" })), false, &["use `i32`"]);
     assert_finds::<One<Option<Id>>>(&field(json!(["null", "int", "string"])), false, &["no variant for string"]);
-    let empty = |name| json!({ "type": "record", "name": name, "fields": [] });
     assert_finds::<One<Size>>(&field(json!([empty("Tiny"), empty("Small")])), false, &["no variant for `test.Tiny`"]);
     assert_finds::<One<Size>>(&field(json!([empty("Tiny"), empty("Huge")])), false, &["only its position"]);
     let time = |name| field(json!({ "type": "long", "logicalType": name }));

@@ -35,6 +35,10 @@ fn record(fields: Value) -> Schema {
     parse(json!({ "type": "record", "name": "Event", "namespace": "test", "fields": fields }))
 }
 
+fn empty(name: &str) -> Value {
+    json!({ "type": "record", "name": name, "fields": [] })
+}
+
 fn field(kind: Value) -> Schema {
     record(json!([{ "name": "value", "type": kind }]))
 }

@@ -109,7 +109,6 @@ fn the_names_count_for_empty_records_and_tuples_too() {
         enum Shape { Extent(Size), Place(Point) }
         enum Pairs { Size(i32, i32), Span(i32, i32) }
     }
-    let empty = |name| json!({ "type": "record", "name": name, "fields": [] });
     let [approved, rejected, pending] = ["Approved", "Rejected", "Pending"].map(empty);
     let verdicts = || json!([approved, rejected]);
     assert_refused(verdicts(), Surplus::Held, "the variant `Held` does not fit");
