@@ -3,14 +3,15 @@
 use std::time::{Duration, Instant};
 
 use diesel_async::SimpleAsyncConnection;
+use futures_util::{StreamExt, stream};
 use nix::sys::signal::Signal;
-use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{Offset, TopicPartitionList};
 
 use super::table::Samples;
 use super::tap::{self, DIGITS, Order, Tap};
 use super::{PARTITIONS, until_count};
-use crate::database::NOW;
+use crate::database::{Conn, NOW};
 use crate::dialect;
 use crate::support::kafka;
 use crate::support::process::{Process, cli};
@@ -22,6 +23,7 @@ pub const DELETING: (&str, &str) = ("ONCEBOX_OUTBOX__CLEANUP_RETENTION_DAYS", "0
 pub const ARCHIVING: (&str, &str) = ("ONCEBOX_OUTBOX__CLEANUP_RETENTION_DAYS", "30");
 const PACE: Duration = Duration::from_millis(2);
 const PACED_EVENTS: u64 = 5000;
+const KAFKA_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Feed {
     /// First, so that they end before their tables.
@@ -29,6 +31,8 @@ pub struct Feed {
     pub world: World,
     pub table: &'static str,
     pub keys: u64,
+    /// If there are any, the events go to these topics in turn, and not to the world's.
+    numbered_topics: u64,
     /// How many events there have been.
     pub count: u64,
     /// Random, so that nothing compresses it.
@@ -38,7 +42,8 @@ pub struct Feed {
 impl Feed {
     pub async fn new(table: &'static str) -> Self {
         let world = World::with_topic(PARTITIONS, &[]).await;
-        Self { relays: Vec::new(), world, table, keys: 10_000, count: 0, padding: String::new() }.sized(256)
+        Self { relays: Vec::new(), world, table, keys: 10_000, numbered_topics: 0, count: 0, padding: String::new() }
+            .sized(256)
     }
 
     /// With one warm `oncebox relay`.
@@ -48,6 +53,13 @@ impl Feed {
 
     pub fn sized(self, payload_bytes: usize) -> Self {
         Self { padding: (2 * DIGITS..payload_bytes).map(|_| fastrand::alphanumeric()).collect(), ..self }
+    }
+
+    /// Each has one partition. `count` must divide the number of keys, so that a key stays in one topic.
+    pub async fn over_topics(self, count: u64) -> Self {
+        let create = async |number| kafka::create_topic(&format!("{}-{number}", self.world.topic), 1, &[]).await;
+        stream::iter(0..count).for_each_concurrent(20, create).await;
+        Self { numbered_topics: count, ..self }
     }
 
     pub async fn relayed(mut self, count: usize, variables: &[(&str, &str)]) -> Self {
@@ -71,7 +83,11 @@ impl Feed {
         let Self { world: World { topic, .. }, keys, padding, count: first, .. } = &*self;
         let key = dialect::bytes(&format!("concat(n % {keys})"));
         let payload = dialect::bytes(&format!("concat(lpad(concat(n), {DIGITS}, '0'), '{}{padding}')", tap::stamp()));
-        let select = format!("SELECT '{topic}' AS topic, {key}, {payload} FROM {}", dialect::numbers(*first, count));
+        let topic = match self.numbered_topics {
+            0 => format!("'{topic}'"),
+            topics => format!("concat('{topic}-', n % {topics})"),
+        };
+        let select = format!("SELECT {topic} AS topic, {key}, {payload} FROM {}", dialect::numbers(*first, count));
         self.count += count;
         select
     }
@@ -114,14 +130,10 @@ impl Feed {
 
     pub async fn until_drained(&self, count: u64) -> f64 {
         let observer: BaseConsumer = kafka::config().create().unwrap();
-        let ends = kafka::partitions_of(&observer, &self.world.topic, Offset::End);
+        let ends = self.partitions(&observer, Offset::End);
         let started = Instant::now();
         self.relays.iter().for_each(|relay| relay.signal(Signal::SIGCONT));
-        let published = async || {
-            let ends = observer.offsets_for_times(ends.clone(), Duration::from_secs(30)).unwrap();
-            ends.elements().iter().map(|partition| partition.offset().to_raw().unwrap().cast_unsigned()).sum()
-        };
-        until_count(self.count, published).await;
+        until_count(self.count, async || published(&observer, &ends)).await;
         if self.table == OURS {
             // Rows that are stuck on purpose have lower ids than any that flow, and another key.
             let last = "SELECT 1 FROM (SELECT message_key FROM oncebox_outbox ORDER BY id DESC LIMIT 1) newest
@@ -140,15 +152,20 @@ impl Feed {
         let (tap, mut conn) = (Tap::open(self).await, self.world.connect().await);
         let mut quantiles = [Samples::default(), Samples::default()];
         for _ in 0..rounds {
-            let mut pace = tokio::time::interval(PACE);
-            for _ in 0..PACED_EVENTS {
-                pace.tick().await;
-                conn.batch_execute(&self.next_insert()).await.unwrap();
-            }
-            let latencies = tap.until(self.count).await;
+            let latencies = self.write_paced(&mut conn, &tap).await;
             quantiles.iter_mut().zip([0.5, 0.99]).for_each(|(all, part)| all.0.push(latencies.quantile(part)));
         }
         quantiles
+    }
+
+    /// Writes 500 events a second, and returns their latencies.
+    pub async fn write_paced(&mut self, conn: &mut Conn, tap: &Tap) -> Samples {
+        let mut pace = tokio::time::interval(PACE);
+        for _ in 0..PACED_EVENTS {
+            pace.tick().await;
+            conn.batch_execute(&self.next_insert()).await.unwrap();
+        }
+        tap.until(self.count).await
     }
 
     /// Stops the relays, checks the topic, and returns their highest peak of memory in MiB.
@@ -158,8 +175,45 @@ impl Feed {
             relay.signal(Signal::SIGTERM);
             relay.exit().await;
         }
-        let order = kafka::fold(&self.world.topic, Order::new(self.keys, 0), |order, record| _ = order.note(record));
-        assert_eq!(order.await.count, self.count, "events are lost");
+        tokio::task::block_in_place(|| self.check_topics());
         peak as f64
     }
+
+    /// Reads all events back, and fails unless each is there once and in its key's order.
+    fn check_topics(&self) {
+        let mut config = kafka::config();
+        config.set("group.id", "observer").set("enable.auto.commit", "false").set("fetch.queue.backoff.ms", "10");
+        let (reader, mut order): (BaseConsumer, _) = (config.create().unwrap(), Order::new(self.keys, 0));
+        let published = published(&reader, &self.partitions(&reader, Offset::End));
+        assert_eq!(published, self.count, "events are lost or repeated");
+        reader.assign(&self.partitions(&reader, Offset::Beginning)).unwrap();
+        while order.count < self.count {
+            order.note(&reader.poll(KAFKA_TIMEOUT).expect("Kafka does not answer").unwrap());
+        }
+    }
+
+    fn partitions(&self, client: &BaseConsumer, offset: Offset) -> TopicPartitionList {
+        let mut list = kafka::partitions_of(client, &self.world.topic, offset);
+        for number in 0..self.numbered_topics {
+            list.add_partition_offset(&format!("{}-{number}", self.world.topic), 0, offset).unwrap();
+        }
+        list
+    }
+}
+
+/// How many records the partitions have had.
+fn published(client: &BaseConsumer, ends: &TopicPartitionList) -> u64 {
+    let ends = client.offsets_for_times(ends.clone(), KAFKA_TIMEOUT).unwrap();
+    ends.elements().iter().map(|partition| partition.offset().to_raw().unwrap().cast_unsigned()).sum()
+}
+
+/// Each drains a backlog in turn. A shared machine's speed drifts, and this way it drifts for all.
+pub async fn drains_in_turns<const N: usize>(mut feeds: [&mut Feed; N], rounds: usize, count: u64) -> [Samples; N] {
+    let mut rates = [(); N].map(|()| Samples::default());
+    for _ in 0..rounds {
+        for (feed, rates) in feeds.iter_mut().zip(&mut rates) {
+            rates.0.push(feed.drain(count).await);
+        }
+    }
+    rates
 }

@@ -2,6 +2,8 @@
 
 pub mod fairness;
 pub mod feed;
+pub mod peers;
+pub mod registrar;
 pub mod registrations;
 pub mod table;
 pub mod tap;

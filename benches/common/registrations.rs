@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use diesel::QueryResult;
 use diesel::connection::InstrumentationEvent;
-use diesel::prelude::*;
-use diesel_async::{AsyncConnection, RunQueryDsl};
+use diesel_async::AsyncConnection;
 use oncebox::{Consumer, Entry, Message, Outbox, Settings, SettingsBuilder};
-use serde::{Deserialize, Serialize};
+use tokio::process::Command;
 
+use super::registrar::{self, SCHEMA, UserRegistrationRequested};
 use super::table::Samples;
 use super::{PARTITIONS, tap, until_count, while_frozen};
 use crate::database::{self, Conn};
@@ -16,25 +17,15 @@ use crate::dialect;
 use crate::support::process::Process;
 use crate::support::world::{Running, World};
 
-const SCHEMA: &str = include_str!("../../schemas/user_registration_requested.avsc");
 pub const BACKLOG: u64 = 30_000;
 /// Fewer than a consumer reads ahead, so that it has several requests of a key at once.
 const KEYS: i64 = 1000;
 
-#[derive(Serialize, Deserialize)]
-struct UserRegistrationRequested {
-    request_id: i64,
-    email: String,
-    /// Starts with a stamp.
-    name: String,
-}
-
-diesel::table! {
-    registration_request { id -> BigInt, status -> Text, reason -> Nullable<Text> }
-}
-
-diesel::table! {
-    app_user { id -> BigInt, request_id -> BigInt, email -> Text, name -> Text }
+/// Whether a consumer's handler takes one request, or all of a batch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Handling {
+    OneByOne,
+    InBulk,
 }
 
 pub struct Registrations {
@@ -128,27 +119,27 @@ impl Registrations {
         Settings::builder().env().set("database.url", &self.world.database.url)
     }
 
-    /// Rounds of the example's handler in this process, which starts anew for each.
-    pub async fn rounds_within(
-        &mut self,
-        rounds: usize,
-        count: u64,
-        settings: impl Fn() -> SettingsBuilder,
-    ) -> Samples {
-        let round = async || {
-            self.publish(count).await;
-            let consumer = self.consume_within(settings(), None).await;
-            let rate = self.until_done(count).await;
-            consumer.stop().await;
-            rate
-        };
-        Samples::of(rounds, round).await
+    /// Starts this program again as the consumer.
+    pub async fn start_registrar(&mut self, handling: Handling, variables: &[(&str, &str)]) {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.env(registrar::role(handling), &self.world.name).env("DATABASE_URL", self.world.database.url.as_str());
+        let consumer = Process::start(command.env("RUST_LOG", "info").envs(variables.iter().copied()));
+        consumer.until_it_prints("assigned").await;
+        self.consumer = Some(consumer);
+    }
+
+    /// Stops the consumer, and returns its peak memory in MiB.
+    pub async fn stop(mut self) -> Samples {
+        let consumer = self.consumer.take().unwrap();
+        let peak = consumer.peak_mib() as f64;
+        consumer.terminate().await;
+        peak.into()
     }
 
     /// The p50 and the p99 at 500 events a second, in milliseconds from before `enqueue` to the effect's commit.
     pub async fn end_to_end(&mut self, settings: SettingsBuilder) -> [Samples; 2] {
         let (latencies, conn) = (Arc::<Mutex<Samples>>::default(), &mut self.world.connect().await);
-        let consumer = self.consume_within(settings, Some(latencies.clone())).await;
+        let consumer = self.consume_within(settings, latencies.clone()).await;
         for count in [500, 5000] {
             *latencies.lock().unwrap() = Samples::default();
             let (numbers, mut pace) = (self.request(count).await, tokio::time::interval(Duration::from_millis(2)));
@@ -162,24 +153,15 @@ impl Registrations {
         [0.5, 0.99].map(|part| latencies.lock().unwrap().quantile(part).into())
     }
 
-    async fn consume_within(&self, settings: SettingsBuilder, latencies: Option<Arc<Mutex<Samples>>>) -> Running {
+    async fn consume_within(&self, settings: SettingsBuilder, latencies: Arc<Mutex<Samples>>) -> Running {
         let handler = async move |conn: &mut Conn, message: Message<UserRegistrationRequested>| {
-            use app_user::dsl::{email, name, request_id};
-            use registration_request::dsl::{reason, status};
-            let event = message.event().unwrap();
-            let user = (request_id.eq(event.request_id), email.eq(&event.email), name.eq(&event.name));
-            diesel::insert_into(app_user::table).values(user).execute(conn).await?;
-            let request = registration_request::table.find(event.request_id);
-            let update = diesel::update(request).set((status.eq("SUCCESS"), reason.eq(None::<&str>)));
-            oncebox::execute_prepared(conn, update).await?;
-            if let Some(latencies) = latencies.clone() {
-                let mut stamp = Some(event.name.clone());
-                conn.set_instrumentation(move |event: InstrumentationEvent<'_>| {
-                    // oncebox reports a commit once the server has answered.
-                    let stamp = stamp.take_if(|_| matches!(event, InstrumentationEvent::CommitTransaction { .. }));
-                    latencies.lock().unwrap().0.extend(stamp.map(|stamp| tap::millis_since(stamp.as_bytes())));
-                });
-            }
+            let (mut stamp, latencies) = (message.event().map(|event| event.name.clone()), latencies.clone());
+            registrar::create_user(conn, message).await?;
+            conn.set_instrumentation(move |event: InstrumentationEvent<'_>| {
+                // oncebox reports a commit once the server has answered.
+                let stamp = stamp.take_if(|_| matches!(event, InstrumentationEvent::CommitTransaction { .. }));
+                latencies.lock().unwrap().0.extend(stamp.map(|stamp| tap::millis_since(stamp.as_bytes())));
+            });
             QueryResult::Ok(())
         };
         let settings = settings.build().unwrap();
@@ -190,4 +172,15 @@ impl Registrations {
     async fn number(&self, sql: &str) -> u64 {
         self.world.rows(sql).await[0].parse().unwrap()
     }
+}
+
+/// Each consumer works off a backlog in turn. A shared machine's speed drifts, and this way it drifts for all.
+pub async fn in_turns<const N: usize>(mut works: [&mut Registrations; N], rounds: usize, count: u64) -> [Samples; N] {
+    let mut rates = [(); N].map(|()| Samples::default());
+    for _ in 0..rounds {
+        for (work, rates) in works.iter_mut().zip(&mut rates) {
+            rates.0.extend(work.rounds(1, count).await.0);
+        }
+    }
+    rates
 }

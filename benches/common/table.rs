@@ -65,6 +65,8 @@ pub struct Comparison {
     pub target: Target,
 }
 
+/// The default goes on with a table that another process has started.
+#[derive(Default)]
 pub struct Table {
     pub comparisons: Vec<Comparison>,
 }
@@ -72,7 +74,7 @@ pub struct Table {
 impl Table {
     pub fn start() -> Self {
         println!("\n| Work | oncebox | Beside | Ratio (range) | Target |\n|---|---|---|---|---|");
-        Self { comparisons: Vec::new() }
+        Self::default()
     }
 
     /// The range sets our worst round against the other's best, and the reverse.

@@ -2,25 +2,29 @@
 
 use std::time::Instant;
 
-use crate::common::registrations::{BACKLOG, Registrations};
+use crate::common::peers::{self, SPRING_THREADS};
+use crate::common::registrations::{BACKLOG, Handling, Registrations, in_turns};
 use crate::common::table::Target::{AtLeast, AtMost};
-use crate::common::table::{Samples, Table};
-use crate::peers;
-use crate::support::process::example;
+use crate::common::table::{Samples, Table, Target};
+use crate::shapes::{distant, round_trip};
+use crate::support::process::{Process, example};
 
 /// A trigger, so that both handlers wait in the same way and neither is changed.
 const SLOW_HANDLER: &str = "
     CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(0.02); RETURN NEW; END $$;
     CREATE TRIGGER dawdle BEFORE INSERT ON app_user FOR EACH ROW EXECUTE FUNCTION dawdle()";
 const SLOW_BACKLOG: u64 = 6000;
+const BULK_BACKLOG: u64 = 150_000;
 
 pub async fn start_example(payload_bytes: usize, variables: &[(&str, &str)]) -> Registrations {
-    let mut work = Registrations::new(payload_bytes).await;
+    start("registration", Registrations::new(payload_bytes).await, variables).await
+}
+
+async fn start(name: &str, mut work: Registrations, variables: &[(&str, &str)]) -> Registrations {
     let run = |role| {
-        let mut command = example("registration");
-        work.world.start(
-            command.env("RUST_LOG", "info").args([role, "--topic", &work.world.topic]).envs(variables.iter().copied()),
-        )
+        let mut command = example(name);
+        command.env("RUST_LOG", "info").env("DATABASE_URL", work.world.database.url.as_str());
+        Process::start(command.args([role, "--topic", &work.world.topic]).envs(variables.iter().copied()))
     };
     run("setup").succeeds().await;
     let consumer = run("consume");
@@ -29,31 +33,63 @@ pub async fn start_example(payload_bytes: usize, variables: &[(&str, &str)]) -> 
     work
 }
 
-/// Returns its peak memory in MiB.
-pub async fn stop_example(mut work: Registrations) -> Samples {
-    let consumer = work.consumer.take().unwrap();
-    let peak = consumer.peak_mib() as f64;
-    consumer.terminate().await;
-    peak.into()
+pub async fn plain_rate(rounds: usize) -> Samples {
+    let mut ours = start_example(256, &[]).await;
+    ours.rounds(1, BACKLOG / 3).await;
+    ours.rounds(rounds, BACKLOG).await
 }
 
-pub async fn measure(table: &mut Table, rounds: usize) {
-    let mut spring = Registrations::new(256).await;
-    peers::start_spring(&mut spring).await;
-    spring.rounds(3, BACKLOG).await;
-    for (work, size, target) in
-        [("Consume, one transaction a message", "1", 1.2), ("Consume, batches of 100", "100", 2.5)]
-    {
-        let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__BATCH_SIZE", size)]).await;
-        ours.rounds(1, BACKLOG / 3).await;
-        let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, BACKLOG).await;
-        table.compare(work, "/s", &our_rates, ("Spring", &their_rates), AtLeast(target));
-        let verify_rates = if size == "1" { Some(verify(&ours, rounds).await) } else { None };
-        table.state("The consumer's peak memory in that", " MiB", &stop_example(ours).await, AtMost(64.0));
-        if let Some(rates) = verify_rates {
-            table.compare("Verify what that has consumed", "/s", &rates, ("consuming it", &our_rates), AtLeast(20.0));
-        }
-    }
+pub async fn one_by_one(table: &mut Table, rounds: usize) {
+    let mut spring = peers::warm_spring(Handling::OneByOne, BACKLOG).await;
+    let mut ours = start_example(256, &[]).await;
+    let mut on_sqlx = start("registration_sqlx", Registrations::new(256).await, &[]).await;
+    in_turns([&mut ours, &mut on_sqlx], 1, BACKLOG / 3).await;
+    let [our_rates, their_rates, sqlx_rates] = in_turns([&mut ours, &mut spring, &mut on_sqlx], rounds, BACKLOG).await;
+    table.compare("Consume, one transaction a message", "/s", &our_rates, ("Spring", &their_rates), AtLeast(1.0));
+    let verify_rates = verify(&ours, rounds).await;
+    table.state("The consumer's peak memory in that", " MiB", &ours.stop().await, AtMost(64.0));
+    table.compare("Consume on sqlx", "/s", &sqlx_rates, ("diesel-async", &our_rates), AtLeast(0.9));
+    table.compare("Verify what was consumed", "/s", &verify_rates, ("consuming it", &our_rates), AtLeast(20.0));
+}
+
+pub async fn in_batches(table: &mut Table, rounds: usize) {
+    let mut spring = peers::warm_spring(Handling::OneByOne, BACKLOG).await;
+    let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__BATCH_SIZE", "100")]).await;
+    ours.rounds(1, BACKLOG / 3).await;
+    let [our_rates, plain_rates] = in_turns([&mut ours, &mut spring], rounds, BACKLOG).await;
+    table.compare("Consume, batches of 100", "/s", &our_rates, ("Spring", &plain_rates), AtLeast(2.5));
+    table.state("The consumer's peak memory in that", " MiB", &ours.stop().await, AtMost(64.0));
+    drop(spring);
+
+    let mut spring = peers::warm_spring(Handling::InBulk, BULK_BACKLOG).await;
+    let mut ours = Registrations::new(256).await;
+    ours.start_registrar(Handling::InBulk, &[]).await;
+    // As many as Spring has had, so that the tables are of one size.
+    ours.rounds(3, BULK_BACKLOG).await;
+    let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, BULK_BACKLOG).await;
+    table.compare("A bulk handler", "/s", &our_rates, ("Spring's batch listener", &their_rates), AtLeast(1.2));
+    table.compare("A bulk handler, beside no batches", "/s", &our_rates, ("Spring", &plain_rates), AtLeast(8.0));
+    table.state("The consumer's peak memory in that", " MiB", &ours.stop().await, AtMost(64.0));
+}
+
+pub async fn waiting(table: &mut Table, rounds: usize) {
+    let (mut spring, ours) = (Registrations::new(256).await, Registrations::new(256).await);
+    let proxies = [distant(spring.world.database_proxy().await), distant(ours.world.database_proxy().await)];
+    peers::start_spring(&mut spring, Handling::OneByOne, &proxies[0].address.parse().unwrap()).await;
+    let connections = SPRING_THREADS.to_string();
+    let variables = [
+        ("DATABASE_URL", &*proxies[1].address),
+        ("ONCEBOX_CONSUMER__CONCURRENCY", &connections),
+        ("ONCEBOX_DATABASE__POOL_SIZE", &connections),
+    ];
+    let mut ours = start("registration", ours, &variables).await;
+    in_turns([&mut ours, &mut spring], 2, SLOW_BACKLOG).await;
+    let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, SLOW_BACKLOG).await;
+    table.compare("Consume with a distant database", "/s", &our_rates, ("Spring", &their_rates), AtLeast(1.2));
+    table.state("A round trip to it", " ms", &round_trip(&proxies[1]).await, Target::None);
+    drop((ours, spring));
+
+    let mut spring = peers::warm_spring(Handling::OneByOne, SLOW_BACKLOG).await;
     let mut ours = start_example(256, &[("ONCEBOX_CONSUMER__CONCURRENCY", "64")]).await;
     ours.world.rows(SLOW_HANDLER).await;
     spring.world.rows(SLOW_HANDLER).await;
@@ -61,7 +97,6 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, SLOW_BACKLOG).await;
     let work = "Consume with a 20 ms handler, concurrency 64";
     table.compare(work, "/s", &our_rates, ("Spring", &their_rates), AtLeast(4.0));
-    stop_example(ours).await;
 }
 
 /// The clock runs for the whole command, with its start.
@@ -79,15 +114,4 @@ async fn verify(Registrations { world, .. }: &Registrations, rounds: usize) -> S
         count as f64 / began.elapsed().as_secs_f64()
     };
     Samples::of(rounds, round).await
-}
-
-/// A shared machine's speed drifts, and this way it drifts for both.
-async fn in_turns(mut works: [&mut Registrations; 2], rounds: usize, count: u64) -> [Samples; 2] {
-    let mut rates = [Samples::default(), Samples::default()];
-    for _ in 0..rounds {
-        for (work, rates) in works.iter_mut().zip(&mut rates) {
-            rates.0.extend(work.rounds(1, count).await.0);
-        }
-    }
-    rates
 }

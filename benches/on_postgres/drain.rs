@@ -3,11 +3,12 @@
 use diesel_async::SimpleAsyncConnection;
 
 use crate::common::fairness::relay::BURST;
-use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed, OURS};
+use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed, OURS, drains_in_turns};
+use crate::common::peers;
 use crate::common::table::Target::{AtLeast, AtMost};
 use crate::common::table::{Samples, Table, Target};
 use crate::cost::Cost;
-use crate::peers;
+use crate::textbook;
 
 struct Drained {
     rate: Samples,
@@ -34,8 +35,8 @@ async fn drain(mut feed: Feed, (warming, rounds): (usize, usize), count: u64) ->
 pub async fn beside_peers(table: &mut Table, rounds: usize) {
     let (feed, _files) = peers::debezium(peers::FOR_THROUGHPUT).await;
     let debezium = drain(feed, (3, rounds), BACKLOG).await;
-    let textbook = drain(peers::textbook_relay().await, (0, rounds), BACKLOG / 10).await;
-    for (how, retention, target) in [("deleting", DELETING, 1.5), ("archiving", ARCHIVING, 1.1)] {
+    let textbook = drain(textbook::start().await, (0, rounds), BACKLOG / 10).await;
+    for (how, retention, target) in [("deleting", DELETING, 2.0), ("archiving", ARCHIVING, 1.4)] {
         let ours = drain(Feed::ours(retention).await, (1, rounds), BACKLOG).await;
         let work = format!("Drain, {how}");
         table.compare(&work, "/s", &ours.rate, ("Debezium", &debezium.rate), AtLeast(target));
@@ -44,6 +45,29 @@ pub async fn beside_peers(table: &mut Table, rounds: usize) {
         table.compare("Its database CPU for each event", " µs", &ours.cpu_micros, cpu, Target::None);
         table.compare("Its WAL for each event", " B", &ours.wal_bytes, ("textbook", &textbook.wal_bytes), Target::None);
     }
+}
+
+pub async fn deleting_rate(rounds: usize) -> Samples {
+    drain(Feed::ours(DELETING).await, (1, rounds), BACKLOG).await.rate
+}
+
+pub async fn spread(table: &mut Table, rounds: usize) {
+    let (mut few_keys, many_topics) = (Feed::new(OURS).await, Feed::new(OURS).await.over_topics(500).await);
+    few_keys.keys = 50;
+    let mut feeds = [
+        few_keys.relayed(1, &[ARCHIVING]).await,
+        many_topics.relayed(1, &[ARCHIVING]).await,
+        Feed::ours(ARCHIVING).await,
+    ];
+    drains_in_turns(feeds.each_mut(), 1, BACKLOG).await;
+    let [few_keys, many_topics, plain] = drains_in_turns(feeds.each_mut(), rounds, BACKLOG).await;
+    table.compare("Drain over 50 keys", "/s", &few_keys, ("plain", &plain), AtLeast(0.8));
+    table.compare("Drain over 500 topics", "/s", &many_topics, ("plain", &plain), AtLeast(0.8));
+    let mut peak = 0.0_f64;
+    for feed in feeds {
+        peak = peak.max(feed.finish().await);
+    }
+    table.state("A relay's peak memory in those", " MiB", &peak.into(), AtMost(64.0));
 }
 
 pub async fn under_strain(table: &mut Table, rounds: usize) {

@@ -13,7 +13,8 @@ use crate::support::script::write_effect;
 use crate::support::world::World;
 
 const CLIENTS: usize = 32;
-const ROUND_TIME: Duration = Duration::from_secs(2);
+/// Short turns, since the difference is smaller than the drift of a shared machine.
+const ROUND_TIME: Duration = Duration::from_millis(500);
 
 diesel::table! {
     plain_outbox { id -> BigInt, topic -> Text, message_key -> Binary, payload -> Binary }
@@ -35,7 +36,7 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     };
     let (mut ours, mut plain) = (Samples::default(), Samples::default());
     round(None).await;
-    for _ in 0..2 * rounds {
+    for _ in 0..10 * rounds {
         ours.0.push(round(Outbox::raw("orders").ok()).await);
         plain.0.push(round(None).await);
     }
@@ -44,7 +45,7 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         "/s",
         &ours,
         ("plain INSERT", &plain),
-        Target::AtLeast(0.9),
+        Target::AtLeast(0.92),
     );
 }
 

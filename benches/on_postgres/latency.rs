@@ -8,20 +8,41 @@ use diesel_async::{AsyncConnection, SimpleAsyncConnection};
 use oncebox::{Outbox, Settings};
 
 use crate::common::feed::{ARCHIVING, Feed, OURS};
+use crate::common::peers;
 use crate::common::registrations::Registrations;
 use crate::common::table::Target::AtMost;
 use crate::common::table::{Samples, Table, Target};
 use crate::common::tap::Tap;
 use crate::cost::Cost;
-use crate::peers;
+use crate::dialect;
 
+const LONG_BACKLOG: u64 = 1_000_000;
 const IDLE_TIME: Duration = Duration::from_secs(60);
 
 static STATEMENTS: AtomicUsize = AtomicUsize::new(0);
 
+/// One runs after the other, since the database would decode oncebox's log for Debezium too.
+pub async fn steady(table: &mut Table, rounds: usize) {
+    let measure = async |mut feed: Feed| {
+        feed.world.rows(dialect::CHECKPOINT).await;
+        // Debezium's JIT has yet to see small transactions.
+        feed.latencies(2).await;
+        let figures = paced(&mut feed, rounds, 0).await;
+        feed.finish().await;
+        figures
+    };
+    let [p50, p99, cpu] = measure(Feed::ours(ARCHIVING).await).await;
+    let (debezium, _files) = peers::debezium(peers::FOR_THROUGHPUT).await;
+    let [their_p50, their_p99, their_cpu] = measure(debezium).await;
+    let (work, name) = ("The database's CPU at a steady 500/s, with the INSERTs", "Debezium at 5 ms");
+    table.compare(work, "% of a core", &cpu, (name, &their_cpu), AtMost(1.3));
+    table.compare("INSERT to receipt in that, p50", " ms", &p50, (name, &their_p50), AtMost(0.75));
+    table.compare("INSERT to receipt in that, p99", " ms", &p99, (name, &their_p99), Target::None);
+}
+
 pub async fn measure(table: &mut Table, rounds: usize) {
     let mut ours = Feed::ours(ARCHIVING).await;
-    let [p50, p99, cpu] = after_backlogs(&mut ours, rounds).await;
+    let [p50, p99, _] = paced(&mut ours, rounds, LONG_BACKLOG).await;
     ours.finish().await;
     let [effect_p50, effect_p99] = {
         let mut work = Registrations::new(256).await;
@@ -31,31 +52,28 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     let (mut debezium, _files) = peers::debezium(peers::FOR_LATENCY).await;
     // Its JIT has yet to see small transactions.
     debezium.latencies(2).await;
-    let [their_p50, their_p99, their_cpu] = after_backlogs(&mut debezium, rounds).await;
-    table.compare("INSERT to receipt at 500/s, p50", " ms", &p50, ("Debezium", &their_p50), AtMost(0.75));
-    table.compare("INSERT to receipt at 500/s, p99", " ms", &p99, ("Debezium", &their_p99), AtMost(1.0));
-    table.compare(
-        "The database's CPU in that, with the INSERTs",
-        "% of a core",
-        &cpu,
-        ("Debezium", &their_cpu),
-        Target::None,
-    );
+    let [their_p50, their_p99, _] = paced(&mut debezium, rounds, LONG_BACKLOG).await;
+    let (work, name) = ("INSERT to receipt at 500/s just after a drain", "Debezium at 1 ms");
+    table.compare(&format!("{work}, p50"), " ms", &p50, (name, &their_p50), Target::None);
+    table.compare(&format!("{work}, p99"), " ms", &p99, (name, &their_p99), AtMost(1.0));
     table.state("`enqueue` to effect at 500/s, p50", " ms", &effect_p50, Target::None);
     table.state("`enqueue` to effect at 500/s, p99", " ms", &effect_p99, Target::None);
     after_idling(table, rounds, &mut debezium).await;
     debezium.finish().await;
 }
 
-/// The p50, the p99 and the database's share of a core, each round just after a million rows.
-async fn after_backlogs(feed: &mut Feed, rounds: usize) -> [Samples; 3] {
+/// The p50, the p99 and the database's share of a core, each round just after it has drained `backlog` rows.
+async fn paced(feed: &mut Feed, rounds: usize, backlog: u64) -> [Samples; 3] {
     let mut all = [(); 3].map(|()| Samples::default());
     for _ in 0..rounds {
-        feed.drain(1_000_000).await;
+        feed.drain(backlog).await;
+        // The connection stays open, since its time is counted nowhere while its process ends.
+        let (tap, mut conn) = (Tap::open(feed).await, feed.world.connect().await);
         let (before, started) = (Cost::so_far(&feed.world).await.cpu_micros, Instant::now());
-        let [p50, p99] = feed.latencies(1).await;
+        let latencies = feed.write_paced(&mut conn, &tap).await;
         let cpu = (Cost::so_far(&feed.world).await.cpu_micros - before) / 1e4 / started.elapsed().as_secs_f64();
-        all.iter_mut().zip([p50.median(), p99.median(), cpu]).for_each(|(samples, figure)| samples.0.push(figure));
+        let figures = [latencies.median(), latencies.quantile(0.99), cpu];
+        all.iter_mut().zip(figures).for_each(|(samples, figure)| samples.0.push(figure));
     }
     all
 }

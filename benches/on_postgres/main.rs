@@ -9,38 +9,23 @@ mod consumer;
 mod cost;
 #[path = "../../tests/postgres/database.rs"]
 mod database;
+mod dialect;
 mod drain;
 mod enqueue;
 mod latency;
-mod peers;
 mod shapes;
 mod soak;
 #[path = "../../tests/support/mod.rs"]
 mod support;
+mod textbook;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
-use crate::common::fairness;
 use crate::common::table::Table;
-
-mod dialect {
-    pub const BACKLOG: u64 = crate::common::feed::BACKLOG;
-    pub const CHECKPOINT: &str = "CHECKPOINT";
-    /// The database would have done so long before ten million had gathered.
-    pub const SETTLE_SCHEDULED: &str = "VACUUM ANALYZE oncebox_scheduled";
-
-    pub fn bytes(text: &str) -> String {
-        format!("{text}::bytea")
-    }
-
-    /// A table of `n`, in rising order.
-    pub fn numbers(first: u64, count: u64) -> String {
-        format!("generate_series({first}::bigint, {first} + {count} - 1) n")
-    }
-}
+use crate::common::{fairness, registrar};
 
 /// Measures oncebox beside Debezium, Spring Kafka and a textbook relay. With no argument it runs
 /// every part, and then `./dev bench mysql`.
@@ -60,6 +45,9 @@ struct Options {
     /// Be the textbook relay
     #[arg(long, hide = true)]
     textbook: bool,
+    /// Print the rates that `./dev bench mysql` compares its own with
+    #[arg(long, hide = true)]
+    rates: bool,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -73,10 +61,18 @@ enum Part {
     OneKey,
     /// An old snapshot, stuck rows, a long backlog and a large archive
     Strain,
-    /// At 500 events a second, and after an idle minute
+    /// A backlog of few keys, and one of many topics
+    Spread,
+    /// What 500 events a second cost the database
+    Steady,
+    /// At 500 events a second just after a backlog, and after an idle minute
     Latency,
-    /// The example beside Spring
+    /// The example beside Spring, and on sqlx
     Consumer,
+    /// The same with a distant database, and with a slow handler
+    Waiting,
+    /// Batches, and a bulk handler
+    Batches,
     /// A business transaction beside one with a plain INSERT
     Enqueue,
     /// Several relays, larger payloads and distant servers
@@ -94,9 +90,14 @@ enum Part {
 #[tokio::main]
 async fn main() {
     fairness::worker::run_if_asked().await;
-    let Options { parts, rounds, chart, soak, textbook, .. } = Options::parse();
+    registrar::run_if_asked().await;
+    let Options { parts, rounds, chart, soak, textbook, rates, .. } = Options::parse();
     if textbook {
-        return peers::be_textbook_relay().await;
+        return textbook::run().await;
+    }
+    if rates {
+        let rates = [drain::deleting_rate(rounds.get()).await.0, consumer::plain_rate(rounds.get()).await.0];
+        return println!("{}", serde_json::json!(rates));
     }
     if let Some(minutes) = soak {
         return soak::run(minutes.get()).await;
@@ -111,8 +112,12 @@ async fn main() {
             Part::Scheduled => fairness::scheduled::measure(&mut Table::start(), rounds).await,
             Part::FairConsumer => fairness::consumer::measure(&mut Table::start(), rounds).await,
             Part::Partitions => fairness::consumer::idle_partitions(table).await,
+            Part::Spread => drain::spread(table, rounds).await,
+            Part::Steady => latency::steady(table, rounds).await,
+            Part::Waiting => consumer::waiting(table, rounds).await,
+            Part::Batches => consumer::in_batches(table, rounds).await,
             Part::Latency => latency::measure(table, rounds).await,
-            Part::Consumer => consumer::measure(table, rounds).await,
+            Part::Consumer => consumer::one_by_one(table, rounds).await,
             Part::Enqueue => enqueue::measure(table, rounds).await,
             Part::Shapes => shapes::measure(table, rounds).await,
         }

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 use diesel_async::{AsyncConnection, SimpleAsyncConnection};
 
 use crate::common::feed::{ARCHIVING, BACKLOG, Feed, OURS};
-use crate::common::registrations::Registrations;
 use crate::common::table::{Samples, Table, Target};
-use crate::consumer::{start_example, stop_example};
+use crate::consumer::start_example;
 use crate::database::Conn;
-use crate::support::proxy::Line;
+use crate::support::proxy::{Line, Proxy};
 
 /// The proxy's timer rounds up to its next millisecond.
 const DELAY: Duration = Duration::from_millis(1);
@@ -25,11 +24,6 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         );
         feed.finish().await;
     }
-    let mut feed = Feed::new(OURS).await;
-    feed.keys = 50;
-    let mut feed = feed.relayed(1, &[ARCHIVING]).await;
-    table.state("Drain over 50 keys", "/s", &feed.drains(rounds, BACKLOG / 10).await, Target::None);
-    feed.finish().await;
     for (size, bytes, count) in [("1 KB", 1000, 100_000), ("100 KB", 100_000, 1500)] {
         let mut feed = Feed::new(OURS).await.sized(bytes).relayed(1, &[ARCHIVING]).await;
         table.state(&format!("Drain payloads of {size}"), "/s", &feed.drains(rounds, count).await, Target::None);
@@ -42,39 +36,34 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         table.state(&format!("A relay's peak memory with 1 MB payloads, {limits}"), " MiB", &peak, Target::None);
         let mut work = start_example(999_000, &[("ONCEBOX_CONSUMER__BUFFER_BYTES", consumer)]).await;
         work.rounds(1, 300).await;
-        table.state(&format!("A consumer's, {limits}"), " MiB", &stop_example(work).await, Target::None);
+        table.state(&format!("A consumer's, {limits}"), " MiB", &work.stop().await, Target::None);
     }
     from_a_distance(table, rounds).await;
 }
 
-async fn from_a_distance(table: &mut Table, rounds: usize) {
-    let (feed, mut work) = (Feed::new(OURS).await, Registrations::new(256).await);
-    let [outbox, inbox, kafka] =
-        [feed.world.database_proxy().await, work.world.database_proxy().await, feed.world.kafka_proxy().await];
-    [&outbox, &inbox, &kafka].into_iter().for_each(|proxy| proxy.set(Line::Distant(DELAY)));
-    let mut conn = Conn::establish(&outbox.address).await.unwrap();
+pub fn distant(proxy: Proxy) -> Proxy {
+    proxy.set(Line::Distant(DELAY));
+    proxy
+}
+
+/// To the database behind it, in milliseconds.
+pub async fn round_trip(proxy: &Proxy) -> Samples {
+    let mut conn = Conn::establish(&proxy.address).await.unwrap();
     let round_trip = async || {
         let started = Instant::now();
         conn.batch_execute("").await.unwrap();
         started.elapsed().as_secs_f64() * 1000.0
     };
-    table.state(
-        "Distant servers: a round trip",
-        " ms",
-        &Samples::of(200, round_trip).await.median().into(),
-        Target::None,
-    );
+    Samples::of(200, round_trip).await.median().into()
+}
 
-    let mut feed = feed.relayed(1, &[("DATABASE_URL", &outbox.address), ("KAFKA_BROKERS", &kafka.address)]).await;
+async fn from_a_distance(table: &mut Table, rounds: usize) {
+    let feed = Feed::new(OURS).await;
+    let [database, kafka] = [feed.world.database_proxy().await, feed.world.kafka_proxy().await].map(distant);
+    table.state("Distant servers: a round trip", " ms", &round_trip(&database).await, Target::None);
+    let mut feed = feed.relayed(1, &[("DATABASE_URL", &database.address), ("KAFKA_BROKERS", &kafka.address)]).await;
     table.state("Distant servers: drain", "/s", &feed.drains(rounds, BACKLOG / 3).await, Target::None);
     let [p50, _] = feed.latencies(1).await;
     table.state("Distant servers: INSERT to receipt, p50", " ms", &p50, Target::None);
     feed.finish().await;
-    let settings = work.default_settings().set("database.url", &inbox.address).set("kafka.brokers", &kafka.address);
-    table.state(
-        "Distant servers: consume",
-        "/s",
-        &work.rounds_within(rounds, 3000, || settings.clone()).await,
-        Target::None,
-    );
 }

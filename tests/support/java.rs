@@ -49,7 +49,9 @@ impl Connect {
             command.arg(file);
         }
         let worker = Process::start(&mut command);
-        let streaming = async || worker.output().matches("Processing messages").count();
+        // PostgreSQL's connector prints the one, and MySQL's the other.
+        let signs = ["Processing messages", "Keepalive thread is running"];
+        let streaming = async || signs.map(|sign| worker.output().matches(sign).count()).iter().sum::<usize>();
         super::until(streaming, |&count| count == connectors.len()).await;
         worker
     }
@@ -58,26 +60,40 @@ impl Connect {
 /// Debezium's outbox router on the table `outbox` in the schema `name`, with `more` over its defaults.
 pub fn outbox_router(name: &str, url: &url::Url, more: Value) -> Value {
     let mut config = serde_json::json!({
-        "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
         "database.hostname": url.host_str(),
         "database.port": url.port().unwrap().to_string(),
         "database.user": url.username(),
-        "database.dbname": url.path()[1..],
-        "database.sslmode": "disable",
-        "plugin.name": "pgoutput",
         "snapshot.mode": "no_data",
-        "slot.name": name,
-        "slot.drop.on.stop": "true",
-        "publication.name": name,
-        "publication.autocreate.mode": "filtered",
         "table.include.list": format!("{name}.outbox"),
         "topic.prefix": name,
-        // The CDC tests' heartbeats reach every slot of the database, and would wait for a topic that does not exist.
-        "message.prefix.exclude.list": "oncebox",
         "transforms": "outbox",
         "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
         "transforms.outbox.route.topic.replacement": "${routedByValue}",
     });
-    config.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    let of_database = match url.scheme() {
+        "mysql" => serde_json::json!({
+            "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+            "database.server.id": "1000",
+            "database.ssl.mode": "disabled",
+            "include.schema.changes": "false",
+            "schema.history.internal": "io.debezium.relational.history.MemorySchemaHistory",
+            "schema.history.internal.store.only.captured.tables.ddl": "true",
+        }),
+        _ => serde_json::json!({
+            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+            "database.dbname": url.path()[1..],
+            "database.sslmode": "disable",
+            "plugin.name": "pgoutput",
+            "slot.name": name,
+            "slot.drop.on.stop": "true",
+            "publication.name": name,
+            "publication.autocreate.mode": "filtered",
+            // The CDC tests' heartbeats reach every slot of the database, and would wait for a topic that does not exist.
+            "message.prefix.exclude.list": "oncebox",
+        }),
+    };
+    for part in [of_database, more] {
+        config.as_object_mut().unwrap().extend(part.as_object().unwrap().clone());
+    }
     serde_json::json!({ "name": name, "config": config })
 }

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::worker::{self, Event, Script};
 use super::{QUIET_TIME, beside, epoch_micros, report};
-use crate::common::registrations::Registrations;
+use crate::common::registrations::{Handling, Registrations};
 use crate::common::table::Target::{AtLeast, AtMost};
 use crate::common::table::{Samples, Table, Target};
 use crate::common::{PARTITIONS, cpu_micros, until_count};
@@ -179,9 +179,10 @@ async fn slow_key(table: &mut Table, quiet: &Samples) -> u64 {
 }
 
 async fn moving_aside(table: &mut Table, rounds: usize) -> u64 {
-    let mut plain = Registrations::new(256).await;
-    let settings = plain.default_settings();
-    let plain = plain.rounds_within(rounds, 8000, || settings.clone()).await;
+    let mut registrations = Registrations::new(256).await;
+    registrations.start_registrar(Handling::OneByOne, &[]).await;
+    let plain = registrations.rounds(rounds, 8000).await;
+    registrations.stop().await;
     let scene = Scene::new(1, 1).await;
     scene.hold().await;
     let rates = Samples::of(rounds, async || scene.queue(50_000).await.1).await;

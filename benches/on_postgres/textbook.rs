@@ -1,4 +1,4 @@
-//! What oncebox is measured against.
+//! The relay of the textbooks, which claims rows with SKIP LOCKED.
 
 use std::time::Duration;
 
@@ -8,49 +8,9 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use tokio::process::Command;
 
 use crate::common::feed::Feed;
-use crate::common::registrations::Registrations;
-use crate::support::java::{Connect, outbox_router, spring};
-use crate::support::process::Process;
 use crate::support::{kafka, variable};
 
-/// `poll.interval.ms` and `linger.ms`. Debezium is run with whichever is faster for the work.
-pub const FOR_THROUGHPUT: (u32, u32) = (5, 2);
-pub const FOR_LATENCY: (u32, u32) = (1, 0);
-
-/// A warm Debezium, and its files.
-pub async fn debezium((poll_ms, linger_ms): (u32, u32)) -> (Feed, Connect) {
-    let mut feed = Feed::new("outbox").await;
-    let table = "outbox (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), topic text, message_key bytea, payload bytea)";
-    feed.world.rows(&format!("CREATE TABLE {table}")).await;
-    let tuning = serde_json::json!({
-        "poll.interval.ms": poll_ms.to_string(),
-        "max.batch.size": "8192",
-        "max.queue.size": "32768",
-        "extended.headers.enabled": "false",
-        "key.converter": "io.debezium.converters.BinaryDataConverter",
-        "value.converter": "io.debezium.converters.BinaryDataConverter",
-        "transforms.outbox.table.field.event.key": "message_key",
-        "transforms.outbox.route.by.field": "topic",
-    });
-    let connect = Connect::new(&format!("producer.linger.ms={linger_ms}\nproducer.batch.size=262144"));
-    feed.relays.push(connect.run(&[outbox_router(&feed.world.name, &feed.world.database.url, tuning)]).await);
-    (feed, connect)
-}
-
-pub async fn start_spring(work: &mut Registrations) {
-    let (world, url) = (&work.world, &work.world.database.url);
-    world.rows("CREATE TABLE inbox (consumer text, id text, PRIMARY KEY (consumer, id))").await;
-    let server = format!("{}:{}{}", url.host_str().unwrap(), url.port().unwrap(), url.path());
-    let arguments = [
-        format!("--topic={}", world.topic),
-        format!("--spring.datasource.url=jdbc:postgresql://{server}?sslmode=disable&currentSchema={}", world.name),
-        format!("--spring.datasource.username={}", url.username()),
-    ];
-    work.consumer = Some(Process::start(spring("dev.Registrations").args(arguments)));
-    kafka::until_members(&format!("{}-spring", world.topic), 12).await;
-}
-
-pub async fn textbook_relay() -> Feed {
+pub async fn start() -> Feed {
     let mut feed = Feed::new("outbox").await;
     let table = "CREATE TABLE outbox (id bigserial PRIMARY KEY, topic text, message_key bytea, payload bytea,
                                       status text NOT NULL DEFAULT 'PENDING');
@@ -60,12 +20,12 @@ pub async fn textbook_relay() -> Feed {
     feed
 }
 
-pub fn producer() -> FutureProducer {
+fn producer() -> FutureProducer {
     kafka::config().set("enable.idempotence", "true").set("linger.ms", "0").create().unwrap()
 }
 
 /// Claims 50 rows with SKIP LOCKED, sends them, and marks them SENT.
-pub async fn be_textbook_relay() {
+pub async fn run() {
     let (db, connection) = tokio_postgres::connect(&variable("DATABASE_URL"), tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
     // As in oncebox, a lost status only causes a repeat.
