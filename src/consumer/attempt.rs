@@ -84,20 +84,31 @@ impl<'a, C: Send + 'static> Attempt<'a, C> {
     /// Runs `handler` in the transaction that is open on `pooled`, and commits.
     pub(super) async fn run_and_commit(
         &self,
+        pooled: Box<dyn PooledConnection<C>>,
+        handler: Next<C>,
+        history: &mut AttemptHistory,
+    ) -> Result<(), AttemptError> {
+        self.run_and_commit_by(commit_or_abandon, pooled, handler, history).await
+    }
+
+    /// The same, with a function in the place of [`commit_or_abandon`].
+    pub(super) async fn run_and_commit_by<F: Future<Output = Result<(), HandlerFailure>>>(
+        &self,
+        commit: impl FnOnce(Box<dyn PooledConnection<C>>) -> F,
         mut pooled: Box<dyn PooledConnection<C>>,
         handler: Next<C>,
         history: &mut AttemptHistory,
     ) -> Result<(), AttemptError> {
         self.cx.note_runs(if self.has_called { 0 } else { handler.records().len() });
         let (began, limit) = (Instant::now(), self.cx.topic().settings.handler_timeout);
-        let failure = match run(self.cx, &mut *pooled, handler, self.span.clone(), limit, self.cancel).await {
-            Ok(()) => match commit(&mut *pooled).await {
-                Ok(()) => return Ok(()),
-                Err(failure) => failure,
-            },
-            Err(failure) => failure,
+        let ended = match run(self.cx, &mut *pooled, handler, self.span.clone(), limit, self.cancel).await {
+            Ok(()) => commit(pooled).await,
+            Err(failure) => Err(abandon(pooled, failure).await),
         };
-        Err(self.fail(self.classify(abandon(pooled, failure).await, began, history).await))
+        match ended {
+            Ok(()) => Ok(()),
+            Err(failure) => Err(self.fail(self.classify(failure, began, history).await)),
+        }
     }
 
     async fn classify(&self, failure: HandlerFailure, began: Instant, history: &mut AttemptHistory) -> AttemptError {
@@ -167,7 +178,7 @@ impl<'a, C: Send + 'static> Attempt<'a, C> {
     }
 }
 
-/// Runs `handler` inside the hooks, in the transaction that is open on `pooled`. The caller must [`commit`] or
+/// Runs `handler` inside the hooks, in the transaction that is open on `pooled`. The caller must commit or
 /// [`abandon`] that.
 pub(super) async fn run<C: Send + 'static>(
     cx: &JobContext<C>,
@@ -203,11 +214,18 @@ async fn supervise<C: Send + 'static, T>(
     }
 }
 
-pub(super) async fn commit<C>(pooled: &mut dyn PooledConnection<C>) -> Result<(), HandlerFailure> {
-    with_timeout(commit_after_handler(pooled.session())).await.map_err(|error| match error.is_temporary() {
+pub(super) async fn commit_or_abandon<C>(mut pooled: Box<dyn PooledConnection<C>>) -> Result<(), HandlerFailure> {
+    match with_timeout(commit_after_handler(pooled.session())).await {
+        Ok(()) => Ok(()),
+        Err(error) => Err(abandon(pooled, failed_commit(error)).await),
+    }
+}
+
+pub(super) fn failed_commit(error: Error) -> HandlerFailure {
+    match error.is_temporary() {
         true => HandlerFailure::ConnectionLost(error),
         false => HandlerFailure::Returned { verdict: Verdict::Retry, error: error.to_string() },
-    })
+    }
 }
 
 /// Rolls the transaction back, or leaves it open so that the pool closes the connection.

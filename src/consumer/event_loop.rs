@@ -5,6 +5,7 @@
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep_until};
 
@@ -23,6 +24,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// A full schedule first just stops the polling, which is free. After this long the partitions
 /// are paused and polling goes on, or the group would drop this member.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
+const MOST_RECORDS_AT_ONCE: usize = 100;
 
 pub(super) struct EventLoop<C> {
     cx: Arc<Context<C>>,
@@ -69,8 +71,14 @@ impl<C: Send + 'static> EventLoop<C> {
         }
     }
 
+    /// Returns at the consumer's stop, or with an error.
+    pub(super) async fn run_until_stopped(mut self) -> (Self, Result<()>) {
+        let ran = self.cx.stop.clone().run_until_cancelled(self.run()).await;
+        (self, ran.unwrap_or(Ok(())))
+    }
+
     /// Returns only an error. Safe to cancel.
-    pub(super) async fn run(&mut self) -> Result<()> {
+    async fn run(&mut self) -> Result<()> {
         let mut tick = interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -113,9 +121,7 @@ impl<C: Send + 'static> EventLoop<C> {
                 },
                 event = self.subscription.next(), if takes_records => {
                     self.last_poll = Instant::now();
-                    if self.note_event(event?) {
-                        self.update_partitions();
-                    }
+                    self.note_events_from(event?)?;
                 }
             }
         }
@@ -141,6 +147,20 @@ impl<C: Send + 'static> EventLoop<C> {
             self.subscription.set_paused(partition, self.all_paused || must_wait);
         }
         self.subscription.start_due_reads();
+    }
+
+    /// Also takes the records that the client has at hand. A turn of the loop for each would cost more than the record.
+    fn note_events_from(&mut self, mut event: Event) -> Result<()> {
+        for taken in 1.. {
+            if self.note_event(event) {
+                self.update_partitions();
+                break;
+            }
+            let may_take_more = taken < MOST_RECORDS_AT_ONCE && !self.workers.schedule.read_ahead.is_full();
+            let Some(next) = may_take_more.then(|| self.subscription.next().now_or_never()).flatten() else { break };
+            event = next?;
+        }
+        Ok(())
     }
 
     fn note_ready_events(&mut self) {

@@ -31,7 +31,7 @@ use crate::kafka::{Admin, Statistics, Subscription, topology};
 use crate::model::message_id::IdSources;
 use crate::monitor::{Monitor, Monitored, MonitoredConsumer, Progress, StoppedTopics};
 use crate::relay::RelayLoop;
-use crate::runtime::tasks::Tasks;
+use crate::runtime::tasks::{Tasks, spawn_owned};
 use crate::runtime::waits::Waits;
 use crate::store::consumers::owners;
 use crate::store::consumers::subscriptions::{self, Subscribed};
@@ -132,13 +132,18 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let positions = PositionKeeper::new(instance, waits.begin());
     let identifier = Identifier { consumer: name.clone(), unordered_topics, cloud_event_topics, extractor };
     let assignments = Assignments::new(stages, identifier, cx.stop.clone(), waits);
-    let mut event_loop =
+    let event_loop =
         EventLoop::new(cx.clone(), subscription, assignments, positions, monitored_consumer, overdue, revoked);
     tracing::info!(consumer = &*name, instance = cx.instance, "consumer started");
-    let ran = tokio::select! {
-        failed = event_loop.run() => failed,
-        error = tasks.failure() => Err(error),
-        _ = shutdown => Ok(()),
+    // As a task it shares a thread with the jobs. In `main` it would have one of its own, to be woken for each of them.
+    let mut running = Box::pin(spawn_owned(event_loop.run_until_stopped()));
+    let (mut event_loop, ran) = tokio::select! {
+        failed = &mut running => failed?,
+        stopped = async { tokio::select! { error = tasks.failure() => Err(error), _ = shutdown => Ok(()) } } => {
+            cx.stop.cancel();
+            let (event_loop, ran) = running.await?;
+            (event_loop, stopped.and(ran))
+        }
     };
 
     // Handlers get most of the time. The rest is for their claims, the offsets and the relay.

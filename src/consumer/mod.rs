@@ -19,6 +19,7 @@ mod event_loop;
 mod failure;
 mod intake;
 mod lifecycle;
+mod line;
 mod plan;
 mod queue;
 mod routing;

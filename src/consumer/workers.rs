@@ -1,9 +1,10 @@
 //! Runs the schedule's jobs as tasks, up to `consumer.concurrency` at once, and tells the schedule how they ended.
 //!
-//! A job that meets an outage ends. It holds no worker and no connection during its backoff.
+//! While jobs are quick, as many again may wait in [`Line`], so that their transactions can be chained. A job that
+//! meets an outage ends. It holds no worker and no connection during its backoff.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use futures_util::StreamExt;
@@ -15,11 +16,13 @@ use tokio_util::time::DelayQueue;
 
 use super::admit::append;
 use super::admit::batch::{self, BatchPart};
+use super::admit::chain::{Link, Uncommitted};
 use super::admit::single::{self, Admitted};
 use super::attempt::AttemptHistory;
 use super::context::Context;
 use super::context::job::{FirstRun, JobContext};
 use super::intake::assignments::{Admission, Assignments};
+use super::line::Line;
 use super::queue::run::RunLength;
 use super::queue::step::step;
 use super::schedule::timers::Timers;
@@ -30,6 +33,10 @@ use crate::model::queue::KeyId;
 use crate::model::queue::outcome::NextStep;
 use crate::runtime::tasks::died;
 use crate::runtime::waits::Wait;
+
+/// A job that takes longer gains little from a chain, and one that waits in line behind such jobs would keep a record of
+/// another topic waiting, whose turn had come.
+const QUICK_JOB: Duration = Duration::from_millis(100);
 
 /// What a key carries from one job to the next.
 #[derive(Default)]
@@ -56,6 +63,8 @@ struct Finished {
     /// How many messages the job was allowed.
     allowance: usize,
     tally: Tally,
+    /// From when it got its worker.
+    took: Duration,
     ended: Ended,
 }
 
@@ -63,7 +72,12 @@ pub(super) struct Workers<C> {
     pub schedule: Schedule<Admission>,
     pub timers: Timers,
     cx: Arc<Context<C>>,
-    running: JoinSet<Finished>,
+    /// The jobs that have a worker, wait for one, or wait for their COMMIT. One that the stop has kept from starting
+    /// gives `None`.
+    running: JoinSet<Option<Finished>>,
+    line: Line<Uncommitted<C>>,
+    /// How many more jobs than workers there may be.
+    spare_jobs: usize,
     /// For each key that runs a handler, what cancels it.
     cancels: HashMap<KeyId, CancellationToken>,
     states: HashMap<Turn, KeyState>,
@@ -81,6 +95,8 @@ impl<C: Send + 'static> Workers<C> {
         Self {
             schedule: Schedule::new(&cx.settings, &topics, Instant::now()),
             timers: Timers::new(cx.longest_timer()),
+            line: Line::new(cx.settings.concurrency as usize),
+            spare_jobs: 0,
             cx,
             running: JoinSet::new(),
             cancels: HashMap::default(),
@@ -146,13 +162,17 @@ impl<C: Send + 'static> Workers<C> {
         Ok(())
     }
 
+    fn workers(&self) -> usize {
+        self.cx.settings.concurrency as usize
+    }
+
     fn free_workers(&self) -> usize {
-        self.cx.settings.concurrency as usize - self.running.len()
+        self.workers().saturating_sub(self.running.len())
     }
 
     fn start_ready(&mut self, now: Instant) {
-        while let free_workers @ 1.. = self.free_workers()
-            && let Some((topic, job)) = self.schedule.start_next(free_workers, now)
+        while self.running.len() < self.workers() + self.spare_jobs
+            && let Some((topic, job)) = self.schedule.start_next(self.free_workers().max(1), now)
         {
             self.spawn(topic, job);
         }
@@ -161,46 +181,38 @@ impl<C: Send + 'static> Workers<C> {
     fn spawn(&mut self, topic: TopicId, job: Job<Admission>) {
         let allowance = job.messages();
         let cx = JobContext::new(self.cx.clone(), topic, allowance, &self.first_run_sender);
-        let finished = move |cx: &JobContext<C>, ended| Finished { topic, allowance, tally: cx.tally(), ended };
-        let mut take_state = |turn| self.states.remove(&turn).unwrap_or_default();
-        match job {
-            Job::Admit(order_key, admission) => {
-                let (mut state, cancel) = (take_state(Turn::Buffer(order_key)), cx.abort.child_token());
-                self.cancels.insert(order_key, cancel.clone());
-                self.running.spawn(async move {
-                    let admitted = single::admit(&cx, &admission, &mut state.history, &cancel).await;
-                    finished(&cx, Ended::Admit(admission, state, admitted))
-                })
+        let (turn, cancel) = match &job {
+            Job::Admit(order_key, _) => {
+                let cancel = cx.abort.child_token();
+                self.cancels.insert(*order_key, cancel.clone());
+                (Some(Turn::Buffer(*order_key)), cancel)
             }
             Job::Batch(buffers) => {
                 let cancel = CancellationToken::new();
                 self.cancels.extend(buffers.iter().map(|(order_key, _)| (*order_key, cancel.clone())));
-                self.running.spawn(async move {
-                    let mut parts: Vec<_> =
-                        buffers.into_iter().map(|(_, admissions)| BatchPart::new(admissions)).collect();
-                    batch::admit(&cx, &mut parts, &cancel).await;
-                    finished(&cx, Ended::Batch(parts))
-                })
+                (None, cancel)
             }
-            Job::Queue(order_key, admissions) => {
-                take_state(Turn::Buffer(order_key));
-                self.running.spawn(async move {
-                    let is_queued = append::in_bulk(&cx, &admissions).await;
-                    finished(&cx, Ended::Queue(admissions, is_queued))
-                })
-            }
-            Job::Step(key, _) => {
-                let mut state = take_state(Turn::Step(key));
-                self.running.spawn(async move {
-                    let KeyState { history, run_length, outage, .. } = &mut state;
-                    let next_step = step(&cx, &key, allowance, history, run_length, outage).await;
-                    finished(&cx, Ended::Step(key, state, next_step))
-                })
-            }
+            Job::Queue(order_key, _) => (Some(Turn::Buffer(*order_key)), cx.abort.clone()),
+            Job::Step(key, _) => (Some(Turn::Step(*key)), cx.abort.clone()),
         };
+        let state = turn.and_then(|turn| self.states.remove(&turn)).unwrap_or_default();
+        let waiting = self.line.join(matches!(job, Job::Admit(..)));
+        self.running.spawn(async move {
+            let (worker, previous) = waiting.await?;
+            let (mut link, began) = (Link::new(worker, previous), Instant::now());
+            if cx.stop.is_cancelled() {
+                link.commit_previous().await;
+                return None;
+            }
+            let ended = run(&cx, job, state, &cancel, &mut link).await;
+            Some(Finished { topic, allowance, tally: cx.tally(), took: began.elapsed(), ended })
+        });
     }
 
-    fn note_end(&mut self, Finished { topic, allowance, tally, ended }: Finished, assignments: &mut Assignments) {
+    fn note_end(&mut self, finished: Option<Finished>, assignments: &mut Assignments) {
+        let Some(Finished { topic, allowance, tally, took, ended }) = finished else { return };
+        let could_chain = matches!(ended, Ended::Admit(..)) && tally.handled > 0 && took < QUICK_JOB;
+        self.spare_jobs = if could_chain { self.workers().min(self.spare_jobs + 1) } else { self.spare_jobs / 2 };
         let (turns, now) = (&mut self.schedule.turns, Instant::now());
         turns.note_tally(topic, allowance, tally, now);
         if let Some(breaker) = self.cx.topics[topic].breaker() {
@@ -301,5 +313,35 @@ impl<C: Send + 'static> Workers<C> {
         }
         self.backoffs.insert((topic, turn), wait.next_pause());
         self.states.insert(turn, state);
+    }
+}
+
+async fn run<C: Send + 'static>(
+    cx: &JobContext<C>,
+    job: Job<Admission>,
+    mut state: KeyState,
+    cancel: &CancellationToken,
+    link: &mut Link<C>,
+) -> Ended {
+    // The rarer jobs are boxed, so that the task of each single record stays small.
+    match job {
+        Job::Admit(_, admission) => {
+            let admitted = single::admit(cx, &admission, &mut state.history, cancel, link).await;
+            Ended::Admit(admission, state, admitted)
+        }
+        Job::Batch(buffers) => {
+            let mut parts: Vec<_> = buffers.into_iter().map(|(_, admissions)| BatchPart::new(admissions)).collect();
+            Box::pin(batch::admit(cx, &mut parts, cancel)).await;
+            Ended::Batch(parts)
+        }
+        Job::Queue(_, admissions) => {
+            let is_queued = Box::pin(append::in_bulk(cx, &admissions)).await;
+            Ended::Queue(admissions, is_queued)
+        }
+        Job::Step(key, allowance) => {
+            let KeyState { history, run_length, outage, .. } = &mut state;
+            let next_step = Box::pin(step(cx, &key, allowance, history, run_length, outage)).await;
+            Ended::Step(key, state, next_step)
+        }
     }
 }

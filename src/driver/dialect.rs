@@ -45,6 +45,15 @@ const WORDS: &[Word] = &[
         mysql: "coalesce(cast((crc32(o.message_key) << 31) ^ crc32(concat(reverse(o.message_key), o.topic)) | 1
                               AS SIGNED), o.id)",
     },
+    // A hash of the id, the message id and the enqueue time of the outbox row `o`. On MySQL it is not negative.
+    Word {
+        name: "fingerprint",
+        postgres: "oncebox_fingerprint(o.id, o.message_id, o.enqueued_at)",
+        mysql: "cast(((crc32(o.message_id) << 31) ^ timestampdiff(MICROSECOND, '1970-01-01', o.enqueued_at) ^ o.id)
+                     & 9223372036854775807 AS SIGNED)",
+    },
+    // A text. On PostgreSQL, computing it gives the rest of the transaction the usual `enable_seqscan`.
+    Word { name: "usual-planner", postgres: "set_config('enable_seqscan', NULL, true)", mysql: "''" },
     // A number for this run of this server. MySQL has its start time only in `uuid_short`, where 16 million calls
     // add a second. That passes for a restart, which does no harm.
     Word {

@@ -86,6 +86,25 @@ pub trait PooledSession: Session {
             self.load_as_is(first).await
         })
     }
+
+    /// Runs a script that commits a handler's transaction and begins another. A transaction still counts as open,
+    /// after an error too.
+    fn chain<'a>(&'a mut self, script: &'a str) -> BoxFuture<'a, Result<()>>;
+
+    /// [`chain`](Self::chain) and the first statement, as in [`begin_and_load`](Self::begin_and_load). `on_commit` is
+    /// called once the script has succeeded, however long the statement takes. The outer error is the script's.
+    fn chain_and_load<'a>(
+        &'a mut self,
+        script: &'a str,
+        on_commit: &'a mut (dyn FnMut() + Send),
+        first: Statement<'a>,
+    ) -> BoxFuture<'a, Result<Result<Vec<Row>>>> {
+        Box::pin(async move {
+            self.chain(script).await?;
+            on_commit();
+            Ok(self.load_as_is(first).await)
+        })
+    }
 }
 
 /// A pool's connection, both as the store and as a handler sees it. Use it only inside transactions.

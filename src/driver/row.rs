@@ -37,6 +37,7 @@ impl Cell {
 }
 
 /// One result row, read from left to right.
+#[derive(Default)]
 pub struct Row(std::vec::IntoIter<Cell>);
 
 impl FromIterator<Cell> for Row {

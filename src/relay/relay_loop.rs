@@ -167,7 +167,7 @@ impl RelayLoop {
             poller.prove_floors(sender).await;
         }
         if sender.is_waiting() && self.next_look_up <= now {
-            let rows = sender.window.entries().map(|entry| entry.row.identity.clone()).collect();
+            let rows = sender.window.entries().map(|entry| entry.row.identity).collect();
             poller.forget_missing(rows, sender).await?;
             self.next_look_up = Instant::now() + LOOK_UP_INTERVAL;
         }

@@ -46,6 +46,12 @@ impl Tasks {
     }
 }
 
+/// Runs `task` as a task of its own, in the current span. Dropping the result cancels it.
+pub(crate) async fn spawn_owned<T: Send + 'static>(task: impl Future<Output = T> + Send + 'static) -> Result<T> {
+    let mut only = JoinSet::from_iter([tracing::Instrument::in_current_span(task)]);
+    only.join_next().await.expect("the set has one task").map_err(died)
+}
+
 pub(crate) fn died(error: JoinError) -> Error {
     Error::new(ErrorKind::Fatal, format!("one of oncebox's tasks died: {error}"))
 }

@@ -50,6 +50,7 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("registry.timeout-ms", registry.timeout.as_millis(), 1..=HOUR_MS),
         ("registry.unknown-id-wait-ms", registry.unknown_id_wait.as_millis(), 0..=DAY_MS),
         ("outbox.poll-interval-ms", outbox.poll_interval.as_millis(), 1..=HOUR_MS),
+        ("outbox.busy-poll-interval-ms", outbox.busy_poll_interval.as_millis(), 1..=HOUR_MS),
         ("outbox.batch-size", outbox.batch_size.into(), 1..=50_000),
         ("outbox.batch-bytes", outbox.batch_bytes.into(), 1024..=256 << 20),
         ("outbox.max-in-flight-per-key", outbox.max_in_flight_per_key.into(), 1..=50_000),

@@ -131,6 +131,8 @@ pub enum SubjectStrategy {
 pub(crate) struct OutboxSettings {
     #[serde(rename = "poll-interval-ms", deserialize_with = "millis")]
     pub poll_interval: Duration,
+    #[serde(rename = "busy-poll-interval-ms", deserialize_with = "millis")]
+    pub busy_poll_interval: Duration,
     #[serde(deserialize_with = "whole")]
     pub batch_size: u32,
     #[serde(deserialize_with = "whole")]
@@ -156,6 +158,7 @@ impl Default for OutboxSettings {
     fn default() -> Self {
         Self {
             poll_interval: Duration::from_millis(500),
+            busy_poll_interval: Duration::from_millis(4),
             batch_size: 2000,
             batch_bytes: 8 << 20,
             max_in_flight_per_key: 2000,

@@ -84,6 +84,9 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     println!("{title}: {}", describe_losses_and_alerts(&history));
     let (flow, has_raced) = describe_flow(&history);
     println!("{title}: {flow}");
+    let [within, after] = *stage.chains_broken.lock().unwrap();
+    println!("{title}: {within} connections were closed within a chained COMMIT, and {after} just after one");
+    let has_broken_chains = options.no_faults || options.recovery || within > 0 && after > 0;
     // A failover that lost nothing would prove nothing, and neither would oversized rows that Kafka took.
     let has_lost_effects = options.no_faults || history.lost.effects.iter().all(|&lost| lost > 0);
     if violations.is_empty()
@@ -91,6 +94,7 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
         && effects > 0
         && has_lost_effects
         && has_raced
+        && has_broken_chains
         && !history.refused_by_kafka.is_empty()
     {
         return Ok(());

@@ -27,6 +27,8 @@ pub enum Actor {
 pub const GUEST: Actor = Actor::Consumer(3);
 /// The only other consumer of the guest's group.
 pub const SOLE_AUDITOR: Actor = Actor::Consumer(1);
+/// It has one transaction for each message, and so chains them when it is busy.
+pub const CHAINER: Actor = Actor::Consumer(0);
 
 pub fn residents() -> impl Iterator<Item = Actor> {
     (0..3).flat_map(|number| [Actor::Producer(number), Actor::Relay(number), Actor::Consumer(number)])
@@ -62,6 +64,8 @@ pub enum Fault {
     Stall(Actor, Peer),
     /// Each COMMIT or produce succeeds, and its answer is lost.
     LoseAnswers(Actor, Peer),
+    /// [`CHAINER`] gets a backlog, and loses its connections within each chained COMMIT, and then just after each.
+    BreakChains,
     /// A relay or a consumer is cut off from the database until it must have alerted.
     LongOutage(Actor),
     /// [`SOLE_AUDITOR`] is stopped, and stays away until another process must have alerted.
@@ -101,6 +105,7 @@ impl Fault {
                 format!("{actor:?} {peer:?}")
             }
             Self::LongOutage(actor) => Self::Cut(actor, Peer::Database).target(),
+            Self::BreakChains => Self::Cut(CHAINER, Peer::Database).target(),
             Self::LongAbsence => format!("{SOLE_AUDITOR:?}"),
             Self::Visit => format!("{GUEST:?}"),
             Self::KillDatabase | Self::Failover => "database".to_owned(),
@@ -113,6 +118,7 @@ impl Fault {
     pub fn blinds(self) -> Option<Option<usize>> {
         match self {
             Self::KillDatabase | Self::Failover => Some(None),
+            Self::BreakChains => CHAINER.group().map(Some),
             Self::Freeze(actor)
             | Self::LongOutage(actor)
             | Self::Cut(actor, Peer::Database)
@@ -136,12 +142,13 @@ impl Fault {
 
 /// Faults that overlap, timed from the end of the quiet stretch.
 ///
-/// However short the run, it has two faults that last, a kill of each server, and one failover.
+/// However short the run, it has two faults that last, broken chains, a kill of each server, and one failover.
 pub fn random(seed: u64, length: Duration, partitions: usize) -> Vec<Strike> {
     let mut rng = Rng::with_seed(seed);
     let cut_off = [Actor::Relay(rng.u8(0..3)), Actor::Consumer(2 * rng.u8(0..2))][rng.usize(0..2)];
     let lasting = |fault| Strike { at: Duration::ZERO, fault, lasts: LASTING };
-    let mut strikes = vec![lasting(Fault::LongOutage(cut_off)), lasting(Fault::LongAbsence)];
+    let break_chains = Strike { at: Duration::ZERO, fault: Fault::BreakChains, lasts: Duration::from_secs(1) };
+    let mut strikes = vec![lasting(Fault::LongOutage(cut_off)), lasting(Fault::LongAbsence), break_chains];
     // Meanwhile these faults would silence the process that must alert, end the absence, or hide it.
     let excuses = [Fault::Kill(cut_off), Fault::Visit, Fault::KillDatabase, Fault::KillLeader(0)];
     let spared = strikes.iter().map(|strike| strike.fault).chain(excuses);
@@ -176,7 +183,7 @@ fn pick(rng: &mut Rng, partitions: usize) -> Fault {
     let (producer, relay, consumer) = (Actor::Producer(number), Actor::Relay(number), Actor::Consumer(number));
     let actor = [producer, relay, relay, consumer, consumer][rng.usize(0..5)];
     let peer = if actor == producer || rng.bool() { Peer::Database } else { Peer::Kafka };
-    match rng.u8(0..108) {
+    match rng.u8(0..114) {
         0..20 => Fault::Kill(actor),
         20..28 => Fault::Freeze(actor),
         28..36 => Fault::Leave(if rng.bool() { relay } else { consumer }),
@@ -188,11 +195,12 @@ fn pick(rng: &mut Rng, partitions: usize) -> Fault {
         92..95 => Fault::KillDatabase,
         95..98 => Fault::KillLeader(rng.usize(0..partitions)),
         98..100 => Fault::RegistryOutage(if rng.bool() { producer } else { consumer }),
+        100..106 => Fault::BreakChains,
         _ => Fault::Pause(rng.usize(0..2)),
     }
 }
 
-/// Every kind of fault once, each at its longest, except for a pause and the two that only wait for an alert.
+/// Every kind of fault once, each at its longest, except for a pause, broken chains and the two that only wait for an alert.
 pub fn each_kind() -> Vec<Strike> {
     let (relay, consumer) = (Actor::Relay(0), Actor::Consumer(0));
     let mut faults = vec![

@@ -18,8 +18,8 @@ use crate::database::Database;
 use crate::database_servers::DatabaseServers;
 use crate::flow_rules::Period;
 use crate::ledger::{GROUPS, TOPIC, epoch_ms};
-use crate::schedule::{Actor, Fault, GUEST, Peer, SOLE_AUDITOR, Strike, residents};
-use crate::support::proxy::{Line, Proxy};
+use crate::schedule::{Actor, CHAINER, Fault, GUEST, Peer, SOLE_AUDITOR, Strike, residents};
+use crate::support::proxy::{IN_A_CHAIN, Line, Proxy};
 use crate::support::{kafka, until, variable};
 use crate::webhook::Webhook;
 
@@ -30,6 +30,8 @@ pub struct Stage {
     pub players: HashMap<Actor, Player>,
     /// Processes that ended by themselves, or would not end.
     pub process_errors: Mutex<Vec<String>>,
+    /// How many connections were closed within a chained COMMIT, and just after one.
+    pub chains_broken: Mutex<[usize; 2]>,
     pub database: DatabaseServers,
     opened: Instant,
     opened_ms: i64,
@@ -66,6 +68,7 @@ impl Stage {
         Self {
             players,
             process_errors: Mutex::default(),
+            chains_broken: Mutex::default(),
             database,
             opened,
             opened_ms,
@@ -139,6 +142,7 @@ impl Stage {
                 };
                 disturb(self.players[&actor].line_to(peer), Line::LosesAnswerTo(request)).await;
             }
+            Fault::BreakChains => self.break_chains(lasts).await,
             Fault::LongOutage(actor) => {
                 disturb(&self.players[&actor].database, Line::Cut).await;
                 stood_still(actor, Some(actor.name()));
@@ -175,6 +179,27 @@ impl Stage {
         }
         let blind = fault.blinds().map(|group| Period { group, time: from..self.opened.elapsed() });
         self.timeline.lock().unwrap().blind.extend(blind);
+    }
+
+    /// Other faults may keep the consumer from working, so the first strike of a run tries until it has hit.
+    async fn break_chains(&self, lasts: Duration) {
+        let proxy = &self.players[&CHAINER].database;
+        let broken = || proxy.answers_lost() + proxy.requests_lost();
+        for (kind, line) in [Line::LosesAnswerTo(IN_A_CHAIN), Line::CutsAfter(IN_A_CHAIN)].into_iter().enumerate() {
+            for _ in 0..10 {
+                proxy.set(Line::Stalled);
+                sleep(Duration::from_secs(1)).await;
+                let before = broken();
+                proxy.set(line);
+                sleep(lasts).await;
+                proxy.set(Line::Open);
+                let mut counts = self.chains_broken.lock().unwrap();
+                counts[kind] += broken() - before;
+                if counts[kind] > 0 {
+                    break;
+                }
+            }
+        }
     }
 
     pub async fn pause(&self, group: usize, lasts: Duration) {

@@ -15,6 +15,9 @@ pub const DEFAULT_PORT: u16 = 3306;
 pub const SERIAL_KEY: &str = "bigint AUTO_INCREMENT PRIMARY KEY";
 /// What a deadlock does to a transaction, and a write that must not commit after it.
 pub const LOSE_TRANSACTION: &str = "ROLLBACK NO RELEASE; INSERT INTO effect (what) VALUES ('after the end')";
+/// MySQL has no deferred constraints.
+#[allow(dead_code, reason = "the suite uses it")]
+pub const REFUSE_AT_COMMIT: Option<&str> = None;
 pub const KILL_OWN_CONNECTION: &str = "KILL connection_id()";
 #[allow(dead_code, reason = "the drivers' tests use it")]
 pub const PATIENT_IN_DEADLOCKS: &str = "DO 0";

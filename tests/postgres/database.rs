@@ -11,6 +11,13 @@ pub const NAME: &str = "postgres";
 pub const DEFAULT_PORT: u16 = 5432;
 pub const SERIAL_KEY: &str = "bigserial PRIMARY KEY";
 pub const LOSE_TRANSACTION: &str = "SELECT no_such_column";
+/// Makes the COMMIT fail after an effect whose name starts with `refused`, other than a FAIL mark.
+#[allow(dead_code, reason = "the suite uses it")]
+pub const REFUSE_AT_COMMIT: Option<&str> = Some(
+    "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE check_violation; END $$;
+     CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON effect INITIALLY DEFERRED FOR EACH ROW
+     WHEN (NEW.what LIKE 'refused%/0') EXECUTE FUNCTION refuse()",
+);
 pub const KILL_OWN_CONNECTION: &str = "SELECT pg_terminate_backend(pg_backend_pid())";
 #[allow(dead_code, reason = "the drivers' tests use it")]
 pub const PATIENT_IN_DEADLOCKS: &str = "SET deadlock_timeout = '1h'";

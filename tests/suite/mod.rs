@@ -5,6 +5,7 @@ mod bad_input;
 mod batches;
 mod breaker;
 mod bulk;
+mod chains;
 mod cleanup;
 mod cli;
 mod connections;

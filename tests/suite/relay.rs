@@ -182,3 +182,34 @@ async fn with_no_retention_a_row_is_deleted_on_acknowledgement() {
     assert_eq!(world.rows("SELECT count(*) FROM oncebox_outbox_archive").await, ["0"]);
     assert_eq!(ids(&kafka::records(&world.topic).await), ["a/1"]);
 }
+
+#[tokio::test]
+async fn settling_a_run_of_ids_neither_waits_for_nor_removes_the_uncommitted_rows_around_it() {
+    let world = World::with_topic(1, &[]).await;
+    let mut open = world.connect().await;
+    let insert = |id| format!("INSERT INTO oncebox_outbox (topic, message_id) VALUES ('{}', '{id}')", world.topic);
+    open.batch_execute(&format!("BEGIN; {}", insert("before"))).await.unwrap();
+    for id in ["between", "after"] {
+        world.enqueue(steps(40, 1)).await;
+        open.batch_execute(&insert(id)).await.unwrap();
+    }
+    let _relay = world.relay(world.settings()).await;
+    world.until_outbox_is_empty().await;
+    open.batch_execute("COMMIT").await.unwrap();
+    world.until_count("oncebox_outbox_archive", 83).await;
+    assert_eq!(kafka::records(&world.topic).await.len(), 83);
+}
+
+#[tokio::test]
+async fn small_and_large_rows_of_one_key_go_whole_and_in_order_though_a_read_has_room_for_few() {
+    let world = World::with_topic(1, &[]).await;
+    let sizes = [1, 900, 1, 1, 3000, 3000, 1, 900].repeat(4);
+    let all: Vec<_> = sizes.iter().enumerate().map(|(n, &size)| format!("a/{n} {}", "x".repeat(size))).collect();
+    world.enqueue(&all).await;
+    let payloads = world.database.bytes("SELECT payload FROM oncebox_outbox ORDER BY id").await;
+    let _relay = world.relay(world.settings().set("outbox.batch-size", 10).set("outbox.batch-bytes", 5000)).await;
+    world.until_outbox_is_empty().await;
+    let records = kafka::records(&world.topic).await;
+    let published: Vec<_> = records.iter().map(|record| (record.key().unwrap(), record.payload().unwrap())).collect();
+    assert_eq!(published, Vec::from_iter(payloads.iter().map(|payload| (&b"a"[..], &payload[..]))));
+}

@@ -14,6 +14,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 use url::Url;
 
+/// Is in the request that commits one message and begins the next.
+pub const IN_A_CHAIN: &[u8] = b"COMMIT AND CHAIN";
 const LOOPBACK: &str = "127.0.0.1";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +34,8 @@ pub enum Line {
     Distant(Duration),
     /// A request with these bytes reaches the server, and its connection is closed in place of the answer.
     LosesAnswerTo(&'static [u8]),
+    /// A request with these bytes is answered, and its connection is closed in place of the next request.
+    CutsAfter(&'static [u8]),
 }
 
 pub struct Proxy {
@@ -45,6 +49,7 @@ struct Shared {
     line: watch::Sender<Line>,
     turned_away: AtomicUsize,
     answers_lost: AtomicUsize,
+    requests_lost: AtomicUsize,
     most_connections: AtomicUsize,
     /// For Kafka: each broker's advertised address, and our port for it.
     redirects: Vec<((String, u16), u16)>,
@@ -78,6 +83,7 @@ impl Proxy {
             line: watch::Sender::new(Line::Open),
             turned_away: 0.into(),
             answers_lost: 0.into(),
+            requests_lost: 0.into(),
             most_connections: 0.into(),
             redirects,
             successor: OnceLock::new(),
@@ -108,6 +114,10 @@ impl Proxy {
 
     pub fn answers_lost(&self) -> usize {
         self.shared.answers_lost.load(Ordering::Relaxed)
+    }
+
+    pub fn requests_lost(&self) -> usize {
+        self.shared.requests_lost.load(Ordering::Relaxed)
     }
 }
 
@@ -159,10 +169,15 @@ async fn carry_requests(
 ) -> io::Result<()> {
     let (on_the_way, mut arriving) = mpsc::channel(256);
     let send = async move {
-        let mut bytes = Vec::with_capacity(65536);
+        let (mut bytes, mut is_last) = (Vec::with_capacity(65536), false);
         while from.read_buf(&mut bytes).await? > 0 {
-            let line = shared.passage().await;
-            if matches!(line, Line::LosesAnswerTo(request) if memchr::memmem::find(&bytes, request).is_some()) {
+            if is_last {
+                shared.requests_lost.fetch_add(1, Ordering::Relaxed);
+                break;
+            }
+            let (line, has) = (shared.passage().await, |request| memchr::memmem::find(&bytes, request).is_some());
+            is_last = matches!(line, Line::CutsAfter(request) if has(request));
+            if matches!(line, Line::LosesAnswerTo(request) if has(request)) {
                 is_doomed.store(true, Ordering::Relaxed);
             }
             let due = if let Line::Distant(delay) = line { Some(Instant::now() + delay) } else { None };
@@ -210,8 +225,7 @@ async fn carry_answers(
 impl Shared {
     /// Waits until the line lets data pass.
     async fn passage(&self) -> Line {
-        let passes =
-            |line: &Line| matches!(line, Line::Open | Line::Slow(_) | Line::Distant(_) | Line::LosesAnswerTo(_));
+        let passes = |line: &Line| !matches!(line, Line::Cut | Line::Stalled | Line::Answers(_));
         let line = *self.line.subscribe().wait_for(passes).await.unwrap();
         if let Line::Slow(delay) = line {
             tokio::time::sleep(delay).await;

@@ -123,6 +123,7 @@ impl Probe {
             "panics" => panic!("{name} is too much"),
             "hangs" => std::future::pending().await,
             "swallows" => drop(conn.run(database::LOSE_TRANSACTION).await),
+            "rolls-back" => conn.run("ROLLBACK").await?,
             "cancels-a-begin" if attempt <= 1 => {
                 conn.cancel_a_begin();
                 conn.write(&format!("{name} after the begin")).await.ok();

@@ -139,96 +139,144 @@ CREATE INDEX oncebox_outbox_set_aside ON oncebox_outbox (set_aside, id)
 CREATE FUNCTION oncebox_key_hash(topic text, key bytea, id bigint) RETURNS bigint LANGUAGE sql IMMUTABLE
 AS $$ SELECT coalesce(hashtextextended(encode(key, 'escape'), hashtext(topic)) & 9223372036854775807 | 1, id) $$;
 
+-- Tells a row from another that has got its id, as after a failover.
+CREATE FUNCTION oncebox_fingerprint(id bigint, message_id text, enqueued_at timestamptz) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$ SELECT hashtextextended(message_id, hash_array_extended(ARRAY[enqueued_at], id)) $$;
+
+CREATE FUNCTION oncebox_size(key bytea, payload bytea, headers jsonb) RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+    SELECT (coalesce(octet_length(key), 0) + coalesce(octet_length(payload), 0)
+            + coalesce(octet_length(headers::text), 0))::bigint $$;
+
 -- A relay's read, from one snapshot. It is a function for the sake of its settings: they keep a plan
 -- that was cached while the outbox was empty from scanning it, and a poll is still one statement.
 --
--- Its first row has only a `survey` of the table. Each other row is an event, which `is_due` once its
--- backoff is over and no earlier row holds its key.
+-- Its first row has only a `survey` of the table. Each other row is an event, which `must_wait` during its backoff and
+-- while an earlier row holds its key. A 0 or a false is sent as NULL, which costs nothing. A row of over
+-- `max_row_bytes` comes without its key, payload and headers.
 CREATE FUNCTION oncebox_read_outbox(
     floor_id bigint, highest_floor bigint, open_writers bigint[],
-    lane_mask bigint, loaded bigint[], left_out_topics text, only_topic text,
-    left_out_keys bigint[], only_keys bigint[], max_rows bigint, max_bytes bigint, dead_holds_key boolean
+    lane_mask bigint, loaded bigint[], sentinel bigint, left_out_topics text, only_topic text,
+    left_out_keys bigint[], only_keys bigint[], max_rows bigint, max_row_bytes bigint, dead_holds_key boolean
 ) RETURNS TABLE (
-    survey text, id bigint, key_hash bigint, topic text, lane smallint, attempts integer, size bigint,
-    enqueued_ms bigint, is_copy boolean, is_due boolean, is_brought_back boolean,
+    survey text, id bigint, key_hash bigint, topic text, fingerprint bigint, lane smallint, size bigint,
+    enqueued_ms bigint, attempts integer, is_copy boolean, must_wait boolean, is_brought_back boolean,
     message_id text, event_type text, message_key bytea, payload bytea, headers text
 ) LANGUAGE plpgsql STABLE
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off
 SET plan_cache_mode = force_generic_plan SET lock_timeout = '15s' AS $$
 #variable_conflict use_column
 DECLARE
-    relays_publish boolean := NOT EXISTS (SELECT FROM oncebox_cdc_mode);
-    top bigint := (SELECT id FROM oncebox_outbox WHERE id > floor_id AND relays_publish ORDER BY id DESC LIMIT 1);
-    -- A read stops after so many ids if the floor can follow, so that none takes long.
-    last_id bigint := CASE WHEN highest_floor - floor_id > 500000 THEN (
-        SELECT id + 500000 FROM oncebox_outbox WHERE id > floor_id AND id < highest_floor - 500000 ORDER BY id LIMIT 1) END;
-    -- Each ORDER BY, range and subtraction below keeps a query on the right index, whatever the statistics say.
-    has_set_aside boolean := (
-        SELECT true FROM oncebox_outbox WHERE set_aside > 0 AND state = 'PENDING'
-        ORDER BY set_aside, id LIMIT 1) IS NOT NULL;
-    brought_back bigint[] := ARRAY(
-        SELECT id FROM oncebox_outbox WHERE set_aside < 0 AND state = 'PENDING' AND relays_publish
-        ORDER BY set_aside, id);
+    -- The highest id that the relay does not have. With none, a poll ends after one short query.
+    top bigint;
+    last_id bigint;
+    first_dead bigint;
+    ended_writers bigint[] := '{}';
+    brought_back bigint[] := '{}';
+    has_set_aside boolean := false;
+    is_cdc_on boolean;
+    -- Whether any row is set aside, brought back or DEAD.
+    has_waiting boolean;
     left_out text[] := string_to_array(left_out_topics, ',');
     -- The usual read, which then spends one test on each row in place of five.
     takes_all boolean := lane_mask = -1 AND left_out_topics = '' AND only_topic IS NULL
         AND cardinality(left_out_keys || only_keys) = 0;
 BEGIN
+    -- Each ORDER BY, range and subtraction below keeps a query on the right index, whatever the statistics say.
+    SELECT (SELECT id FROM oncebox_outbox
+            WHERE id > floor_id AND id IS DISTINCT FROM sentinel AND id NOT IN (SELECT unnest(loaded))
+            ORDER BY id DESC LIMIT 1),
+           (SELECT true FROM oncebox_outbox WHERE set_aside <> 0 AND state = 'PENDING' OR set_aside <= 0 AND state = 'DEAD'
+            ORDER BY set_aside, id LIMIT 1),
+           (SELECT true FROM oncebox_cdc_mode)
+    INTO top, has_waiting, is_cdc_on;
+    IF is_cdc_on THEN top := NULL; END IF;
+    IF has_waiting THEN
+        SELECT (SELECT true FROM oncebox_outbox WHERE set_aside > 0 AND state = 'PENDING'
+                ORDER BY set_aside, id LIMIT 1) IS NOT NULL,
+               ARRAY(SELECT id FROM oncebox_outbox WHERE set_aside < 0 AND state = 'PENDING' AND is_cdc_on IS NULL
+                     ORDER BY set_aside, id),
+               (SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN 0 AND 0 AND state = 'DEAD'
+                ORDER BY set_aside, id LIMIT 1)
+        INTO has_set_aside, brought_back, first_dead;
+    END IF;
+    -- A read stops after so many ids if the floor can follow, so that none takes long.
+    IF highest_floor - floor_id > 500000 THEN
+        last_id := (SELECT id + 500000 FROM oncebox_outbox WHERE id > floor_id AND id < highest_floor - 500000
+                    ORDER BY id LIMIT 1);
+    END IF;
+    IF cardinality(open_writers) > 0 THEN
+        ended_writers := ARRAY(SELECT writer FROM unnest(open_writers) writer
+                               WHERE pg_visible_in_snapshot(writer::text::xid8, pg_current_snapshot()));
+    END IF;
     survey := json_build_object(
         -- TRUNCATE changes the file, and a failover behind a pooler the start time. Both may reuse ids.
-        'id_generation', hashtextextended(
-            pg_relation_filenode('oncebox_outbox') || ' ' || date_part('epoch', pg_postmaster_start_time()), 0),
-        'top', top,
-        'stopped_at', last_id,
-        'has_set_aside', has_set_aside,
-        'first_dead_not_set_aside', (
-            SELECT id FROM oncebox_outbox WHERE set_aside BETWEEN 0 AND 0 AND state = 'DEAD' ORDER BY set_aside, id LIMIT 1),
-        'ended_writers', ARRAY(SELECT writer FROM unnest(open_writers) writer
-                               WHERE pg_visible_in_snapshot(writer::text::xid8, pg_current_snapshot())));
+        'id_generation', hash_array_extended(ARRAY[pg_postmaster_start_time()], pg_relation_filenode('oncebox_outbox')::bigint),
+        'top', top, 'stopped_at', last_id, 'has_set_aside', has_set_aside, 'first_dead_not_set_aside', first_dead,
+        'ended_writers', ended_writers);
     RETURN NEXT;
     IF top IS NULL AND cardinality(brought_back) = 0 THEN RETURN; END IF;
     dead_holds_key := dead_holds_key AND (
         SELECT true FROM oncebox_outbox WHERE attempts > 0 ORDER BY substr(message_key, 1, 2000) LIMIT 1) IS NOT NULL;
     RETURN QUERY
-    SELECT NULL::text, id, oncebox_key_hash(topic, message_key, id), topic, oncebox_lane_of(message_key, id), attempts,
-           size, ceil(date_part('epoch', coalesce(first_enqueued_at, enqueued_at)) * 1000)::bigint,
-           first_enqueued_at IS NOT NULL,
-           (retry_at IS NULL OR retry_at <= now())
-               AND (NOT has_set_aside OR coalesce((
-                   SELECT id > e.id FROM oncebox_outbox
-                   WHERE set_aside BETWEEN oncebox_key_hash(e.topic, e.message_key, e.id)
-                                       AND oncebox_key_hash(e.topic, e.message_key, e.id)
-                     AND set_aside <> 0 AND state = 'PENDING'
-                   ORDER BY set_aside, id LIMIT 1), true))
-               AND (NOT dead_holds_key OR (
-                   SELECT true FROM oncebox_outbox
-                   WHERE attempts > 0 AND substr(message_key, 1, 2000) = substr(e.message_key, 1, 2000)
-                     AND state = 'DEAD' AND message_key = e.message_key AND topic = e.topic AND id - e.id < 0
-                   LIMIT 1) IS NULL),
-           set_aside < 0, message_id, event_type, message_key,
-           CASE WHEN size <= max_bytes THEN payload END, CASE WHEN size <= max_bytes THEN headers END
+    SELECT NULL::text, id, oncebox_key_hash(topic, message_key, id), topic, oncebox_fingerprint(id, message_id, enqueued_at),
+           oncebox_lane_of(message_key, id), size,
+           ceil(date_part('epoch', coalesce(first_enqueued_at, enqueued_at)) * 1000)::bigint,
+           nullif(attempts, 0), nullif(first_enqueued_at IS NOT NULL, false),
+           CASE WHEN retry_at > now()
+                  OR has_set_aside AND (
+                      SELECT id <= e.id FROM oncebox_outbox
+                      WHERE set_aside BETWEEN oncebox_key_hash(e.topic, e.message_key, e.id)
+                                          AND oncebox_key_hash(e.topic, e.message_key, e.id)
+                        AND set_aside <> 0 AND state = 'PENDING'
+                      ORDER BY set_aside, id LIMIT 1)
+                  OR dead_holds_key AND (
+                      SELECT true FROM oncebox_outbox
+                      WHERE attempts > 0 AND substr(message_key, 1, 2000) = substr(e.message_key, 1, 2000)
+                        AND state = 'DEAD' AND message_key = e.message_key AND topic = e.topic AND id - e.id < 0
+                      LIMIT 1)
+                THEN true END,
+           nullif(set_aside < 0, false), message_id, event_type, CASE WHEN size <= max_row_bytes THEN message_key END,
+           CASE WHEN size <= max_row_bytes THEN payload END, CASE WHEN size <= max_row_bytes THEN headers::text END
     FROM (
-        SELECT *, sum(size::integer) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
-        FROM (
-            SELECT id, attempts, enqueued_at, first_enqueued_at, retry_at, set_aside, topic, message_id,
-                   event_type, message_key, payload, headers::text,
-                   (coalesce(octet_length(message_key), 0) + coalesce(octet_length(payload), 0)
-                       + coalesce(octet_length(headers::text), 0))::bigint AS size
-            FROM ((SELECT * FROM oncebox_outbox WHERE id = ANY (brought_back) ORDER BY id)
-                  UNION ALL
-                  (SELECT * FROM oncebox_outbox WHERE id > floor_id AND set_aside = 0 AND state = 'PENDING'
-                   ORDER BY id)) unsent
-            WHERE id <= coalesce(last_id, 9223372036854775807)
-              AND (takes_all OR topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
-                   AND (cardinality(left_out_keys) = 0
-                        OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
-                   AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
-                   AND (lane_mask = -1 OR (lane_mask >> oncebox_lane_of(message_key, id)) & 1 = 1))
-              AND id NOT IN (SELECT unnest(loaded))
-            ORDER BY id LIMIT max_rows
-        ) oldest
-    ) e
-    WHERE bytes_before < max_bytes;
+        SELECT *, oncebox_size(message_key, payload, headers) AS size
+        FROM ((SELECT * FROM oncebox_outbox WHERE id = ANY (brought_back) ORDER BY id)
+              UNION ALL
+              (SELECT * FROM oncebox_outbox WHERE id > floor_id AND set_aside = 0 AND state = 'PENDING' ORDER BY id)) unsent
+        WHERE id <= coalesce(last_id, 9223372036854775807)
+          AND (takes_all OR topic <> ALL (left_out) AND (only_topic IS NULL OR topic = only_topic)
+               AND (cardinality(left_out_keys) = 0 OR oncebox_key_hash(topic, message_key, id) <> ALL (left_out_keys))
+               AND (cardinality(only_keys) = 0 OR oncebox_key_hash(topic, message_key, id) = ANY (only_keys))
+               AND (lane_mask = -1 OR (lane_mask >> oncebox_lane_of(message_key, id)) & 1 = 1))
+          AND id NOT IN (SELECT unnest(loaded))
+        ORDER BY id LIMIT max_rows
+    ) e;
+END $$;
+
+-- Inserts the inbox rows of a batch as DONE, in the order of `ids`. If any is a duplicate, `is_new` has a byte for each,
+-- which is 1 or 0. `held_keys` has those of the 32-byte `keys` that are held. It is volatile, so that it looks at the
+-- queue with a snapshot from after the INSERT.
+CREATE FUNCTION oncebox_admit(
+    of_consumer text, of_topic text, ids jsonb, keys bytea, OUT is_new bytea, OUT held_keys bytea
+) LANGUAGE plpgsql VOLATILE SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    -- It is sent along with its BEGIN, and must not commit by itself if that failed.
+    IF current_setting('oncebox.begun') <> 'on' THEN RAISE 'no transaction has begun'; END IF;
+    -- Duplicates are rare, and allowing for them takes half as long again.
+    BEGIN
+        INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
+        SELECT of_consumer, of_topic, jsonb_array_elements_text(ids), 'DONE';
+    EXCEPTION WHEN unique_violation THEN
+        WITH inserted AS (
+            INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
+            SELECT of_consumer, of_topic, jsonb_array_elements_text(ids), 'DONE'
+            ON CONFLICT DO NOTHING RETURNING message_id)
+        SELECT string_agg(CASE WHEN id IN (SELECT message_id FROM inserted) THEN '\x01' ELSE '\x00' END::bytea, ''
+                          ORDER BY place)
+        INTO is_new FROM jsonb_array_elements_text(ids) WITH ORDINALITY listed (id, place);
+    END;
+    SELECT string_agg(substr(keys, start, 32), '') INTO held_keys FROM generate_series(1, length(keys), 32) start
+    WHERE (SELECT true FROM oncebox_queue WHERE key_id = substr(keys, start, 32) LIMIT 1);
 END $$;
 
 -- Sets queued messages DONE, and removes their rows unless they have failed or a rival has taken them. It

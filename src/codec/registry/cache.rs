@@ -120,7 +120,8 @@ impl WriterSchemas {
             (None, Some((error, at))) if *at > came => return Err(error.copy()),
             _ => {}
         }
-        let fetched = self.fetch(age, key, datum).await;
+        // Boxed, or each record's task would have room for a whole request.
+        let fetched = Box::pin(self.fetch(age, key, datum)).await;
         *last_failure = fetched.as_ref().err().map(|error| (error.copy(), Instant::now()));
         fetched
     }

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{first_attempt, new_message, note_duplicate, recovery};
 use crate::Result;
-use crate::consumer::attempt::{abandon, commit};
+use crate::consumer::attempt::{abandon, commit_or_abandon};
 use crate::consumer::context::job::JobContext;
 use crate::consumer::failure::HandlerFailure;
 use crate::consumer::intake::assignments::Admission;
@@ -162,8 +162,8 @@ async fn run_transaction<C: Send + 'static>(
     for place in (end..members.len()).filter(|&place| checks[place] == InboxCheck::MayRun) {
         with_timeout(admission::withdraw(pooled.session(), messages[place].identity)).await?;
     }
-    if let Err(failure) = commit(&mut *pooled).await {
-        if let HandlerFailure::Returned { error, .. } = abandon(pooled, failure).await {
+    if let Err(failure) = commit_or_abandon(pooled).await {
+        if let HandlerFailure::Returned { error, .. } = failure {
             let ids: Vec<_> = arrivals.iter().map(|arrival| &arrival.id).collect();
             tracing::warn!(?ids, "a batch did not commit, and its messages run again alone: {error}");
         }

@@ -3,11 +3,13 @@
 //! A record is admitted when its message is durable in the database as DONE, QUEUED or DEAD. Only then may its offset
 //! be committed, and the next record of its key be admitted.
 //!
-//! `single` admits one record, and `batch` several in one transaction. `append` writes those that cannot take effect
-//! now into the queue, and `recovery` sends records there after a crash. This file has what they share.
+//! `single` admits one record, and `chain` lets its COMMIT travel with the next one's admission. `batch` admits several
+//! in one transaction. `append` writes those that cannot take effect now into the queue, and `recovery` sends records
+//! there after a crash. This file has what they share.
 
 pub(super) mod append;
 pub(super) mod batch;
+pub(super) mod chain;
 mod recovery;
 pub(super) mod single;
 

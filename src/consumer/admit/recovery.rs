@@ -15,7 +15,7 @@ use crate::store::consumers::owners;
 
 /// Whether the partition's next record must go through the queue. The first call stores our marker.
 pub(super) async fn is_recovering<C: Send + 'static>(cx: &JobContext<C>, ownership: &Ownership) -> Result<bool> {
-    let left = ownership.left_to_recover.get_or_try_init(|| store_marker(cx, ownership)).await?;
+    let left = ownership.left_to_recover.get_or_try_init(|| Box::pin(store_marker(cx, ownership))).await?;
     Ok(left.load(Ordering::Relaxed) > 0)
 }
 

@@ -1,24 +1,27 @@
 //! Admits one record: runs its handler in one transaction with its inbox row, or puts it into the queue.
 //!
 //! The handler runs here only if the key is not held. A failure that counts is stored before the record is admitted.
+//! The rarer steps are boxed, since every record's task would otherwise have room for them, and copy that about.
 
 use tokio_util::sync::CancellationToken;
 
+use super::chain::Link;
 use super::{append, first_attempt, new_message, note_duplicate, recovery};
 use crate::consumer::attempt::{Attempt, AttemptHistory};
 use crate::consumer::context::job::JobContext;
+use crate::consumer::context::run_alone::Guard;
 use crate::consumer::failure::AttemptError;
 use crate::consumer::intake::arrival::Arrival;
 use crate::consumer::intake::assignments::Admission;
 use crate::consumer::intake::ownership::Ownership;
-use crate::consumer::routing::route::Work;
+use crate::consumer::routing::route::{Direct, Work};
 use crate::driver::database::with_timeout;
 use crate::driver::transaction::{Commit, roll_back};
 use crate::model::queue::outcome::NextStep;
 use crate::model::retry::topics::Stage;
 use crate::model::text::pattern;
 use crate::store::inbox::Identity;
-use crate::store::inbox::admission::{self, InboxCheck};
+use crate::store::inbox::admission::InboxCheck;
 use crate::store::monitor::alerts::{self, NewAlert};
 use crate::store::queue::dead_letters;
 use crate::{AlertKind, Result};
@@ -33,20 +36,34 @@ pub(crate) enum Admitted {
     KeyHeld,
 }
 
+enum Prepared<'c, C> {
+    /// Its handler may run, if its inbox row is new and its key is not held.
+    Run(Direct<C>, Guard<'c>),
+    Admitted(Admitted),
+}
+
 /// `None` means that the partition is no longer ours. An error is an outage, after which this must be called again.
 pub(crate) async fn admit<C: Send + 'static>(
     cx: &JobContext<C>,
     Admission { arrival, ownership, .. }: &Admission,
     history: &mut AttemptHistory,
     cancel: &CancellationToken,
+    link: &mut Link<C>,
 ) -> Result<Option<Admitted>> {
     if ownership.ended.is_cancelled() {
+        link.commit_previous().await;
         return Ok(None);
     }
-    match run_or_queue(cx, arrival, ownership, history, cancel).await {
+    let admitted = match link.before_admission(prepare(cx, arrival, ownership, history.must_run_alone)).await {
+        Ok(Prepared::Run(direct, guard)) => run(cx, (arrival, ownership), (direct, guard), history, cancel, link).await,
+        Ok(Prepared::Admitted(admitted)) => Ok(admitted),
+        Err(error) => Err(error),
+    };
+    link.commit_previous().await;
+    match admitted {
         Ok(admitted) => Ok(Some(admitted)),
         Err(AttemptError::Stored(failure)) => {
-            let append = || append::failed(cx, arrival, ownership, &failure);
+            let append = || Box::pin(append::failed(cx, arrival, ownership, &failure));
             Ok(cx.retry_through_outages(&arrival.record.topic, &ownership.ended, append).await.map(Admitted::Step))
         }
         Err(AttemptError::Outage(_)) if ownership.ended.is_cancelled() => Ok(None),
@@ -54,51 +71,58 @@ pub(crate) async fn admit<C: Send + 'static>(
     }
 }
 
-async fn run_or_queue<C: Send + 'static>(
-    cx: &JobContext<C>,
+/// Decodes a record that needs only its handler, and puts any other into the queue.
+async fn prepare<'c, C: Send + 'static>(
+    cx: &'c JobContext<C>,
     arrival: &Arrival,
     ownership: &Ownership,
-    history: &mut AttemptHistory,
-    cancel: &CancellationToken,
-) -> Result<Admitted, AttemptError> {
+    must_run_alone: bool,
+) -> Result<Prepared<'c, C>, AttemptError> {
+    let step = |next_step| Ok(Prepared::Admitted(Admitted::Step(next_step)));
     if let Some(why) = &arrival.unreadable {
-        store_unreadable(cx, arrival, why).await?;
-        return Ok(Admitted::Step(NextStep::Idle));
+        Box::pin(store_unreadable(cx, arrival, why)).await?;
+        return step(NextStep::Idle);
     }
     // A retry or DLT record is usually queued already, and only says that its key is due.
     if arrival.stage != Stage::Source {
-        append::forwarded(cx, arrival).await?;
-        return Ok(Admitted::Step(NextStep::Now));
+        Box::pin(append::forwarded(cx, arrival)).await?;
+        return step(NextStep::Now);
     }
     if recovery::is_recovering(cx, ownership).await? {
-        if !append::waiting(cx, arrival, &arrival.queue_key, ownership).await? {
-            return Ok(Admitted::Step(NextStep::Idle));
+        if !Box::pin(append::waiting(cx, arrival, &arrival.queue_key, ownership)).await? {
+            return step(NextStep::Idle);
         }
         recovery::count_queued(ownership);
-        return Ok(Admitted::Step(NextStep::Now));
+        return step(NextStep::Now);
     }
     // An outside call needs the queue's lease: no transaction is open to keep other workers away.
     let Some(Work::Direct(direct)) = first_attempt(cx, arrival).await? else {
-        append::waiting(cx, arrival, &arrival.queue_key, ownership).await?;
+        Box::pin(append::waiting(cx, arrival, &arrival.queue_key, ownership)).await?;
         let holds_key = arrival.queue_key == arrival.order_key;
-        return Ok(if holds_key { Admitted::KeyHeld } else { Admitted::Step(NextStep::Now) });
+        return if holds_key { Ok(Prepared::Admitted(Admitted::KeyHeld)) } else { step(NextStep::Now) };
     };
-    let guard = cx.run_alone.acquire(history.must_run_alone).await;
-    let mut pooled = cx.acquire().await?;
-    cx.check_not_paused()?;
-    let (db, message, record) = (pooled.session(), new_message(cx, arrival, ownership), &arrival.record);
-    let check = with_timeout(async {
-        let check = admission::admit(db, message, cx.topic().settings.handler_timeout).await?;
-        if check != InboxCheck::MayRun {
-            roll_back(db).await?;
-        }
-        Ok(check)
-    });
-    match check.await? {
+    Ok(Prepared::Run(direct, cx.run_alone.acquire(must_run_alone).await))
+}
+
+async fn run<C: Send + 'static>(
+    cx: &JobContext<C>,
+    (arrival, ownership): (&Arrival, &Ownership),
+    (direct, guard): (Direct<C>, Guard<'_>),
+    history: &mut AttemptHistory,
+    cancel: &CancellationToken,
+    link: &mut Link<C>,
+) -> Result<Admitted, AttemptError> {
+    let (mut pooled, check) = link.admit(cx, new_message(cx, arrival, ownership)).await?;
+    let not_paused = cx.check_not_paused();
+    if check != InboxCheck::MayRun || not_paused.is_err() {
+        with_timeout(roll_back(pooled.session())).await?;
+    }
+    not_paused?;
+    match check {
         InboxCheck::MayRun => {
-            let is_skipped = direct.is_skipped();
-            Attempt::new(cx, &arrival.id, record, cancel).run_and_commit(pooled, direct.alone(), history).await?;
-            cx.note_handled(&arrival.id, record, is_skipped);
+            let (is_skipped, attempt) = (direct.is_skipped(), Attempt::new(cx, &arrival.id, &arrival.record, cancel));
+            attempt.run_and_commit_by(|pooled| link.commit(pooled), pooled, direct.alone(), history).await?;
+            cx.note_handled(&arrival.id, &arrival.record, is_skipped);
             Ok(Admitted::Step(NextStep::Idle))
         }
         InboxCheck::Duplicate => {
@@ -108,7 +132,7 @@ async fn run_or_queue<C: Send + 'static>(
         // The key's last row may just have left the queue, so the key needs a step even though it was held.
         InboxCheck::MustQueue => {
             drop((pooled, guard));
-            append::waiting(cx, arrival, &arrival.order_key, ownership).await?;
+            Box::pin(append::waiting(cx, arrival, &arrival.order_key, ownership)).await?;
             Ok(Admitted::KeyHeld)
         }
         InboxCheck::OtherServer => Err(ownership.lose_server().into()),

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::claimed::{self, ClaimedMessage};
 use crate::Result;
-use crate::consumer::attempt::{Attempt, AttemptHistory, abandon, commit};
+use crate::consumer::attempt::{Attempt, AttemptHistory, abandon, commit_or_abandon};
 use crate::consumer::context::job::JobContext;
 use crate::consumer::failure::{AttemptError, HandlerFailure};
 use crate::consumer::routing::dispatch::Dispatched;
@@ -132,17 +132,19 @@ async fn run_transaction<C: Send + 'static>(
         }
     } else {
         let decoded = decoded.into_iter().enumerate().collect();
-        let failed = match shared::run_handlers(cx, &mut *pooled, decoded, bulk_timeout, || cx.topic().is_paused())
-            .await
-        {
-            // Nothing says which message is the cause of a failed commit, so each goes alone.
-            Ran::All => commit(&mut *pooled).await.err().map(|failure| (failure, (1..=messages.len()).collect())),
-            Ran::Before(place) => Some((HandlerFailure::TimedOut, vec![place, place + 1])),
+        let ran = shared::run_handlers(cx, &mut *pooled, decoded, bulk_timeout, || cx.topic().is_paused()).await;
+        let (failure, ends) = match ran {
+            Ran::All => (None, (1..=messages.len()).collect()),
+            Ran::Before(place) => (Some(HandlerFailure::TimedOut), vec![place, place + 1]),
             // These ends halve the messages of a bulk handler, and leave a single message by itself.
-            Ran::Failed(failure, places) => Some((failure, vec![places[places.len() / 2], places[0] + places.len()])),
+            Ran::Failed(failure, places) => (Some(failure), vec![places[places.len() / 2], places[0] + places.len()]),
         };
-        if let Some((failure, ends)) = failed {
+        if let Some(failure) = failure {
             abandon(pooled, failure).await;
+            return Ok(Ending::Split(ends));
+        }
+        // Nothing says which message is the cause of a failed commit, so each goes alone.
+        if commit_or_abandon(pooled).await.is_err() {
             return Ok(Ending::Split(ends));
         }
     }

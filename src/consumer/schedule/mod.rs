@@ -256,10 +256,12 @@ impl<A: Admissible> Schedule<A> {
             }
         }
         passed.into_iter().rev().for_each(|turn| ready.push_front(turn));
-        let each = batch_size / ids.len();
+        // What one key leaves of its share goes to those after it.
+        let (mut room, mut keys_left) = (batch_size, ids.len());
         let part = |id| {
-            let buffer = self.buffers.get_mut(&id)?;
-            let count = buffer.records.iter().take(each).take_while(|next| next.may_batch()).count();
+            let (share, buffer) = (room / keys_left, self.buffers.get_mut(&id)?);
+            let count = buffer.records.iter().take(share).take_while(|next| next.may_batch()).count();
+            (room, keys_left) = (room - count, keys_left - 1);
             Some((id, buffer.start(count, now)))
         };
         let mut parts: Vec<_> = ids.into_iter().filter_map(part).collect();

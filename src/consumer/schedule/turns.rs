@@ -105,7 +105,8 @@ impl Topic {
 impl Turns {
     pub(crate) fn new(topics: &[&EffectiveSettings], workers: usize, now: Instant) -> Self {
         let topic = |settings: &&EffectiveSettings| Topic {
-            concurrency: settings.concurrency,
+            // Jobs that wait for a worker count here, so a topic that may have all workers needs no limit of its own.
+            concurrency: if settings.concurrency < workers { settings.concurrency } else { usize::MAX },
             rate_limit: settings.rate_limit.map(|per_second| RateLimit::new(per_second, now)),
             ..Topic::default()
         };

@@ -24,15 +24,18 @@ impl LeftOut {
     pub(super) fn new(rows: impl Iterator<Item = (RowIdentity, i64)>) -> Self {
         let rows: Vec<_> = rows.collect();
         let sentinel = rows.iter().max_by_key(|(row, _)| row.id).and_then(|(row, size)| {
-            u32::try_from(*size).ok().filter(|&size| size <= LARGEST_SENTINEL_BYTES).map(|size| (row.clone(), size))
+            u32::try_from(*size).ok().filter(|&size| size <= LARGEST_SENTINEL_BYTES).map(|size| (*row, size))
         });
         Self { rows: rows.into_iter().map(|(row, _)| row).collect(), sentinel }
     }
 
     /// The ids to leave out: all but the sentinel's.
     pub(super) fn ids(&self) -> Vec<i64> {
-        let sentinel = self.sentinel.as_ref().map(|(row, _)| row.id);
-        self.rows.iter().map(|row| row.id).filter(|&id| Some(id) != sentinel).collect()
+        self.rows.iter().map(|row| row.id).filter(|&id| Some(id) != self.sentinel()).collect()
+    }
+
+    pub(super) fn sentinel(&self) -> Option<i64> {
+        self.sentinel.map(|(row, _)| row.id)
     }
 
     /// The rows and the bytes that the sentinel adds to a read.

@@ -78,6 +78,7 @@ impl Poller {
             filter,
             lanes,
             in_memory: left_out.ids(),
+            sentinel: left_out.sentinel(),
             floor,
             proven_id: self.readers.proof.proven_id(),
             open_writers: self.readers.proof.open_writers(),

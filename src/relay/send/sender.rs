@@ -45,6 +45,7 @@ pub(crate) struct Sender {
     spans: HashMap<Tag, Span>,
     settings: OutboxSettings,
     deliveries: Vec<Delivery>,
+    has_new_rows: bool,
     /// When Kafka last acknowledged or refused a row, or last owed no answer.
     last_progress: Instant,
     /// When the last of the rows that this relay was stalled on left the outbox by other means. The relay then stays
@@ -74,6 +75,7 @@ impl Sender {
             spans: HashMap::default(),
             settings: settings.0.outbox.clone(),
             deliveries: Vec::new(),
+            has_new_rows: false,
             last_progress: Instant::now(),
             emptied_while_stalled: None,
             backoff: Backoff::default(),
@@ -113,17 +115,20 @@ impl Sender {
 
     /// The rows that a read must leave out.
     pub(crate) fn in_memory(&self) -> Vec<RowSummary> {
-        let mut rows = self.unsettled.each(|receipt| receipt.row.clone());
+        let mut rows = self.unsettled.each(|receipt| receipt.row);
         rows.extend(self.window.entries().map(|entry| entry.row.summary()));
         rows
     }
 
-    pub(crate) fn load(&mut self, reader: ReaderId, rows: Vec<PendingRow>) {
+    /// The rows are sent at the next [`advance`](Self::advance), by when the next read is on its way.
+    pub(crate) fn load(&mut self, reader: ReaderId, mut rows: Vec<PendingRow>) {
         if !self.awaits_answer() {
             self.last_progress = Instant::now();
         }
+        // The client makes a request for each partition, with what it has been given by then.
+        rows.sort_by(|one, other| one.topic.cmp(&other.topic));
+        self.has_new_rows |= !rows.is_empty();
         self.window.load(reader, rows);
-        self.send_ready();
     }
 
     /// Removes rows that the outbox no longer has.
@@ -138,6 +143,11 @@ impl Sender {
 
     /// Waits for news from Kafka or for a timer, and acts on it. Safe to cancel.
     pub(crate) async fn advance(&mut self) {
+        if self.has_new_rows {
+            // A driver may need its own task to send a statement, on which the database then works meanwhile.
+            tokio::task::yield_now().await;
+            return self.send_ready();
+        }
         let resume_at = self.resume_at.unwrap_or_else(Instant::now);
         tokio::select! {
             () = self.producer.deliveries(&mut self.deliveries) => self.note_deliveries(),
@@ -185,7 +195,7 @@ impl Sender {
                         self.backoff = Backoff::default();
                     }
                     if !row.is_copy {
-                        self.meters.latency.record((now_ms - row.identity.enqueued_at_ms).max(0) as f64 / 1000.0);
+                        self.meters.latency.record((now_ms - row.enqueued_at_ms).max(0) as f64 / 1000.0);
                     }
                     receipts.push(Receipt { row: row.summary(), partition, offset });
                 }
@@ -249,9 +259,10 @@ impl Sender {
     }
 
     fn send_ready(&mut self) {
+        self.has_new_rows = false;
         let now = Instant::now();
         while let Some((tag, entry, mode)) = self.window.next_to_send(now) {
-            let (row, RowIdentity { message_id, enqueued_at_ms, .. }) = (&entry.row, &entry.row.identity);
+            let row @ PendingRow { message_id, enqueued_at_ms, .. } = &entry.row;
             let headers = match self.missing_topics.refusal(&row.topic, now) {
                 Some(reason) => Err(reason),
                 None => {

@@ -17,10 +17,11 @@ use crate::settings::OutboxSettings;
 use crate::store::outbox::pending::RowIdentity;
 use crate::store::outbox::receipts::{self, Receipt};
 
-/// How long receipts gather, unless a whole batch is there.
-const GATHER_TIME: Duration = Duration::from_millis(50);
-/// Reads pause once this many batches are unsettled. One batch may gather while another is written.
-const MOST_BATCHES: i64 = 2;
+/// Receipts gather for up to `GATHER_STEPS` of these, until a step brings none or a whole batch is there.
+const GATHER_STEP: Duration = Duration::from_millis(25);
+const GATHER_STEPS: usize = 4;
+/// Reads pause once this many batches are unsettled. Two may gather while two others are written.
+const MOST_BATCHES: i64 = 4;
 
 #[derive(Default)]
 struct ReceiptQueue {
@@ -89,7 +90,13 @@ impl Unsettled {
         let mut has_failed = false;
         let gather = async || {
             self.until(|queue| !queue.receipts.is_empty()).await;
-            timeout(GATHER_TIME, self.until(|queue| self.batches(queue) > 0)).await.ok();
+            for _ in 0..GATHER_STEPS {
+                let before = self.queue.borrow().receipts.len();
+                let has_batch = timeout(GATHER_STEP, self.until(|queue| self.batches(queue) > 0)).await.is_ok();
+                if has_batch || self.queue.borrow().receipts.len() == before {
+                    break;
+                }
+            }
         };
         while last.run_until_cancelled(gather()).await.is_some() {
             let began = Instant::now();
@@ -107,7 +114,7 @@ impl Unsettled {
     }
 
     async fn write(&self, database: &mut Database, may_conflict: bool) -> Result<()> {
-        let (written, receipts) = (self.queue.borrow().receipts.len(), self.each(Receipt::clone));
+        let (written, receipts) = (self.queue.borrow().receipts.len(), self.each(|receipt| *receipt));
         match (&receipts[..], self.settings.cleanup_retention_days) {
             ([], _) => {}
             (receipts, 0) => database.transact(|db| Box::pin(receipts::delete(db, receipts))).await?,

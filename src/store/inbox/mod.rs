@@ -10,7 +10,7 @@ use crate::Result;
 use crate::driver::{Dialect, Session, Statement, sql};
 
 /// What makes a message the same message.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Identity<'a> {
     pub consumer: &'a str,
     pub topic: &'a str,

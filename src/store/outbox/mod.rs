@@ -8,6 +8,8 @@
 pub(crate) mod cdc;
 pub(crate) mod enqueue;
 #[cfg(feature = "kafka")]
+mod id_ranges;
+#[cfg(feature = "kafka")]
 pub(crate) mod lanes;
 #[cfg(feature = "kafka")]
 pub(crate) mod partitioner;

@@ -3,7 +3,6 @@
 //! A row is recognised by more than its id, since a failover can give that id to another event.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::lanes::Lane;
@@ -14,12 +13,11 @@ use crate::driver::{Dialect, Row, Session, Statement, sql};
 pub(crate) const IDS_PER_STATEMENT: usize = 5000;
 
 /// Tells a row from every other. Its id alone does not: a database that has lost commits gives their ids out again.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct RowIdentity {
     pub id: i64,
-    /// For a copy, that of its original.
-    pub enqueued_at_ms: i64,
-    pub message_id: Arc<str>,
+    /// The database's hash of its id, its message id and its enqueue time.
+    pub fingerprint: i64,
 }
 
 /// Stands for a topic and a key, as the database has hashed them. Each row with no key has its own.
@@ -36,6 +34,9 @@ pub(crate) struct PendingRow {
     /// Bytes of key, payload and headers. Over the read's byte limit, they are left unread.
     pub size: i64,
     pub is_copy: bool,
+    /// For a copy, that of its original.
+    pub enqueued_at_ms: i64,
+    pub message_id: String,
     pub topic: String,
     pub event_type: Option<String>,
     pub key: Option<Vec<u8>>,
@@ -44,7 +45,7 @@ pub(crate) struct PendingRow {
 }
 
 /// What a relay must know of a row for as long as it is in memory, without its content.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct RowSummary {
     pub identity: RowIdentity,
     pub key_hash: KeyHash,
@@ -55,23 +56,19 @@ pub(crate) struct RowSummary {
 
 impl PendingRow {
     pub(crate) fn summary(&self) -> RowSummary {
-        let Self { key_hash, is_brought_back, lane, size, .. } = *self;
-        RowSummary { identity: self.identity.clone(), key_hash, is_brought_back, lane, size }
+        let Self { identity, key_hash, is_brought_back, lane, size, .. } = *self;
+        RowSummary { identity, key_hash, is_brought_back, lane, size }
     }
 }
 
 /// Selects the rows that now have the ids of `rows`, for [`identity_row`] to read. More conditions may be appended.
 fn select_identities(rows: &[RowIdentity]) -> Statement<'static> {
     let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
-    sql!(
-        "SELECT id, {millis coalesce(first_enqueued_at, enqueued_at)}, message_id
-         FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ?",
-        ids
-    )
+    sql!("SELECT id, {fingerprint} FROM oncebox_outbox o {by PRIMARY} WHERE id {in} ?", ids)
 }
 
-fn identity_row(row: &mut Row) -> Result<RowIdentity> {
-    Ok(RowIdentity { id: row.next()?, enqueued_at_ms: row.next()?, message_id: row.next::<String>()?.into() })
+pub(super) fn identity_row(row: &mut Row) -> Result<RowIdentity> {
+    Ok(RowIdentity { id: row.next()?, fingerprint: row.next()? })
 }
 
 /// The rows that now have the ids of these.

@@ -9,7 +9,7 @@ use super::claims::{self, Claim};
 use super::columns::{Queued, message_columns, read_message, read_state, state_columns};
 use crate::Result;
 use crate::driver::pool::PooledSession;
-use crate::driver::transaction::{begin_for_handler, begin_for_handler_with, roll_back};
+use crate::driver::transaction::{Start, begin_for_handler, begin_for_handler_with, roll_back};
 use crate::driver::{Dialect, Row, Session, Statement, json, sql};
 use crate::model::queue::claim::{Candidate, LONGEST_RUN, RunChoice, choose_run, run_token};
 use crate::model::queue::{KeyId, Progress};
@@ -112,7 +112,7 @@ pub(crate) async fn finish(
             let ids: Vec<_> = messages.iter().map(|message| &message.message_id).collect();
             let ids = serde_json::json!(ids).to_string();
             let finish = sql!(
-                "SELECT oncebox_finish_queued(?, ?, ?, ?, ?) WHERE {server} = ?",
+                "SELECT oncebox_finish_queued(?, ?, ?, ?, ?), {usual-planner} WHERE {server} = ?",
                 consumer,
                 &record.topic,
                 json(ids.as_str()),
@@ -120,11 +120,11 @@ pub(crate) async fn finish(
                 &run.token,
                 run.server,
             );
-            let mut rows = begin_for_handler_with(db, timeout, finish).await?;
+            let mut rows = begin_for_handler_with(db, Start::Afresh, timeout, finish).await?;
             rows.first_mut().map(Row::next::<u32>).transpose()?.unwrap_or(0) as usize
         }
         Dialect::Mysql => {
-            begin_for_handler(db, timeout).await?;
+            begin_for_handler(db, Start::Afresh, timeout).await?;
             finish_on_mysql(db, consumer, &record.topic, run, messages, &seqs).await?
         }
     };

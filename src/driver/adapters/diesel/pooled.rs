@@ -17,11 +17,13 @@ use crate::driver::{Row, Session, Statement};
 pub trait KnownConnection: AsyncConnection<Backend: Backend> + 'static {
     fn cancel(&self) -> BoxFuture<'static, ()>;
 
+    /// Calls `after_script` once the script has succeeded. The outer error is the script's.
     fn load_after_script<'a>(
         &'a mut self,
         script: &'a str,
+        after_script: &'a mut (dyn FnMut() + Send),
         statement: Statement<'a>,
-    ) -> BoxFuture<'a, Result<Vec<Row>>>;
+    ) -> BoxFuture<'a, Result<Result<Vec<Row>>>>;
 }
 
 impl<C: KnownConnection> Poolable<DieselAsync> for C {
@@ -50,10 +52,27 @@ impl<C: KnownConnection, H: Holder<Connection = C>> PooledSession for DieselSess
     }
 
     fn begin_and_load<'a>(&'a mut self, script: &'a str, first: Statement<'a>) -> BoxFuture<'a, Result<Vec<Row>>> {
-        match self.note_begin() {
-            Ok(()) => C::load_after_script(self.conn.0.connection(), script, first),
-            Err(error) => Box::pin(std::future::ready(Err(error.into()))),
-        }
+        Box::pin(async move {
+            self.note_begin()?;
+            C::load_after_script(self.conn.0.connection(), script, &mut || (), first).await?
+        })
+    }
+
+    fn chain<'a>(&'a mut self, script: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move { self.run_script(script).await.map(|()| self.note_chain()) })
+    }
+
+    fn chain_and_load<'a>(
+        &'a mut self,
+        script: &'a str,
+        on_commit: &'a mut (dyn FnMut() + Send),
+        first: Statement<'a>,
+    ) -> BoxFuture<'a, Result<Result<Vec<Row>>>> {
+        Box::pin(async move {
+            C::load_after_script(self.conn.0.connection(), script, on_commit, first)
+                .await
+                .inspect(|_| self.note_chain())
+        })
     }
 }
 
@@ -75,8 +94,9 @@ impl KnownConnection for diesel_async::AsyncPgConnection {
     fn load_after_script<'a>(
         &'a mut self,
         script: &'a str,
+        after_script: &'a mut (dyn FnMut() + Send),
         statement: Statement<'a>,
-    ) -> BoxFuture<'a, Result<Vec<Row>>> {
+    ) -> BoxFuture<'a, Result<Result<Vec<Row>>>> {
         use diesel::deserialize::QueryableByName;
         use diesel::result::Error::DeserializationError;
         use diesel_async::{AsyncConnectionCore, SimpleAsyncConnection};
@@ -86,8 +106,9 @@ impl KnownConnection for diesel_async::AsyncPgConnection {
         let rows = shared.load(statement).and_then(move |rows| rows.and_then(build).try_collect()).boxed();
         Box::pin(async move {
             // Each sends its request when it is first polled, so both travel together.
-            let (ran, rows) = tokio::join!(biased; shared.batch_execute(script), rows);
-            Ok(ran.and(rows)?)
+            let (ran, rows) = tokio::join!(biased; shared.batch_execute(script).map_ok(|()| after_script()), rows);
+            ran?;
+            Ok(rows.map_err(Into::into))
         })
     }
 }
@@ -102,11 +123,13 @@ impl KnownConnection for diesel_async::AsyncMysqlConnection {
     fn load_after_script<'a>(
         &'a mut self,
         script: &'a str,
+        after_script: &'a mut (dyn FnMut() + Send),
         statement: Statement<'a>,
-    ) -> BoxFuture<'a, Result<Vec<Row>>> {
+    ) -> BoxFuture<'a, Result<Result<Vec<Row>>>> {
         Box::pin(async move {
             diesel_async::SimpleAsyncConnection::batch_execute(self, script).await?;
-            Ok(<diesel::mysql::Mysql as Backend>::load(self, statement).await?)
+            after_script();
+            Ok(<diesel::mysql::Mysql as Backend>::load(self, statement).await.map_err(Into::into))
         })
     }
 }

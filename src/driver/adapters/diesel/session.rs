@@ -60,6 +60,13 @@ impl<C: DieselConnection> DieselSession<C> {
         Ok(())
     }
 
+    /// Tells diesel's instrumentation of a COMMIT AND CHAIN.
+    pub(super) fn note_chain(&mut self) {
+        let instrumentation = self.conn.instrumentation();
+        instrumentation.on_connection_event(InstrumentationEvent::commit_transaction(NonZeroU32::MIN));
+        instrumentation.on_connection_event(InstrumentationEvent::begin_transaction(NonZeroU32::MIN));
+    }
+
     fn count_as_closed(&mut self) {
         *self.conn.status() = TransactionManagerStatus::default();
     }

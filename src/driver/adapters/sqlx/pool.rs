@@ -64,6 +64,10 @@ impl<DB: SqlxDatabase, H: Holder<Connection = DB::Connection> + 'static> PooledC
 }
 
 impl<DB: SqlxDatabase, H: Holder<Connection = DB::Connection>> PooledSession for SqlxSession<DB, H> {
+    fn chain<'a>(&'a mut self, script: &'a str) -> BoxFuture<'a, crate::Result<()>> {
+        Box::pin(self.run_chain(script))
+    }
+
     fn cancel(&mut self) -> BoxFuture<'static, ()> {
         let script = self.lock_id.map(|id| match DB::DIALECT {
             Dialect::Postgres => format!(

@@ -46,6 +46,19 @@ impl<DB: SqlxDatabase, H: Holder<Connection = DB::Connection>> SqlxSession<DB, H
         Ok(DB::TransactionManager::begin(self.holder.connection(), Some(AssertSqlSafe(script).into_sql_str())).await?)
     }
 
+    /// sqlx's count stays as it is, so the new transaction gets all that the old one had. MySQL's lock is the session's.
+    pub(super) async fn run_chain(&mut self, script: &str) -> Result<()> {
+        let mut script = script.to_owned();
+        if let (Dialect::Postgres, Some(id)) = (DB::DIALECT, self.lock_id) {
+            script += &format!("; SELECT pg_advisory_xact_lock({id})");
+        }
+        if self.has_spare_savepoint {
+            script += &format!("; {}", begin_ansi_transaction_sql(1).as_str());
+        }
+        self.finish_queued().await?;
+        self.run_script(&script).await
+    }
+
     /// Queues a rollback of each level that sqlx counts above the caller's.
     fn queue_rollbacks(&mut self) {
         for _ in self.callers_depth..self.drivers_depth() {

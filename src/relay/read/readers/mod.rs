@@ -41,6 +41,8 @@ struct Reader {
     /// When it last found rows to send, or this process enqueued one.
     last_activity: Instant,
     rests_until: Instant,
+    /// When its last poll would be over if each took `busy-poll-interval-ms`.
+    paced_until: Instant,
 }
 
 #[derive(Clone)]
@@ -72,6 +74,7 @@ impl Readers {
             last_read: now,
             last_activity: now,
             rests_until: now,
+            paced_until: now,
         };
         Self {
             proof: FloorProof::default(),

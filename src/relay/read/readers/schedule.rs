@@ -1,8 +1,8 @@
 //! Decides when each reader reads next, and how many rows it may take. Nothing here does I/O.
 //!
 //! A reader reads only while its share of the window has room. It reads again at once while it is behind, and polls
-//! more and more slowly while it finds nothing. The other readers never take all of the window, so the main reader's
-//! rows keep flowing.
+//! more and more slowly while it finds nothing. Under steady traffic its polls are paced, since each costs the database
+//! as much as an event's INSERT. The other readers never take all of the window, so the main reader's rows keep flowing.
 
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,8 @@ use crate::store::outbox::pending::KeyHash;
 const SHORTEST_POLL_WAIT: Duration = Duration::from_micros(100);
 /// Polling adds at most this fraction of the quiet time to an event's latency.
 const QUIET_TIME_DIVISOR: u32 = 16;
+/// So many polls may come sooner than their pace, so that an event after a quiet time is read at once.
+const UNPACED_POLLS: u32 = 16;
 /// A read that takes this long, and is not cut short, has walked many rows of other readers.
 const SLOW_READ: Duration = Duration::from_millis(20);
 /// Once the main reader has had no rows for this long, the other readers no longer keep their reads short for it.
@@ -25,11 +27,20 @@ impl Readers {
     pub(crate) fn next_reads(&self, window: &Window) -> Vec<(ReaderId, Instant)> {
         let mut readers: Vec<_> = self.all().filter(|reader| self.has_room(reader, window)).collect();
         readers.sort_by_key(|reader| reader.last_read);
-        let wait = |reader: &Reader| match reader.is_behind {
-            true => Duration::ZERO,
-            false => poll_wait(reader.last_read.saturating_duration_since(reader.last_activity), &self.settings),
-        };
-        readers.into_iter().map(|reader| (reader.id, reader.rests_until.max(reader.last_read + wait(reader)))).collect()
+        readers.into_iter().map(|reader| (reader.id, reader.rests_until.max(self.next_read(reader)))).collect()
+    }
+
+    fn next_read(&self, reader: &Reader) -> Instant {
+        if reader.is_behind {
+            return reader.last_read;
+        }
+        let wait = poll_wait(reader.last_read.saturating_duration_since(reader.last_activity), &self.settings);
+        let ahead = reader.paced_until.saturating_duration_since(reader.last_read);
+        reader.last_read + wait.max(ahead.saturating_sub(self.pace() * UNPACED_POLLS))
+    }
+
+    fn pace(&self) -> Duration {
+        self.settings.busy_poll_interval.min(self.settings.poll_interval)
     }
 
     /// The reader's share of the window, cut to the row budget if its rows are mostly set aside, or if it is not the
@@ -71,6 +82,9 @@ impl Readers {
     /// reader pauses for as long as it took, unless it can soon skip those rows.
     pub(crate) fn note_uncut_read(&mut self, id: ReaderId, took: Duration, now: Instant) {
         self.budget.note_poll(took);
+        let (pace, reader) = (self.pace(), self.get_mut(id));
+        // A read that could not wait leaves no debt.
+        reader.paced_until = reader.paced_until.clamp(now, now + pace * UNPACED_POLLS) + pace;
         if !self.has_others() || took < SLOW_READ {
             return;
         }
@@ -87,7 +101,7 @@ impl Readers {
     /// reader at four, so that it always has room of its own.
     pub(super) fn has_room(&self, reader: &Reader, window: &Window) -> bool {
         let (own, all) = (window.usage_of(reader.id), window.usage());
-        let Some(topic) = &reader.topic else { return self.is_within(own, 1) && self.is_within(all, 4) };
+        let Some(topic) = &reader.topic else { return self.has_main_room(own) && self.is_within(all, 4) };
         match window.blocking_error(topic) {
             // Nothing is set aside for an outage, which would only slow the recovery.
             Some(error) => error.refuses_topic(),
@@ -96,6 +110,12 @@ impl Readers {
                 own.rows <= self.share_of_others(window) as usize && is_within_bytes && self.is_within(all, 3)
             }
         }
+    }
+
+    /// Whether the main reader may add to `own`. It need not wait for the last answers to the read before its latest,
+    /// which would leave the database idle.
+    pub(super) fn has_main_room(&self, own: Usage) -> bool {
+        self.is_within(Usage { rows: own.rows.saturating_sub(self.settings.batch_size as usize / 2), ..own }, 1)
     }
 
     pub(super) fn is_within(&self, usage: Usage, batches: u32) -> bool {
@@ -124,5 +144,23 @@ mod tests {
     fn polling_slows_from_the_timers_next_tick_to_the_interval() {
         let waits = [0, 160, 60_000].map(|quiet| poll_wait(Duration::from_millis(quiet), &OutboxSettings::default()));
         assert_eq!(waits, [100, 10_000, 500_000].map(Duration::from_micros));
+    }
+
+    #[test]
+    fn steady_traffic_is_polled_at_the_busy_interval_and_the_first_events_after_a_rest_at_once() {
+        let (mut now, window) = (Instant::now(), Window::default());
+        let mut readers = Readers::new(&OutboxSettings::default(), now);
+        let mut poll_after = |rest| {
+            now += rest;
+            readers.note_uncut_read(MAIN, Duration::ZERO, now);
+            (readers.main.last_read, readers.main.last_activity) = (now, now);
+            readers.next_reads(&window)[0].1 - now
+        };
+        for _ in 0..2 {
+            let first = poll_after(Duration::from_secs(1));
+            let waits: Vec<_> = std::iter::successors(Some(first), |&wait| Some(poll_after(wait))).take(40).collect();
+            assert_eq!(waits[..16], [SHORTEST_POLL_WAIT; 16]);
+            assert_eq!(waits[20..], [Duration::from_millis(4); 20]);
+        }
     }
 }

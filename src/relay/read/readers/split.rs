@@ -58,7 +58,7 @@ impl Readers {
 
     /// When [`Self::split_off_stuck_topics`] may find that a topic has filled the main reader's share for too long.
     pub(crate) fn crowded_at(&mut self, window: &Window, now: Instant) -> Option<Instant> {
-        let is_full = !self.is_within(window.usage_of(MAIN), 1) && self.no_splits_until <= now;
+        let is_full = !self.has_main_room(window.usage_of(MAIN)) && self.no_splits_until <= now;
         self.main_full_since = is_full.then(|| self.main_full_since.unwrap_or(now));
         self.main_full_since.map(|since| since + LONGEST_FULL)
     }

@@ -233,7 +233,7 @@ impl Window {
             return self.undo_send(tag);
         }
         let Some((id, _)) = self.take_out_of_flight(tag) else { return };
-        let row = self.entries.get(&tag).map(|entry| (entry.row.identity.clone(), entry.row.attempts));
+        let row = self.entries.get(&tag).map(|entry| (entry.row.identity, entry.row.attempts));
         self.refusals.extend(row.map(|(row, attempts)| Refusal { row, attempts, reason }));
         self.drop_rows(id, 0);
     }

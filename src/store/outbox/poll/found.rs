@@ -1,7 +1,7 @@
 //! This module turns the rows that a read of the outbox returns into a [`ReadResult`].
 //!
 //! A read returns one row with the state of the table as JSON, and one for each event, all from one snapshot. PostgreSQL
-//! reports an event whose key is held as not due. MySQL adds a row with no topic for each held key.
+//! says of each event whether it must wait. MySQL adds a row with no topic for each held key.
 
 use foldhash::HashMap;
 use serde::Deserialize;
@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct TableState {
     /// Changes whenever ids may be given out again.
     pub id_generation: i64,
-    /// The highest id above the floor. MySQL gives none.
+    /// The highest id above the floor that is not in memory. MySQL gives none.
     pub top: Option<i64>,
     /// The last id that the read has looked at, unless it has looked at every id.
     pub stopped_at: Option<i64>,
@@ -48,8 +48,9 @@ pub(crate) struct ReadResult {
 }
 
 pub(super) async fn load(db: &mut dyn Session, select: Statement<'_>) -> Result<ReadResult> {
-    let mut found = ReadResult::default();
-    for mut row in db.load_rows(select).await? {
+    let rows = db.load_rows(select).await?;
+    let mut found = ReadResult { rows: Vec::with_capacity(rows.len()), ..ReadResult::default() };
+    for mut row in rows {
         found.add_row(&mut row)?;
     }
     found.rows.sort_unstable_by_key(|row| row.identity.id);
@@ -67,20 +68,24 @@ impl ReadResult {
             self.hold_from(key_hash, id);
             return Ok(());
         };
-        let (lane, attempts, size, enqueued_at_ms) = (row.next()?, row.next()?, row.next()?, row.next()?);
-        let (is_copy, is_due, is_brought_back): (_, bool, _) = (row.next()?, row.next()?, row.next()?);
-        if !is_due {
+        let (fingerprint, lane, size, enqueued_at_ms) = (row.next()?, row.next()?, row.next()?, row.next()?);
+        let attempts = row.next::<Option<u32>>()?.unwrap_or(0);
+        let mut flag = || row.next::<Option<bool>>().map(|flag| flag == Some(true));
+        let (is_copy, must_wait, is_brought_back) = (flag()?, flag()?, flag()?);
+        if must_wait {
             self.hold_from(key_hash, id);
         }
         self.rows.push(PendingRow {
-            identity: RowIdentity { id, enqueued_at_ms, message_id: row.next::<String>()?.into() },
+            identity: RowIdentity { id, fingerprint },
             key_hash,
             is_brought_back,
             lane,
             attempts,
             size,
             is_copy,
+            enqueued_at_ms,
             topic,
+            message_id: row.next()?,
             event_type: row.next()?,
             key: row.next()?,
             payload: row.next()?,

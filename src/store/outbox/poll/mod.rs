@@ -1,11 +1,12 @@
 //! This folder has a relay's read of the outbox: [`request`] says what to read, and [`found`] holds the answer.
 //!
-//! A read goes by the rows' state and stores no cursor, since ids commit out of order. On PostgreSQL it is the
-//! function `oncebox_read_outbox` of the migrations, and starts above a [`floor`]. For MySQL it is in [`mysql`].
+//! A read goes by the rows' state and stores no cursor, since ids commit out of order. For PostgreSQL it is in
+//! [`postgres`], and starts above a [`floor`]. For MySQL it is in [`mysql`].
 
 mod floor;
 mod found;
 mod mysql;
+mod postgres;
 mod request;
 
 pub(crate) use self::floor::{TransactionId, Writer, find_missed, writers};
@@ -13,33 +14,14 @@ use self::found::load;
 pub(crate) use self::found::{ReadResult, TableState};
 pub(crate) use self::mysql::ids_left_out;
 pub(crate) use self::request::{Filter, Read};
-use super::lanes::lane_mask;
 use crate::Result;
-use crate::driver::{Dialect, Session, sql};
+use crate::driver::{Dialect, Session};
 
 /// Returns the oldest rows that are neither DEAD nor set aside, and what holds their keys, from one snapshot.
 pub(crate) async fn read(db: &mut dyn Session, read: &Read<'_>) -> Result<ReadResult> {
-    let Filter { only_topic, only_keys, left_out_topics, left_out_keys } = &read.filter;
-    let left_out_topics = left_out_topics.join(",");
+    let left_out_topics = read.filter.left_out_topics.join(",");
     match db.dialect() {
-        Dialect::Postgres => {
-            let select = sql!(
-                "SELECT * FROM oncebox_read_outbox(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                read.floor,
-                read.proven_id,
-                read.open_writers.clone(),
-                lane_mask(read.lanes),
-                read.in_memory.clone(),
-                &left_out_topics,
-                only_topic.as_deref(),
-                left_out_keys.clone(),
-                only_keys.clone(),
-                read.max_rows,
-                read.max_bytes,
-                read.hold_key_behind_dead
-            );
-            load(db, select).await
-        }
+        Dialect::Postgres => postgres::read(db, read, &left_out_topics).await,
         Dialect::Mysql => {
             // MySQL plans a statement for each run, so the search for held keys is left out while no key can be held.
             let found = load(db, mysql::statement(read, &left_out_topics, read.expects_held_keys)).await?;

@@ -9,6 +9,7 @@ use super::found::from_json;
 use super::request::{Filter, Read};
 use crate::Result;
 use crate::driver::{Dialect, Session, Statement, sql};
+use crate::store::outbox::id_ranges::among;
 use crate::store::outbox::lanes::lane_mask;
 
 /// How many ids [`ids_left_out`] looks at in one statement.
@@ -20,18 +21,18 @@ pub(super) fn statement<'a>(read: &'a Read<'_>, left_out_topics: &'a str, finds_
         "WITH events AS (
              SELECT id, key_hash, sum(size) OVER (ORDER BY id ROWS UNBOUNDED PRECEDING) - size AS bytes_before
              FROM (SELECT id, size, {key-hash} AS key_hash FROM oncebox_outbox o {by oncebox_outbox_set_aside}
-                   WHERE set_aside = 0 AND state = 'PENDING' AND (? >> lane) & 1 = 1 AND id NOT IN ?
+                   WHERE set_aside = 0 AND state = 'PENDING' AND (? >> lane) & 1 = 1 AND NOT ?
                      ?
                    ORDER BY id LIMIT ?) oldest)
-         SELECT NULL, o.id, key_hash, topic, lane, attempts, size, {millis coalesce(first_enqueued_at, enqueued_at)},
-                first_enqueued_at IS NOT NULL, retry_at IS NULL OR retry_at <= {now}, false, message_id, event_type,
+         SELECT NULL, o.id, key_hash, topic, {fingerprint}, lane, size, {millis coalesce(first_enqueued_at, enqueued_at)},
+                attempts, first_enqueued_at IS NOT NULL, retry_at > {now}, false, message_id, event_type,
                 message_key, CASE WHEN size <= ? THEN payload END, CASE WHEN size <= ? THEN headers END
          FROM events STRAIGHT_JOIN oncebox_outbox o {by PRIMARY} ON o.id = events.id WHERE bytes_before < ?
          UNION ALL
          SELECT cast(json_object('id_generation', {server}, 'has_set_aside', ?, 'has_refused', ?) AS char),
-                NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL",
+                NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL",
         lane_mask(read.lanes),
-        read.in_memory.clone(),
+        among(&read.in_memory),
         filter_conditions(read, left_out_topics),
         read.max_rows,
         read.max_bytes,
@@ -73,7 +74,7 @@ fn held_keys(hold_key_behind_dead: bool) -> Statement<'static> {
         "SELECT NULL, (SELECT id FROM oncebox_outbox {by oncebox_outbox_set_aside}
                        WHERE set_aside = key_hash AND state = 'PENDING'
                        ORDER BY set_aside, state, id LIMIT 1) AS holder,
-                key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+                key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
          FROM (SELECT DISTINCT key_hash FROM events WHERE ?) k HAVING holder IS NOT NULL
          UNION ALL
          SELECT NULL, (SELECT min(dead.id) FROM oncebox_outbox o {by PRIMARY}
@@ -81,7 +82,7 @@ fn held_keys(hold_key_behind_dead: bool) -> Statement<'static> {
                            ON dead.refused_key = crc32(o.message_key) AND dead.state = 'DEAD'
                           AND dead.message_key = o.message_key AND dead.topic = o.topic
                        WHERE o.id = k.id) AS holder,
-                key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
+                key_hash, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL
          FROM (SELECT key_hash, min(id) AS id FROM events WHERE ? AND ? GROUP BY key_hash) k HAVING holder IS NOT NULL",
         any_set_aside(),
         hold_key_behind_dead,

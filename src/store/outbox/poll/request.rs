@@ -29,6 +29,8 @@ pub(crate) struct Read<'a> {
     pub lanes: &'a [Lane],
     /// Rows that the relay has in memory already.
     pub in_memory: Vec<i64>,
+    /// One more of those, which is read again unless there is nothing else.
+    pub sentinel: Option<i64>,
     /// On PostgreSQL only higher ids are read, and the rows that were brought back.
     pub floor: i64,
     /// How far the floor may rise after this read.

@@ -1,0 +1,115 @@
+//! A busy consumer sends one message's COMMIT together with the next one's admission.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use oncebox::{Consumer, Decoder, Message, SettingsBuilder};
+
+use crate::database::{self, Conn};
+use crate::support::kafka;
+use crate::support::pools::PoolKind;
+use crate::support::proxy::{IN_A_CHAIN, Line};
+use crate::support::script::{Step, write_effect};
+use crate::support::world::{Running, World, by_key, steps};
+
+/// With one worker, the next message always waits for it.
+fn busy(world: &World) -> SettingsBuilder {
+    world.settings().set("consumer.concurrency", 1).set("consumer.retry-delays-ms", "")
+}
+
+async fn world_on(pool: PoolKind) -> World {
+    let mut world = World::with_topic(1, &[]).await;
+    world.pool = pool;
+    world
+}
+
+async fn a_failed_commit_is_laid_on_its_own_message_and_the_next_still_takes_effect(pool: PoolKind) {
+    let world = world_on(pool).await;
+    let scripts = match database::REFUSE_AT_COMMIT {
+        Some(trigger) => {
+            world.rows(trigger).await;
+            ["swallows", "rolls-back", "refused"]
+        }
+        None => ["swallows"; 3],
+    };
+    let script_of = |number: usize| (number % 6 == 4).then(|| scripts[number / 6 % 3]);
+    let step =
+        |number| script_of(number).map_or(format!("k{number}/0"), |script| format!("{script}{number}/0 {script}"));
+    let all: Vec<_> = (0..54).map(step).collect();
+    kafka::produce_steps(&world.topic, &all, true).await;
+    let _consumer = world.consume_json(busy(&world)).await;
+    world.until_count("oncebox_inbox WHERE state <> 'QUEUED'", 54).await;
+
+    let (bad, good): (Vec<_>, Vec<_>) =
+        all.iter().map(|text| Step::new(text)).partition(|step| !step.script.is_empty());
+    let marks = bad.iter().map(|step| format!("{} FAIL: max retries exhausted", step.name));
+    assert_eq!(by_key(world.effects().await), by_key(good.iter().map(|step| step.name.clone()).chain(marks).collect()));
+    assert!(good.iter().all(|step| world.probe.attempts(&step.name) == [1]));
+}
+
+async fn a_connection_that_breaks_within_a_chain_costs_no_effect_and_no_attempt(pool: PoolKind) {
+    let world = world_on(pool).await;
+    let database = world.database_proxy().await;
+    let _consumer = world.consume_json(busy(&world).set("database.url", &database.address)).await;
+    let mut all = Vec::new();
+    for line in [Line::LosesAnswerTo(IN_A_CHAIN), Line::CutsAfter(IN_A_CHAIN)] {
+        database.set(line);
+        let broken = || database.answers_lost() + database.requests_lost();
+        // Only quick jobs are chained, and a busy machine may have none for a while.
+        let (before, most) = (broken(), all.len() + 600);
+        while broken() == before {
+            assert!(all.len() < most, "no transaction was chained");
+            let more: Vec<_> = (all.len()..all.len() + 6).map(|number| format!("k{}/{number}", number % 6)).collect();
+            kafka::produce_steps(&world.topic, &more, true).await;
+            all.extend(more);
+            world.until_effects(all.len()).await;
+        }
+    }
+    // With no retries, a counted attempt would have ended as a FAIL mark.
+    assert_eq!(by_key(world.effects().await), by_key(all));
+}
+
+macro_rules! on_each_driver {
+    ($($test:ident),*) => {$(
+        mod $test {
+            #[tokio::test]
+            async fn on_diesel() {
+                super::$test(super::PoolKind::Bb8).await;
+            }
+
+            #[cfg(all(feature = "sqlx-postgres", feature = "sqlx-mysql"))]
+            #[tokio::test]
+            async fn on_sqlx() {
+                super::$test(super::PoolKind::Sqlx).await;
+            }
+        }
+    )*};
+}
+
+on_each_driver!(
+    a_failed_commit_is_laid_on_its_own_message_and_the_next_still_takes_effect,
+    a_connection_that_breaks_within_a_chain_costs_no_effect_and_no_attempt
+);
+
+#[tokio::test]
+async fn a_backlog_keeps_to_the_concurrency_and_leaves_a_service_its_turn_at_the_pool() {
+    let world = World::with_topic(1, &[]).await;
+    kafka::produce_steps(&world.topic, &steps(50, 20), true).await;
+    let settings = busy(&world).set("consumer.concurrency", 2).set("database.pool-size", 3).build().unwrap();
+    let (pool, counts) = (database::pool(&settings).await.unwrap(), Arc::<[AtomicUsize; 2]>::default());
+    let shared = counts.clone();
+    let handler = async move |conn: &mut Conn, message: Message<Step>| {
+        let [running, most] = &*shared;
+        most.fetch_max(running.fetch_add(1, Ordering::Relaxed) + 1, Ordering::Relaxed);
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        running.fetch_sub(1, Ordering::Relaxed);
+        write_effect(conn, message.id()).await
+    };
+    let consumer = Consumer::new(&world.name, pool.clone(), &settings).on(&world.topic, Decoder::json(), handler);
+    let _consumer = Running::consumer(consumer).await;
+    world.until_effects(20).await;
+    let _all = futures_util::future::try_join_all((0..3).map(|_| pool.get())).await.unwrap();
+    assert!(world.effects().await.len() < 900, "the service got its connections only after the backlog");
+    assert_eq!(counts[1].load(Ordering::Relaxed), 2);
+}
