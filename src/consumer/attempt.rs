@@ -202,6 +202,10 @@ async fn supervise<C: Send + 'static, T>(
     cancel: &CancellationToken,
     function: impl Future<Output = Result<T, Failure>>,
 ) -> Result<T, HandlerFailure> {
+    // The rate limit has just woken the event loop, which tokio keeps for this thread, and a handler may block that.
+    if cx.topic().settings.rate_limit.is_some() {
+        tokio::task::yield_now().await;
+    }
     // The timeout cannot end a handler that blocks its thread, but another thread can report it.
     let mut overrun = cx.waits.begin_on(&cx.topic().name);
     overrun.note(&OVERRUN, (Instant::now() + cx.topic().settings.handler_timeout).into_std());

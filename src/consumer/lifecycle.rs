@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::Consumer;
@@ -141,7 +141,7 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
         failed = &mut running => failed?,
         stopped = async { tokio::select! { error = tasks.failure() => Err(error), _ = shutdown => Ok(()) } } => {
             cx.stop.cancel();
-            let (event_loop, ran) = running.await?;
+            let (event_loop, ran) = timeout(own.shutdown_timeout, running).await.map_err(|_| blocked())??;
             (event_loop, stopped.and(ran))
         }
     };
@@ -161,6 +161,12 @@ pub(super) async fn run<C: Send + 'static>(consumer: Consumer<C>, shutdown: impl
     let (_, finished) = tokio::join!(closing, tasks.finish_within(after_tenths(10) - Instant::now()));
     tracing::info!(consumer = &*name, "consumer stopped");
     ran.and(drained.unwrap_or(Ok(()))).and(stored.unwrap_or(Ok(()))).and(finished)
+}
+
+fn blocked() -> crate::Error {
+    let message = "the consumer could not stop in time, since something blocks its thread: move blocking calls into \
+                   `spawn_blocking`";
+    crate::Error::new(crate::ErrorKind::Fatal, message)
 }
 
 async fn register(

@@ -33,14 +33,22 @@ impl<T> Line<T> {
     /// Takes a place now, and then waits for a worker. That comes with a transaction only if `can_chain` is set.
     pub(crate) fn join(&self, can_chain: bool) -> impl Future<Output = Option<(Worker<T>, Option<T>)>> + use<T> {
         let ((turn, granted), mut state) = (oneshot::channel(), self.state());
-        if state.free_workers > 0 {
+        let must_wait = state.free_workers == 0;
+        if !must_wait {
             state.free_workers -= 1;
             drop(state);
             turn.send((self.worker(), None)).ok();
         } else {
             state.waiting.push_back(Waiting { can_chain, turn });
         }
-        async { granted.await.ok() }
+        async move {
+            let (worker, transaction) = granted.await.ok()?;
+            // The job before has just given its connection back, and a pool may give that to whoever asks first.
+            if must_wait && transaction.is_none() {
+                tokio::task::yield_now().await;
+            }
+            Some((worker, transaction))
+        }
     }
 
     fn worker(&self) -> Worker<T> {
@@ -54,12 +62,11 @@ impl<T> Line<T> {
 
 impl<T> Worker<T> {
     /// Gives this worker and the transaction to the first in line. Returns both if that job cannot chain.
-    pub(crate) fn pass_on(self, transaction: T) -> Result<(), (Self, Option<T>)> {
+    pub(crate) fn pass_on(self, transaction: T) -> Option<(Self, T)> {
         let first = self.0.state().waiting.pop_front_if(|first| first.can_chain);
-        match first {
-            Some(first) => first.turn.send((self, Some(transaction))),
-            None => Err((self, Some(transaction))),
-        }
+        let Some(first) = first else { return Some((self, transaction)) };
+        let (worker, transaction) = first.turn.send((self, Some(transaction))).err()?;
+        Some((worker, transaction?))
     }
 }
 
@@ -82,22 +89,22 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn jobs_get_a_worker_in_their_order_and_only_the_first_in_line_gets_a_transaction() {
+    #[tokio::test]
+    async fn jobs_get_a_worker_in_their_order_and_only_the_first_in_line_gets_a_transaction() {
         let line = Line::new(1);
-        let [first, gone, unchained, chained] = [true, true, false, true].map(|can_chain| line.join(can_chain).boxed());
-        let (mut chained, (worker, _)) = (chained, first.now_or_never().flatten().unwrap());
+        let [first, gone, unchained, mut chained] =
+            [true, true, false, true].map(|can_chain| line.join(can_chain).boxed());
         drop(gone);
-        let (worker, kept) = worker.pass_on("of the first").unwrap_err();
-        assert_eq!(kept, Some("of the first"));
+        let (worker, kept) = first.await.unwrap().0.pass_on("of the first").unwrap();
+        assert_eq!(kept, "of the first");
         drop(worker);
         assert!((&mut chained).now_or_never().is_none());
 
-        let (worker, transaction) = unchained.now_or_never().flatten().unwrap();
-        assert!(transaction.is_none() && worker.pass_on("of the third").is_ok());
-        let (worker, transaction) = chained.now_or_never().flatten().unwrap();
+        let (worker, transaction) = unchained.await.unwrap();
+        assert!(transaction.is_none() && worker.pass_on("of the third").is_none());
+        let (worker, transaction) = chained.await.unwrap();
         assert_eq!(transaction, Some("of the third"));
-        drop(worker.pass_on("of the last").unwrap_err());
+        drop(worker.pass_on("of the last").unwrap());
         let free = [line.join(true), line.join(true)].map(FutureExt::now_or_never);
         assert_eq!(free.each_ref().map(Option::is_some), [true, false]);
     }

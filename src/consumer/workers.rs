@@ -114,7 +114,7 @@ impl<C: Send + 'static> Workers<C> {
         }
     }
 
-    /// Starts as many jobs as there are free workers.
+    /// Starts jobs for the free workers, and for the line.
     pub(super) fn start(&mut self) {
         let now = Instant::now();
         self.start_ready(now);
@@ -211,7 +211,8 @@ impl<C: Send + 'static> Workers<C> {
 
     fn note_end(&mut self, finished: Option<Finished>, assignments: &mut Assignments) {
         let Some(Finished { topic, allowance, tally, took, ended }) = finished else { return };
-        let could_chain = matches!(ended, Ended::Admit(..)) && tally.handled > 0 && took < QUICK_JOB;
+        let is_quick_single = matches!(ended, Ended::Admit(..)) && tally.handled > 0 && took < QUICK_JOB;
+        let could_chain = is_quick_single && self.cx.settings.chain_transactions;
         self.spare_jobs = if could_chain { self.workers().min(self.spare_jobs + 1) } else { self.spare_jobs / 2 };
         let (turns, now) = (&mut self.schedule.turns, Instant::now());
         turns.note_tally(topic, allowance, tally, now);

@@ -199,6 +199,7 @@ pub(crate) struct ConsumerSettings {
     #[serde(rename = "sweep-interval-ms", deserialize_with = "millis")]
     pub sweep_interval: Duration,
     pub embedded_relay: bool,
+    pub chain_transactions: bool,
     #[serde(rename = "shutdown-timeout-ms", deserialize_with = "millis")]
     pub shutdown_timeout: Duration,
 }
@@ -220,6 +221,7 @@ impl Default for ConsumerSettings {
             event_type_header: crate::model::header::EVENT_TYPE.to_owned(),
             sweep_interval: Duration::from_secs(5),
             embedded_relay: true,
+            chain_transactions: true,
             shutdown_timeout: Duration::from_secs(10),
         }
     }

@@ -93,6 +93,18 @@ on_each_driver!(
 );
 
 #[tokio::test]
+async fn with_the_setting_off_no_transaction_is_chained() {
+    let world = World::with_topic(1, &[]).await;
+    let database = world.database_proxy().await;
+    database.set(Line::LosesAnswerTo(IN_A_CHAIN));
+    kafka::produce_steps(&world.topic, &steps(30, 1), true).await;
+    let settings = busy(&world).set("database.url", &database.address).set("consumer.chain-transactions", false);
+    let _consumer = world.consume_json(settings).await;
+    world.until_effects(30).await;
+    assert_eq!(database.answers_lost(), 0);
+}
+
+#[tokio::test]
 async fn a_backlog_keeps_to_the_concurrency_and_leaves_a_service_its_turn_at_the_pool() {
     let world = World::with_topic(1, &[]).await;
     kafka::produce_steps(&world.topic, &steps(50, 20), true).await;

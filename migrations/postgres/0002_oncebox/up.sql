@@ -252,6 +252,14 @@ BEGIN
     ) e;
 END $$;
 
+-- What a read has left out of its large rows. One of over `max_bytes` is refused anyway, and needs only its key.
+CREATE FUNCTION oncebox_read_contents(ids bigint[], max_bytes bigint)
+RETURNS TABLE (id bigint, fingerprint bigint, size bigint, message_key bytea, payload bytea, headers text)
+LANGUAGE sql STABLE SET enable_seqscan = off SET jit = off SET lock_timeout = '15s' AS $$
+    SELECT id, oncebox_fingerprint(id, message_id, enqueued_at), size, message_key,
+           CASE WHEN size <= max_bytes THEN payload END, CASE WHEN size <= max_bytes THEN headers::text END
+    FROM oncebox_outbox, oncebox_size(message_key, payload, headers) size WHERE id = ANY (ids) $$;
+
 -- Inserts the inbox rows of a batch as DONE, in the order of `ids`. If any is a duplicate, `is_new` has a byte for each,
 -- which is 1 or 0. `held_keys` has those of the 32-byte `keys` that are held. It is volatile, so that it looks at the
 -- queue with a snapshot from after the INSERT.
@@ -271,8 +279,7 @@ BEGIN
             INSERT INTO oncebox_inbox (consumer, topic, message_id, state)
             SELECT of_consumer, of_topic, jsonb_array_elements_text(ids), 'DONE'
             ON CONFLICT DO NOTHING RETURNING message_id)
-        SELECT string_agg(CASE WHEN id IN (SELECT message_id FROM inserted) THEN '\x01' ELSE '\x00' END::bytea, ''
-                          ORDER BY place)
+        SELECT string_agg(boolsend(id IN (SELECT message_id FROM inserted)), '' ORDER BY place)
         INTO is_new FROM jsonb_array_elements_text(ids) WITH ORDINALITY listed (id, place);
     END;
     SELECT string_agg(substr(keys, start, 32), '') INTO held_keys FROM generate_series(1, length(keys), 32) start

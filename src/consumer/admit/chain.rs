@@ -17,7 +17,7 @@ use crate::consumer::failure::HandlerFailure;
 use crate::consumer::line::Worker;
 use crate::driver::database::with_timeout;
 use crate::driver::pool::PooledConnection;
-use crate::driver::transaction::Start;
+use crate::driver::transaction::{Start, roll_back};
 use crate::store::inbox::admission::{self, InboxCheck, NewMessage};
 use crate::{Error, ErrorKind, Result};
 
@@ -37,7 +37,7 @@ pub(crate) struct Uncommitted<C> {
 }
 
 impl<C> Uncommitted<C> {
-    pub(crate) async fn commit(self) {
+    async fn commit(self) {
         self.outcome.send(commit_or_abandon(self.pooled).await).ok();
     }
 }
@@ -85,6 +85,8 @@ impl<C: Send + 'static> Link<C> {
             let admitting = admission::admit(pooled.session(), Start::Chained(&mut on_commit), message, timeout);
             match (with_timeout(admitting).await, outcome) {
                 (Err(error), Some(outcome)) => drop(outcome.send(Err(abandon(pooled, failed_commit(error)).await))),
+                // The previous handler may have left something behind that is not this message's fault.
+                (Err(error), None) if !error.is_temporary() => drop(with_timeout(roll_back(pooled.session())).await),
                 (check, _) => {
                     self.chain_ends = chain_ends;
                     return Ok((pooled, check?));
@@ -106,9 +108,10 @@ impl<C: Send + 'static> Link<C> {
             return commit_or_abandon(pooled).await;
         };
         let (outcome, committed) = oneshot::channel();
-        if let Err((worker, kept)) = worker.pass_on(Uncommitted { pooled, chain_ends: self.chain_ends, outcome }) {
-            (self.worker, self.previous) = (Some(worker), kept);
-            self.commit_previous().await;
+        let own = Uncommitted { pooled, chain_ends: self.chain_ends, outcome };
+        if let Some((worker, own)) = worker.pass_on(own) {
+            self.worker = Some(worker);
+            own.commit().await;
         }
         let cancelled = || Error::new(ErrorKind::Unavailable, "the COMMIT was cancelled");
         committed.await.unwrap_or_else(|_| Err(HandlerFailure::ConnectionLost(cancelled())))

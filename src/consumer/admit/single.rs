@@ -24,7 +24,7 @@ use crate::store::inbox::Identity;
 use crate::store::inbox::admission::InboxCheck;
 use crate::store::monitor::alerts::{self, NewAlert};
 use crate::store::queue::dead_letters;
-use crate::{AlertKind, Result};
+use crate::{AlertKind, Error, ErrorKind, Result};
 
 /// What an admitted record leaves to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,10 @@ pub(crate) async fn admit<C: Send + 'static>(
     if ownership.ended.is_cancelled() {
         link.commit_previous().await;
         return Ok(None);
+    }
+    if cancel.is_cancelled() {
+        link.commit_previous().await;
+        return Err(Error::new(ErrorKind::Unavailable, "a job was cancelled while it waited for a worker"));
     }
     let admitted = match link.before_admission(prepare(cx, arrival, ownership, history.must_run_alone)).await {
         Ok(Prepared::Run(direct, guard)) => run(cx, (arrival, ownership), (direct, guard), history, cancel, link).await,

@@ -55,7 +55,7 @@ pub(crate) enum Start<'a> {
     Afresh,
     /// The open transaction of a handler that has returned `Ok`, which is committed as by
     /// [`commit_after_handler`](super::commit_after_handler). The function is called as soon as that has succeeded. An
-    /// error before then is that transaction's, which is still open.
+    /// error before then is that transaction's, and the caller must roll back or close the connection.
     Chained(&'a mut (dyn FnMut() + Send)),
 }
 

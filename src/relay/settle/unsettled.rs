@@ -113,12 +113,12 @@ impl Unsettled {
         self.write(&mut database, true).await
     }
 
-    async fn write(&self, database: &mut Database, may_conflict: bool) -> Result<()> {
+    async fn write(&self, database: &mut Database, is_retry: bool) -> Result<()> {
         let (written, receipts) = (self.queue.borrow().receipts.len(), self.each(|receipt| *receipt));
         match (&receipts[..], self.settings.cleanup_retention_days) {
             ([], _) => {}
-            (receipts, 0) => database.transact(|db| Box::pin(receipts::delete(db, receipts))).await?,
-            (receipts, _) => database.transact(|db| Box::pin(receipts::archive(db, receipts, may_conflict))).await?,
+            (receipts, 0) => database.transact(|db| Box::pin(receipts::delete(db, receipts, is_retry))).await?,
+            (receipts, _) => database.transact(|db| Box::pin(receipts::archive(db, receipts, is_retry))).await?,
         }
         self.queue.send_modify(|queue| {
             queue.bytes -= queue.receipts.drain(..written).flatten().map(|receipt| receipt.row.size).sum::<i64>();

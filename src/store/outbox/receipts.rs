@@ -20,22 +20,21 @@ pub(crate) struct Receipt {
 }
 
 /// Removes acknowledged rows. It needs no lease: they are in Kafka, whoever sent them.
-pub(crate) async fn delete(db: &mut dyn Session, receipts: &[Receipt]) -> Result<()> {
+///
+/// `is_retry` says that the last try has failed. This one then takes a slower way, which allows for more.
+pub(crate) async fn delete(db: &mut dyn Session, receipts: &[Receipt], is_retry: bool) -> Result<()> {
     let receipts = sorted_by_id(receipts);
     match db.dialect() {
         Dialect::Postgres => db.execute(postgres_delete(&receipts)).await.map(drop),
-        Dialect::Mysql => delete_mysql(db, &receipts).await,
+        Dialect::Mysql => delete_mysql(db, &receipts, is_retry).await,
     }
 }
 
 /// Like [`delete`], but keeps the rows as SENT.
-///
-/// After a restore or a TRUNCATE the archive may have their ids already. Allowing for that is slower
-/// on PostgreSQL, so there it takes `may_conflict`.
-pub(crate) async fn archive(db: &mut dyn Session, receipts: &[Receipt], may_conflict: bool) -> Result<()> {
+pub(crate) async fn archive(db: &mut dyn Session, receipts: &[Receipt], is_retry: bool) -> Result<()> {
     match db.dialect() {
-        Dialect::Postgres => archive_postgres(db, &sorted_by_id(receipts), may_conflict).await,
-        Dialect::Mysql => archive_mysql(db, &sorted_by_id(receipts)).await,
+        Dialect::Postgres => archive_postgres(db, &sorted_by_id(receipts), is_retry).await,
+        Dialect::Mysql => archive_mysql(db, &sorted_by_id(receipts), is_retry).await,
     }
 }
 
@@ -58,12 +57,14 @@ fn fingerprints(receipts: &[&Receipt]) -> Vec<i64> {
     column(receipts, |receipt| receipt.row.identity.fingerprint)
 }
 
-async fn delete_mysql(db: &mut dyn Session, receipts: &[&Receipt]) -> Result<()> {
+async fn delete_mysql(db: &mut dyn Session, receipts: &[&Receipt], is_retry: bool) -> Result<()> {
     for part in receipts.chunks(IDS_PER_STATEMENT) {
-        // It reads more than the key, so the hint leaves it no scan, which would wait for business transactions.
+        // If the rows are gone already, a scan of their range goes on to one that may not be committed, and waits.
+        let candidates = if is_retry { sql!("id {in} ?", ids(part)) } else { among(&ids(part)) };
+        // The hint rules out a scan of the whole table, since the fingerprint needs columns beyond the primary key.
         let delete = sql!(
             "DELETE o FROM oncebox_outbox o {by PRIMARY} WHERE ? AND {fingerprint} {in} ?",
-            among(&ids(part)),
+            candidates,
             fingerprints(part)
         );
         db.execute(delete).await?;
@@ -71,7 +72,7 @@ async fn delete_mysql(db: &mut dyn Session, receipts: &[&Receipt]) -> Result<()>
     Ok(())
 }
 
-async fn archive_mysql(db: &mut dyn Session, receipts: &[&Receipt]) -> Result<()> {
+async fn archive_mysql(db: &mut dyn Session, receipts: &[&Receipt], is_retry: bool) -> Result<()> {
     let fields = receipts.iter().map(|it| (it.row.identity.id, it.row.identity.fingerprint, it.partition, it.offset));
     // A list of numbers cannot fail to be written.
     let fields = serde_json::to_string(&fields.collect::<Vec<_>>()).unwrap_or_default();
@@ -90,7 +91,7 @@ async fn archive_mysql(db: &mut dyn Session, receipts: &[&Receipt]) -> Result<()
         json(fields.as_str())
     );
     db.execute(copy).await?;
-    delete_mysql(db, receipts).await
+    delete_mysql(db, receipts, is_retry).await
 }
 
 /// Deletes the rows of `receipts`, which are sorted by id.
@@ -112,7 +113,7 @@ fn postgres_delete(receipts: &[&Receipt]) -> Statement<'static> {
     )
 }
 
-async fn archive_postgres(db: &mut dyn Session, receipts: &[&Receipt], may_conflict: bool) -> Result<()> {
+async fn archive_postgres(db: &mut dyn Session, receipts: &[&Receipt], is_retry: bool) -> Result<()> {
     let archive = sql!(
         "WITH sent AS (
              ? RETURNING id, topic, message_key, payload, message_id, event_type, headers, enqueued_at, attempts,
@@ -128,6 +129,7 @@ async fn archive_postgres(db: &mut dyn Session, receipts: &[&Receipt], may_confl
         column(receipts, |receipt| receipt.partition.into()),
         column(receipts, |receipt| receipt.offset)
     );
-    let archive = if may_conflict { sql!("? ON CONFLICT DO NOTHING", archive).uncached() } else { archive };
+    // After a restore or a TRUNCATE the archive may have their ids already.
+    let archive = if is_retry { sql!("? ON CONFLICT DO NOTHING", archive).uncached() } else { archive };
     db.execute(archive).await.map(drop)
 }

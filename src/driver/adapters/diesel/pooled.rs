@@ -105,7 +105,8 @@ impl KnownConnection for diesel_async::AsyncPgConnection {
         let build = |row| std::future::ready(Row::build(&row).map_err(DeserializationError));
         let rows = shared.load(statement).and_then(move |rows| rows.and_then(build).try_collect()).boxed();
         Box::pin(async move {
-            // Each sends its request when it is first polled, so both travel together.
+            // Each sends its request when it is first polled, so both travel together. The script must go first, or
+            // in a chain the statement would run in the transaction before.
             let (ran, rows) = tokio::join!(biased; shared.batch_execute(script).map_ok(|()| after_script()), rows);
             ran?;
             Ok(rows.map_err(Into::into))

@@ -1,7 +1,7 @@
 //! This module has a relay's read of the outbox on PostgreSQL, which is the function `oncebox_read_outbox`.
 //!
-//! Summing the rows' bytes would add a quarter to the cost of a read. So a row comes whole only if a full read of its
-//! like is within the limit, and a second statement fetches the contents of as many larger ones as fit.
+//! Adding up the rows' sizes would make a read a quarter slower. So a row comes whole only if it has at most the read's
+//! bytes divided by its rows. A second statement fetches the contents of as many larger rows as fit.
 
 use foldhash::HashMap;
 
@@ -50,17 +50,9 @@ async fn load_large_rows(
     max_bytes: i64,
 ) -> Result<()> {
     let large: Vec<_> = found.rows.iter().filter(|row| row.size > max_row_bytes).map(|row| row.identity.id).collect();
-    let select = sql!(
-        "SELECT id, {fingerprint}, size, message_key, CASE WHEN size <= ? THEN payload END,
-                CASE WHEN size <= ? THEN headers::text END
-         FROM oncebox_outbox o, oncebox_size(message_key, payload, headers) size WHERE id {in} ?",
-        max_bytes,
-        max_bytes,
-        large
-    );
+    let select = sql!("SELECT * FROM oncebox_read_contents(?, ?)", large, max_bytes);
     let content = |row: &mut Row| Ok(((identity_row(row)?, row.next()?), (row.next()?, row.next()?, row.next()?)));
-    // Outside a transaction nothing keeps a plan from scanning a table that has grown since, so it is planned anew.
-    let mut contents: HashMap<_, _> = db.rows(select.uncached(), content).await?.into_iter().collect();
+    let mut contents: HashMap<_, _> = db.rows(select, content).await?.into_iter().collect();
     let changed = found.rows.iter_mut().position(|row| {
         row.size > max_row_bytes
             && contents.remove(&(row.identity, row.size)).map(|it| (row.key, row.payload, row.headers) = it).is_none()
