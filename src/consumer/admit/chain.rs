@@ -31,6 +31,7 @@ type Pooled<C> = Box<dyn PooledConnection<C>>;
 /// A transaction whose handler has returned `Ok`.
 pub(crate) struct Uncommitted<C> {
     pooled: Pooled<C>,
+    handler_timeout: Duration,
     /// When its connection must go back to the pool.
     chain_ends: Instant,
     outcome: oneshot::Sender<Result<(), HandlerFailure>>,
@@ -79,10 +80,11 @@ impl<C: Send + 'static> Link<C> {
         message: NewMessage<'_>,
     ) -> Result<(Pooled<C>, InboxCheck)> {
         let timeout = cx.topic().settings.handler_timeout;
-        if let Some(Uncommitted { mut pooled, chain_ends, outcome }) = self.previous.take() {
+        if let Some(Uncommitted { mut pooled, handler_timeout, chain_ends, outcome }) = self.previous.take() {
             let mut outcome = Some(outcome);
             let mut on_commit = || drop(outcome.take().map(|outcome| outcome.send(Ok(()))));
-            let admitting = admission::admit(pooled.session(), Start::Chained(&mut on_commit), message, timeout);
+            let start = Start::Chained { timeout: handler_timeout, on_commit: &mut on_commit };
+            let admitting = admission::admit(pooled.session(), start, message, timeout);
             match (with_timeout(admitting).await, outcome) {
                 (Err(error), Some(outcome)) => drop(outcome.send(Err(abandon(pooled, failed_commit(error)).await))),
                 // The previous handler may have left something behind that is not this message's fault.
@@ -103,12 +105,13 @@ impl<C: Send + 'static> Link<C> {
     }
 
     /// Has the next job in line commit the transaction if there is one, and else commits it here.
-    pub(super) async fn commit(&mut self, pooled: Pooled<C>) -> Result<(), HandlerFailure> {
+    pub(super) async fn commit(&mut self, cx: &JobContext<C>, pooled: Pooled<C>) -> Result<(), HandlerFailure> {
         let Some(worker) = self.worker.take_if(|_| Instant::now() < self.chain_ends) else {
             return commit_or_abandon(pooled).await;
         };
         let (outcome, committed) = oneshot::channel();
-        let own = Uncommitted { pooled, chain_ends: self.chain_ends, outcome };
+        let handler_timeout = cx.topic().settings.handler_timeout;
+        let own = Uncommitted { pooled, handler_timeout, chain_ends: self.chain_ends, outcome };
         if let Some((worker, own)) = worker.pass_on(own) {
             self.worker = Some(worker);
             own.commit().await;

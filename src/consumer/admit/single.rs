@@ -125,7 +125,7 @@ async fn run<C: Send + 'static>(
     match check {
         InboxCheck::MayRun => {
             let (is_skipped, attempt) = (direct.is_skipped(), Attempt::new(cx, &arrival.id, &arrival.record, cancel));
-            attempt.run_and_commit_by(|pooled| link.commit(pooled), pooled, direct.alone(), history).await?;
+            attempt.run_and_commit_by(|pooled| link.commit(cx, pooled), pooled, direct.alone(), history).await?;
             cx.note_handled(&arrival.id, &arrival.record, is_skipped);
             Ok(Admitted::Step(NextStep::Idle))
         }

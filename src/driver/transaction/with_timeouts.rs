@@ -54,15 +54,20 @@ pub(crate) async fn commit(db: &mut dyn Session) -> Result<()> {
 pub(crate) enum Start<'a> {
     Afresh,
     /// The open transaction of a handler that has returned `Ok`, which is committed as by
-    /// [`commit_after_handler`](super::commit_after_handler). The function is called as soon as that has succeeded. An
-    /// error before then is that transaction's, and the caller must roll back or close the connection.
-    Chained(&'a mut (dyn FnMut() + Send)),
+    /// [`commit_after_handler`](super::commit_after_handler).
+    Chained {
+        /// That handler's timeout.
+        timeout: Duration,
+        /// Is called as soon as the COMMIT has succeeded. An error before then is that transaction's, and the caller
+        /// must roll back or close the connection.
+        on_commit: &'a mut (dyn FnMut() + Send),
+    },
 }
 
 pub(crate) async fn begin_for_handler(db: &mut dyn PooledSession, start: Start<'_>, timeout: Duration) -> Result<()> {
     let dialect = db.dialect();
     let script = handler_begin(dialect, &start, timeout);
-    let Start::Chained(on_commit) = start else { return db.begin(&script).await };
+    let Start::Chained { on_commit, .. } = start else { return db.begin(&script).await };
     check_depth(db)?;
     db.chain(&script).await.map(|()| on_commit()).map_err(|error| explain_refusal(dialect, error))
 }
@@ -86,7 +91,7 @@ pub(crate) async fn begin_for_handler_with(
     }
     let script = handler_begin(Dialect::Postgres, &start, timeout) + FOR_FIRST;
     let first = encoding::fit(db, first).await?;
-    let Start::Chained(on_commit) = start else {
+    let Start::Chained { on_commit, .. } = start else {
         return db.begin_and_load(&script, first).await.inspect_err(encoding::note_refusal);
     };
     check_depth(db)?;
@@ -95,13 +100,16 @@ pub(crate) async fn begin_for_handler_with(
 }
 
 fn handler_begin(dialect: Dialect, start: &Start<'_>, timeout: Duration) -> String {
-    // A chained transaction has the isolation level of the one before, and on MySQL the session's saved settings.
-    let begin = match (start, dialect) {
-        (Start::Afresh, _) => begin_read_committed(dialect),
-        (Start::Chained(_), Dialect::Postgres) => format!("{} AND CHAIN", checked_commit(dialect)),
-        (Start::Chained(_), Dialect::Mysql) => format!("{} AND CHAIN NO RELEASE", checked_commit(dialect)),
-    };
-    format!("{begin}; {}", handler_settings(dialect, timeout))
+    let (commit, settings) = (checked_commit(dialect), handler_settings(dialect, timeout));
+    // A chained transaction has the isolation level of the one before. On MySQL it has its settings too.
+    match (start, dialect) {
+        (Start::Afresh, _) => format!("{}; {settings}", begin_read_committed(dialect)),
+        (Start::Chained { .. }, Dialect::Postgres) => format!("{commit} AND CHAIN; {settings}"),
+        (Start::Chained { timeout: before, .. }, Dialect::Mysql) => {
+            let settings = if *before == timeout { "SAVEPOINT oncebox" } else { &settings };
+            format!("{commit} AND CHAIN NO RELEASE; {settings}")
+        }
+    }
 }
 
 /// Gives a transaction from [`begin`] the settings that a handler runs with.
