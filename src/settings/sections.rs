@@ -158,7 +158,7 @@ impl Default for OutboxSettings {
     fn default() -> Self {
         Self {
             poll_interval: Duration::from_millis(500),
-            busy_poll_interval: Duration::from_millis(4),
+            busy_poll_interval: Duration::from_millis(6),
             batch_size: 2000,
             batch_bytes: 8 << 20,
             max_in_flight_per_key: 2000,

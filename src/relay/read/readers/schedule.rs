@@ -160,7 +160,7 @@ mod tests {
             let first = poll_after(Duration::from_secs(1));
             let waits: Vec<_> = std::iter::successors(Some(first), |&wait| Some(poll_after(wait))).take(40).collect();
             assert_eq!(waits[..16], [SHORTEST_POLL_WAIT; 16]);
-            assert_eq!(waits[20..], [Duration::from_millis(4); 20]);
+            assert_eq!(waits[20..], [Duration::from_millis(6); 20]);
         }
     }
 }
