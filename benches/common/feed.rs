@@ -206,14 +206,3 @@ fn published(client: &BaseConsumer, ends: &TopicPartitionList) -> u64 {
     let ends = client.offsets_for_times(ends.clone(), KAFKA_TIMEOUT).unwrap();
     ends.elements().iter().map(|partition| partition.offset().to_raw().unwrap().cast_unsigned()).sum()
 }
-
-/// Each drains a backlog in turn. A shared machine's speed drifts, and this way it drifts for all.
-pub async fn drains_in_turns<const N: usize>(mut feeds: [&mut Feed; N], rounds: usize, count: u64) -> [Samples; N] {
-    let mut rates = [(); N].map(|()| Samples::default());
-    for _ in 0..rounds {
-        for (feed, rates) in feeds.iter_mut().zip(&mut rates) {
-            rates.0.push(feed.drain(count).await);
-        }
-    }
-    rates
-}

@@ -174,13 +174,7 @@ impl Registrations {
     }
 }
 
-/// Each consumer works off a backlog in turn. A shared machine's speed drifts, and this way it drifts for all.
-pub async fn in_turns<const N: usize>(mut works: [&mut Registrations; N], rounds: usize, count: u64) -> [Samples; N] {
-    let mut rates = [(); N].map(|()| Samples::default());
-    for _ in 0..rounds {
-        for (work, rates) in works.iter_mut().zip(&mut rates) {
-            rates.0.extend(work.rounds(1, count).await.0);
-        }
-    }
-    rates
+/// Each consumer works off a backlog in turn.
+pub async fn in_turns<const N: usize>(works: [&mut Registrations; N], rounds: usize, count: u64) -> [Samples; N] {
+    Samples::in_turns(works, rounds, async |work| work.rounds(1, count).await.median()).await
 }

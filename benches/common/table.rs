@@ -15,6 +15,21 @@ impl Samples {
         Self(samples)
     }
 
+    /// Each subject has a round in turn. A shared machine's speed drifts, and this way it drifts for all.
+    pub async fn in_turns<T, const N: usize>(
+        mut subjects: [&mut T; N],
+        rounds: usize,
+        round: impl AsyncFn(&mut T) -> f64,
+    ) -> [Self; N] {
+        let mut all = [(); N].map(|()| Self::default());
+        for _ in 0..rounds {
+            for (subject, samples) in subjects.iter_mut().zip(&mut all) {
+                samples.0.push(round(subject).await);
+            }
+        }
+        all
+    }
+
     pub fn quantile(&self, part: f64) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);

@@ -3,7 +3,7 @@
 use diesel_async::SimpleAsyncConnection;
 
 use crate::common::fairness::relay::BURST;
-use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed, OURS, drains_in_turns};
+use crate::common::feed::{ARCHIVING, BACKLOG, DELETING, Feed, OURS};
 use crate::common::peers;
 use crate::common::table::Target::{AtLeast, AtMost};
 use crate::common::table::{Samples, Table, Target};
@@ -59,8 +59,9 @@ pub async fn spread(table: &mut Table, rounds: usize) {
         many_topics.relayed(1, &[ARCHIVING]).await,
         Feed::ours(ARCHIVING).await,
     ];
-    drains_in_turns(feeds.each_mut(), 1, BACKLOG).await;
-    let [few_keys, many_topics, plain] = drains_in_turns(feeds.each_mut(), rounds, BACKLOG).await;
+    let round = async |feed: &mut Feed| feed.drain(BACKLOG).await;
+    Samples::in_turns(feeds.each_mut(), 1, &round).await;
+    let [few_keys, many_topics, plain] = Samples::in_turns(feeds.each_mut(), rounds, &round).await;
     table.compare("Drain over 50 keys", "/s", &few_keys, ("plain", &plain), AtLeast(0.8));
     table.compare("Drain over 500 topics", "/s", &many_topics, ("plain", &plain), AtLeast(0.8));
     let mut peak = 0.0_f64;
