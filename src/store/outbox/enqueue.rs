@@ -111,21 +111,14 @@ async fn insert_in_chunks(db: &mut dyn Session, mut rows: &[NewRow<'_>]) -> Resu
             changes::insert(db, chunk).await?;
             continue;
         }
-        let insert = match chunk {
-            // The usual event. Its statement is put together at compile time, and has no JSON to read.
-            [NewRow { topic, key, payload, message_id, event_type, headers: None, .. }] => sql!(
-                "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type) VALUES (?, ?, ?, ?, ?)",
-                *topic,
-                key.as_deref(),
-                payload.as_deref(),
-                message_id,
-                *event_type
-            ),
-            _ => sql!(
-                "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type, headers) VALUES (?)",
-                if let [row] = chunk { values(row) } else { Statement::join(chunk.iter().map(values), "), (") }
-            ),
+        let all_values = match chunk {
+            [row] => values(row),
+            _ => Statement::join(chunk.iter().map(values), "), ("),
         };
+        let insert = sql!(
+            "INSERT INTO oncebox_outbox (topic, message_key, payload, message_id, event_type, headers) VALUES (?)",
+            all_values
+        );
         db.execute(insert).await?;
     }
     Ok(())
