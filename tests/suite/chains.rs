@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use oncebox::{Consumer, Decoder, Message, SettingsBuilder};
 
+use super::pools::on_pools;
 use crate::database::{self, Conn};
 use crate::support::kafka;
 use crate::support::pools::PoolKind;
@@ -70,24 +71,8 @@ async fn a_connection_that_breaks_within_a_chain_costs_no_effect_and_no_attempt(
     assert_eq!(by_key(world.effects().await), by_key(all));
 }
 
-macro_rules! on_each_driver {
-    ($($test:ident),*) => {$(
-        mod $test {
-            #[tokio::test]
-            async fn on_diesel() {
-                super::$test(super::PoolKind::Bb8).await;
-            }
-
-            #[cfg(all(feature = "sqlx-postgres", feature = "sqlx-mysql"))]
-            #[tokio::test]
-            async fn on_sqlx() {
-                super::$test(super::PoolKind::Sqlx).await;
-            }
-        }
-    )*};
-}
-
-on_each_driver!(
+on_pools!(
+    [on_diesel: Bb8],
     a_failed_commit_is_laid_on_its_own_message_and_the_next_still_takes_effect,
     a_connection_that_breaks_within_a_chain_costs_no_effect_and_no_attempt
 );

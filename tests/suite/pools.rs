@@ -5,21 +5,22 @@ use oncebox::operator::{Action, Events, Page, Selection};
 use crate::support::pools::{self, PoolKind};
 use crate::support::world::{World, by_key, steps};
 
-macro_rules! on_each_pool {
-    ($($test:ident),*) => {$(
+/// Runs each test, which takes a [`PoolKind`], on the listed pools of diesel-async and on sqlx.
+macro_rules! on_pools {
+    ($pools:tt, $($test:ident),*) => {$(
+        on_pools!(@one $test $pools);
+    )*};
+    (@one $test:ident [$($(#[$condition:meta])* $name:ident: $kind:ident),*]) => {
         mod $test {
-            use super::PoolKind;
+            use $crate::support::pools::PoolKind;
 
-            #[tokio::test]
-            async fn on_a_pool_of_ones_own() {
-                super::$test(PoolKind::Own).await;
-            }
-
-            #[cfg(feature = "deadpool")]
-            #[tokio::test]
-            async fn on_deadpool() {
-                super::$test(PoolKind::Deadpool).await;
-            }
+            $(
+                $(#[$condition])*
+                #[tokio::test]
+                async fn $name() {
+                    super::$test(PoolKind::$kind).await;
+                }
+            )*
 
             #[cfg(all(feature = "sqlx-postgres", feature = "sqlx-mysql"))]
             #[tokio::test]
@@ -27,10 +28,12 @@ macro_rules! on_each_pool {
                 super::$test(PoolKind::Sqlx).await;
             }
         }
-    )*};
+    };
 }
+pub(super) use on_pools;
 
-on_each_pool!(
+on_pools!(
+    [on_a_pool_of_ones_own: Own, #[cfg(feature = "deadpool")] on_deadpool: Deadpool],
     every_kind_of_failure_ends_in_one_effect_or_one_mark,
     a_cancelled_statement_frees_its_locks_and_its_connection_is_not_used_again,
     nothing_commits_by_itself_after_a_handler_has_cancelled_a_begin,

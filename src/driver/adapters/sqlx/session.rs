@@ -48,10 +48,10 @@ impl<DB: SqlxDatabase, H: Holder<Connection = DB::Connection>> SqlxSession<DB, H
 
     /// sqlx's count stays as it is, so the new transaction gets all that the old one had. MySQL's lock is the session's.
     pub(super) async fn run_chain(&mut self, script: &str) -> Result<()> {
-        let mut script = script.to_owned();
-        if let (Dialect::Postgres, Some(id)) = (DB::DIALECT, self.lock_id) {
-            script += &format!("; SELECT pg_advisory_xact_lock({id})");
-        }
+        let mut script = match (DB::DIALECT, self.lock_id) {
+            (Dialect::Postgres, Some(id)) => with_postgres_lock(script, id),
+            _ => script.to_owned(),
+        };
         if self.has_spare_savepoint {
             script += &format!("; {}", begin_ansi_transaction_sql(1).as_str());
         }
@@ -110,7 +110,7 @@ impl<DB: SqlxDatabase, H: Holder<Connection = DB::Connection>> Session for SqlxS
                     let script = scripts::after_drivers_begin(Dialect::Mysql, script).unwrap_or_default();
                     return self.run_script(&script).await;
                 }
-                (Dialect::Postgres, Some(id)) => format!("{script}; SELECT pg_advisory_xact_lock({id})"),
+                (Dialect::Postgres, Some(id)) => with_postgres_lock(script, id),
                 (Dialect::Mysql, Some(id)) => {
                     format!("{MYSQL_CLOSE_AT_ROLLBACK}; {script}; DO get_lock('oncebox-handler:{id}', 0)")
                 }
@@ -204,4 +204,8 @@ impl<DB: SqlxDatabase, H: Holder<Connection = DB::Connection>> Drop for SqlxSess
             self.holder.discard();
         }
     }
+}
+
+fn with_postgres_lock(script: &str, id: u64) -> String {
+    format!("{script}; SELECT pg_advisory_xact_lock({id})")
 }
