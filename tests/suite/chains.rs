@@ -71,10 +71,23 @@ async fn a_connection_that_breaks_within_a_chain_costs_no_effect_and_no_attempt(
     assert_eq!(by_key(world.effects().await), by_key(all));
 }
 
+/// sqlx then rolls back to a savepoint, which in a chain comes before the inbox row.
+async fn a_begin_that_a_handler_cancels_costs_no_effect_and_no_inbox_row(pool: PoolKind) {
+    let world = world_on(pool).await;
+    let names: Vec<_> = (0..30).map(|number| format!("k{number}/0")).collect();
+    let mut all = names.clone();
+    all.iter_mut().skip(4).step_by(5).for_each(|step| *step += " ignores-a-cancelled-begin");
+    kafka::produce_steps(&world.topic, &all, true).await;
+    let _consumer = world.consume_json(world.settings().set("consumer.concurrency", 1)).await;
+    world.until_count("oncebox_inbox WHERE state = 'DONE'", 30).await;
+    assert_eq!(by_key(world.effects().await), by_key(names));
+}
+
 on_pools!(
     [on_diesel: Bb8],
     a_failed_commit_is_laid_on_its_own_message_and_the_next_still_takes_effect,
-    a_connection_that_breaks_within_a_chain_costs_no_effect_and_no_attempt
+    a_connection_that_breaks_within_a_chain_costs_no_effect_and_no_attempt,
+    a_begin_that_a_handler_cancels_costs_no_effect_and_no_inbox_row
 );
 
 #[tokio::test]

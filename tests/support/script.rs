@@ -129,6 +129,7 @@ impl Probe {
                 conn.write(&format!("{name} after the begin")).await.ok();
                 Err(format!("{name} failed"))?
             }
+            "ignores-a-cancelled-begin" if attempt <= 1 => conn.cancel_a_begin(),
             "disconnects" => conn.run(database::KILL_OWN_CONNECTION).await?,
             "aborts" => std::process::abort(),
             _ => {}

@@ -52,6 +52,7 @@ impl<DB: SqlxDatabase, H: Holder<Connection = DB::Connection>> SqlxSession<DB, H
             (Dialect::Postgres, Some(id)) => with_postgres_lock(script, id),
             _ => script.to_owned(),
         };
+        // It comes before the inbox row. When sqlx rolls back to it, its count falls, and the COMMIT is then refused.
         if self.has_spare_savepoint {
             script += &format!("; {}", begin_ansi_transaction_sql(1).as_str());
         }
