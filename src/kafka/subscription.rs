@@ -5,6 +5,7 @@
 //! be unpacked in bulk is read batch by batch for a while, by a second client.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use futures_util::future::OptionFuture;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use super::client::{self, Detached, SecretWatch};
 use super::client_log::Notice;
@@ -28,6 +29,8 @@ use crate::{Error, ErrorKind, Record, Result, Settings};
 const BATCH_BY_BATCH_OFFSETS: i64 = 10_000;
 /// A seek is answered by the client's own thread.
 const SEEK_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause before a member whose `group.instance.id` was in use tries again.
+const REJOIN_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) enum Event {
     /// These partitions give nothing until they are started.
@@ -52,8 +55,8 @@ pub(crate) struct Subscription {
     /// One partition at a time is read batch by batch, which bounds the memory.
     batch_reader: Option<(Partition, PartitionReader)>,
     secrets: SecretWatch,
-    /// Ends when the member with the old secrets has left the group.
-    predecessor: Option<oneshot::Receiver<()>>,
+    /// Ends when the member that was replaced has closed, and the new one may join.
+    predecessor: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
     settings: Settings,
     group: String,
     statistics: Statistics,
@@ -145,7 +148,7 @@ impl Subscription {
                     self.polled.push_back(record);
                     None
                 }
-                Polled::Member(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(fatal(error)),
+                Polled::Member(Err(error @ KafkaError::MessageConsumptionFatal(_))) => Some(self.note_fatal(error)?),
                 Polled::Member(Err(error)) => {
                     tokio::task::yield_now().await;
                     self.note_error(&error)
@@ -275,11 +278,34 @@ impl Subscription {
             return None;
         }
         let topics: Vec<_> = self.topics.keys().map(|topic| &**topic).collect();
-        let (member, callbacks) =
-            self.secrets.renew(|| member::create(&self.settings, &self.group, &topics, &self.statistics))?;
+        let member = self.secrets.renew(|| member::create(&self.settings, &self.group, &topics, &self.statistics))?;
+        self.replace_member(member, Duration::ZERO)
+    }
+
+    /// With the `consumer` protocol, a member that could not say that it leaves keeps its `group.instance.id` until its
+    /// session ends. librdkafka gives up on its successor at once, so each new try needs a new client.
+    fn note_fatal(&mut self, error: KafkaError) -> Result<Event> {
+        let Some((RDKafkaErrorCode::UnreleasedInstanceId, _)) = self.member.client().fatal_error() else {
+            return Err(fatal(error));
+        };
+        let topics: Vec<_> = self.topics.keys().map(|topic| &**topic).collect();
+        let member = member::create(&self.settings, &self.group, &topics, &self.statistics)?;
+        let message = format!("another member of the group `{}` still has this `group.instance.id`", self.group);
+        let denied = || Event::Denied(Error::new(ErrorKind::Unavailable, message));
+        Ok(self.replace_member(member, REJOIN_AFTER).unwrap_or_else(denied))
+    }
+
+    /// Returns the loss of the old member's partitions, if it had any.
+    fn replace_member(
+        &mut self,
+        (member, callbacks): (Member, mpsc::UnboundedReceiver<Callback>),
+        pause: Duration,
+    ) -> Option<Event> {
         self.polled.clear();
-        let lost = self.note_callback(Callback::Revoked(self.assigned.iter().cloned().collect()));
-        self.predecessor = Some(std::mem::replace(&mut self.member, Detached::new(member)).start_closing());
+        let assigned: Vec<_> = self.assigned.iter().cloned().collect();
+        let lost = if assigned.is_empty() { None } else { self.note_callback(Callback::Revoked(assigned)) };
+        let closed = std::mem::replace(&mut self.member, Detached::new(member)).start_closing();
+        self.predecessor = Some(Box::pin(async move { drop(tokio::join!(closed, tokio::time::sleep(pause))) }));
         self.callbacks = callbacks;
         lost
     }

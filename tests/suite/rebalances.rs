@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use crate::support::kafka;
+use oncebox::Settings;
+
 use crate::support::world::{World, by_key, steps};
+use crate::support::{kafka, until};
 
 #[tokio::test]
 async fn the_committed_offset_stays_before_unfinished_work_through_a_rebalance() {
@@ -96,4 +98,29 @@ async fn a_shutdown_in_the_last_attempt_rolls_back_and_costs_no_attempt() {
     let _consumer = world.consume(world.settings()).await;
     assert_eq!(by_key(world.until_effects(3).await), ["a/1", "b/1", "b/2"]);
     assert_eq!(world.probe.attempts("a/1"), [1, 2, 3, 4, 4]);
+}
+
+#[tokio::test]
+async fn a_static_member_whose_id_is_in_use_says_so_and_joins_once_it_is_free() {
+    let world = World::with_topic(1, &[]).await;
+    // This protocol refuses the usual test settings.
+    let static_member = || {
+        Settings::builder()
+            .env()
+            .set("database.url", &world.database.url)
+            .set("alerts.stall-age-ms", 3000)
+            .set("kafka.consumer.group-protocol", "consumer")
+            .set("kafka.consumer.group-instance-id", "one")
+    };
+    let first = world.consume(static_member()).await;
+    world.enqueue(["a/1"]).await;
+    world.until_effects(1).await;
+    let second = world.consume(static_member()).await;
+    let status = async || world.json("status").await.to_string();
+    until(status, |status| status.contains("still has this `group.instance.id`")).await;
+
+    first.stop().await;
+    world.enqueue(["a/2"]).await;
+    assert_eq!(world.until_effects(2).await, ["a/1", "a/2"]);
+    second.stop().await;
 }
