@@ -50,10 +50,13 @@ pub(crate) async fn admit<C: Send + 'static>(
     cancel: &CancellationToken,
     link: &mut Link<C>,
 ) -> Result<Option<Admitted>> {
-    if ownership.ended.is_cancelled() || cancel.is_cancelled() {
+    if ownership.ended.is_cancelled() {
         link.commit_previous().await;
-        let cancelled = Error::new(ErrorKind::Unavailable, "a job was cancelled while it waited for a worker");
-        return if ownership.ended.is_cancelled() { Ok(None) } else { Err(cancelled) };
+        return Ok(None);
+    }
+    if cancel.is_cancelled() {
+        link.commit_previous().await;
+        return Err(Error::new(ErrorKind::Unavailable, "a job was cancelled while it waited for a worker"));
     }
     let admitted = match link.before_admission(prepare(cx, arrival, ownership, history.must_run_alone)).await {
         Ok(Prepared::Run(direct, guard)) => run(cx, (arrival, ownership), (direct, guard), history, cancel, link).await,
