@@ -1,0 +1,6 @@
+apiVersion: 1
+providers:
+  - name: oncebox
+    type: file
+    options:
+      path: /monitoring
