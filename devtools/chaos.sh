@@ -7,6 +7,7 @@ run_chaos() {
   require_build_tools
   "${chaos[@]}" --no-run
   if [[ " $* " =~ \ (-h|--help)\  ]]; then exec "${chaos[@]}" --quiet -- --help; fi
+  if [[ " $* " == *" --upgrade "* ]]; then build_released_processes; fi
   KAFKA_NODES=$("${chaos[@]}" --quiet -- "$@" brokers)
   export KAFKA_NODES
   unset "${VARIABLE[@]}"

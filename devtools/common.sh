@@ -2,8 +2,12 @@
 # Folders, messages, the lock and logged steps.
 
 DEV=$ROOT/.dev
-# The fault run kills its servers, so it has a set of its own.
-if [[ ${1:-} == chaos* ]]; then SERVER_SET=$DEV/chaos; else SERVER_SET=$DEV; fi
+# The fault run kills its servers, and the tutorial needs empty ones, so each has a set of its own.
+case ${1:-} in
+  chaos*) SERVER_SET=$DEV/chaos ;;
+  tutorial | package) SERVER_SET=$DEV/tutorial ;;
+  *) SERVER_SET=$DEV ;;
+esac
 LOGS=$SERVER_SET/logs
 # Ports, pids and data: what belongs to this checkout alone, unlike the downloads.
 STATE=$SERVER_SET/state

@@ -1,4 +1,5 @@
-//! An axum service that takes orders, publishes them with its own relay, and shuts down gracefully.
+//! An axum service that takes orders, publishes them with its own relay, serves that relay's metrics and probes, and
+//! shuts down gracefully.
 //!
 //! ```text
 //! eval "$(./dev up)"
@@ -14,7 +15,7 @@ use axum::{Json, Router, routing};
 use clap::Parser;
 use diesel::prelude::*;
 use diesel_async::{AsyncConnection, RunQueryDsl, SimpleAsyncConnection};
-use oncebox::{Outbox, Registry, Relay, Settings, postgres};
+use oncebox::{Endpoints, Outbox, Registry, Relay, Settings, postgres};
 use serde::{Deserialize, Serialize};
 
 const SCHEMA: &str = include_str!("../schemas/order_placed.avsc");
@@ -92,13 +93,14 @@ async fn main() -> anyhow::Result<()> {
     let asked_to_stop = oncebox::shutdown_signal()?;
     let listener = tokio::net::TcpListener::bind(listen).await?;
     println!("listening on http://{}", listener.local_addr()?);
-    let routes = Router::new().route("/orders", routing::post(place_order));
+    let endpoints = Endpoints::new();
+    let routes = Router::new().route("/orders", routing::post(place_order)).merge(endpoints.router());
     let routes = routes.with_state(Shop { pool: pool.clone(), outbox });
     let server = axum::serve(listener, routes).with_graceful_shutdown(asked_to_stop);
 
     // The server is the relay's shutdown future, so the relay stops after the last request has ended.
     // An event that it has not read by then goes out with the next relay.
     let mut served = Ok(());
-    Relay::new(pool, &settings).run(async { served = server.await }).await?;
+    Relay::new(pool, &settings).endpoints(&endpoints).run(async { served = server.await }).await?;
     Ok(served?)
 }

@@ -54,6 +54,8 @@ pub use model::cloud_event::ContentMode;
 pub use model::error::{BoxError, Error, ErrorKind, Result};
 pub use model::header::Header;
 pub use model::record::Record;
+#[cfg(feature = "http")]
+pub use monitor::endpoint::Endpoints;
 pub use outbox::{AvroKeys, Encoder, Entry, NewRecord, Outbox};
 #[cfg(all(feature = "kafka", unix))]
 pub use runtime::signal::shutdown_signal;
@@ -75,9 +77,12 @@ pub use {chrono, diesel, diesel_async, serde, serde_json};
 #[cfg(all(doctest, feature = "testing", feature = "deadpool", feature = "sea-orm", feature = "tokio-postgres"))]
 #[cfg(feature = "protobuf")]
 #[doc = include_str!("../docs/codecs.md")]
+#[doc = include_str!("../docs/consuming.md")]
 #[doc = include_str!("../docs/drivers.md")]
 #[doc = include_str!("../docs/flow-control.md")]
 #[doc = include_str!("../docs/middleware.md")]
+#[doc = include_str!("../docs/monitoring.md")]
+#[doc = include_str!("../docs/producing.md")]
 #[doc = include_str!("../docs/projections.md")]
 #[doc = include_str!("../docs/scheduled.md")]
 #[doc = include_str!("../docs/schemas.md")]

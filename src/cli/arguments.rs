@@ -14,6 +14,7 @@ use super::commands::positions::{Seek, Verify};
 use super::commands::reports::State;
 use super::commands::schema::Schema;
 use super::commands::topics::Topics;
+use super::commands::trace::Trace;
 use super::flags::{Change, Consent, Filter, Listing, Paging, address};
 use super::ui::Ui;
 
@@ -45,23 +46,22 @@ pub enum Command {
     /// Create or upgrade oncebox's tables
     Migrate(Migrate),
     /// Publish the outbox to Kafka until SIGTERM or SIGINT
+    ///
+    /// It exports spans by OTLP if OTEL_EXPORTER_OTLP_ENDPOINT is set, as in http://collector:4318.
     Relay {
         /// Serve /metrics, /livez and /readyz here, as in 0.0.0.0:9464
         #[arg(long, value_name = "ADDR", value_parser = address)]
         listen: Option<SocketAddr>,
     },
-    /// Count what stands where
+    /// Count the events and messages in each state, and show the relays and consumers
     Status {
         /// Exit with 4 if work has stopped, or there are losses, DEAD rows, dead letters, or events and no relay or connector
         #[arg(long)]
         check: bool,
     },
     /// Tell the story of a message, or of a key's newest messages
-    Trace {
-        #[arg(value_name = "KEY-OR-ID", allow_hyphen_values = true)]
-        key_or_id: String,
-    },
-    /// Check the servers and their settings, and say how to mend each finding
+    Trace(Trace),
+    /// Check the servers and their settings, and say how to fix each finding
     Doctor,
     /// Print or create the topics that consumers or a producer need, and list their ACLs
     Topics(Topics),
@@ -104,9 +104,9 @@ pub enum Command {
         #[arg(long, short, hide = true)]
         yes: bool,
     },
-    /// Remove SENT events and DONE message ids that are past their retention
+    /// Remove SENT events, DONE message ids and history entries that are past their retention
     Cleanup(Consent),
-    /// Erase a key's stored payloads, and keep their ids
+    /// Erase a key's stored payloads and error texts, and keep their ids
     Forget {
         /// The key's text, or base64: and its bytes
         #[arg(long, allow_hyphen_values = true)]
@@ -127,7 +127,7 @@ pub enum Command {
 pub enum DeadLetters {
     /// List them, oldest first
     List(Listing),
-    /// Count them by alike errors
+    /// Count them by similar errors
     Groups(Filter),
     /// Show one, with its payload decoded
     Show(Filter),
@@ -180,6 +180,12 @@ pub enum Outbox {
     Discard(Change),
     /// Publish archived events again, with their original ids
     Replay(Change),
+    /// Index the archive by key and message id. `trace` then answers at once, and relays archive more slowly
+    Index {
+        /// Drop those indexes instead
+        #[arg(long)]
+        drop: bool,
+    },
 }
 
 #[derive(Subcommand)]

@@ -7,10 +7,11 @@ use std::ops::RangeInclusive;
 
 use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use clap::Args;
-use oncebox::operator::Selection;
+use oncebox::Settings;
+use oncebox::operator::{Operator, Selection};
 
 #[derive(Args)]
-#[command(next_help_heading = "Selection (a row must meet every condition)")]
+#[command(next_help_heading = "Selection (a row must meet every condition; one that such rows cannot have is refused)")]
 pub struct Filter {
     /// Row ids, as lists and alerts give them; one that is not a number is a message id
     #[arg(value_name = "ID")]
@@ -83,6 +84,20 @@ pub struct Consent {
     /// Do not ask
     #[arg(long, short)]
     pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Producer {
+    /// The producer's database, if that is another one, whose outbox and archive are then read too
+    #[arg(long, value_name = "URL", env = "ONCEBOX_PRODUCER_URL", hide_env_values = true)]
+    producer_url: Option<String>,
+}
+
+impl Producer {
+    pub fn operator(&self) -> oncebox::Result<Option<Operator>> {
+        let url = self.producer_url.as_ref().filter(|url| !url.is_empty());
+        url.map(|url| Ok(Operator::new(&Settings::builder().set("database.url", url).build()?))).transpose()
+    }
 }
 
 impl Filter {

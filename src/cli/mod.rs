@@ -12,6 +12,7 @@ mod flags;
 mod output;
 mod stop;
 mod tables;
+mod telemetry;
 mod terminal;
 mod ui;
 
@@ -26,6 +27,7 @@ use self::output::Output;
 pub use self::stop::Stop;
 
 pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Result<(), Stop> {
+    let _telemetry = telemetry::start(matches!(command, Command::Relay { .. }))?;
     let settings = config.map_or_else(Settings::from_env, Settings::from_file)?;
     let name = |name: Result<String, _>| name.unwrap_or_else(|_| "unknown".to_owned());
     let actor = actor.unwrap_or_else(|| format!("{}@{}", name(whoami::username()), name(whoami::hostname())));
@@ -37,7 +39,7 @@ pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Resul
         Command::Relay { listen } => relay::run(&settings, listen).await,
         Command::Ui(options) => ui::serve(context.operator, context.actor, options, oncebox::shutdown_signal()?).await,
         Command::Status { check } => context.status(check).await,
-        Command::Trace { key_or_id } => context.trace(&key_or_id).await,
+        Command::Trace(options) => context.trace(options).await,
         Command::Doctor => context.doctor().await,
         Command::Topics(options) => context.topics(options).await,
         Command::Alerts(Alerts::Test) => context.test_alerts().await,
@@ -75,6 +77,7 @@ pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Resul
             Outbox::Show(filter) => context.show_event(&filter).await,
             Outbox::Retry(change) => context.change(Action::RetryOutbox, &change).await,
             Outbox::Discard(change) => context.change(Action::DiscardOutbox, &change).await,
+            Outbox::Index { drop } => context.index_archive(!drop).await,
             Outbox::Replay(change) => context.change(Action::Replay, &change).await,
         },
     }

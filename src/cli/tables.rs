@@ -70,6 +70,8 @@ impl Listed for HeldKey {
     fn cells(&self) -> Vec<String> {
         let (key, error) = (short(self.key_value.as_deref().or(self.key.as_deref())), short(self.error.as_deref()));
         let (awaited, due) = match &*self.phase {
+            "RUN" if self.error.is_none() => ("its turn", time(self.due_at)),
+            "RUN" if self.attempts == 0 => ("a later try", time(self.due_at)),
             "RUN" => ("a retry", time(self.due_at)),
             "FAIL" => ("its FAIL mark", time(self.due_at)),
             _ => ("an operator", "-".to_owned()),
@@ -82,7 +84,7 @@ impl Listed for HeldKey {
             key,
             self.queued,
             awaited,
-            self.attempts,
+            self.max_attempts.map_or(self.attempts.to_string(), |most| format!("{} of {most}", self.attempts)),
             due,
             error
         ]
@@ -262,7 +264,8 @@ pub fn stories(stories: &[Story]) -> String {
         );
         let rows = steps.iter().map(|step| {
             let at = step.at.map_or("now".to_owned(), |at| at.to_rfc3339_opts(SecondsFormat::Millis, true));
-            cells!["", at, step.kind, step.consumer.as_deref().unwrap_or_default(), step.text]
+            let by = step.actor.as_ref().map_or(String::new(), |actor| format!("by {actor}: "));
+            cells!["", at, step.kind, step.consumer.as_deref().unwrap_or_default(), by + &step.text]
         });
         format!("{}\n{}", printable(&title), table(&[], rows))
     };

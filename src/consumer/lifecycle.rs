@@ -186,6 +186,7 @@ async fn register(
         retention_days: settings.0.inbox.cleanup_retention_days,
         longest_wait: delays_of(source).into_iter().flatten().sum(),
         id_sources: id_sources(source),
+        max_attempts: delays_of(source).and_then(|delays| u32::try_from(delays.len() + 1).ok()),
     });
     let subscribed: Vec<_> = subscribed.collect();
     database.transact_durably(|db| Box::pin(subscriptions::register(db, name, &subscribed))).await

@@ -294,6 +294,13 @@ impl<C: Send + 'static> Consumer<C> {
         self
     }
 
+    /// Reports to these endpoints, which your own axum router serves.
+    #[cfg(feature = "http")]
+    pub fn endpoints(mut self, endpoints: &crate::Endpoints) -> Self {
+        self.monitor_options.memberships.push(endpoints.add());
+        self
+    }
+
     /// Creates whichever of this consumer's topics do not exist, and returns their names.
     ///
     /// Retry topics and the DLT get as many partitions as their source topic, and a new source

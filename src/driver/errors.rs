@@ -46,8 +46,8 @@ fn kind_of(SqlError { state, text, .. }: &SqlError) -> ErrorKind {
         "HY000" if LOST_CONNECTION.iter().any(|part| text.contains(part)) => ErrorKind::Unavailable,
         // Connection exception, insufficient resources, shutdown.
         state if ["08", "53", "57P"].iter().any(|class| state.starts_with(class)) => ErrorKind::Unavailable,
-        // Undefined table or function.
-        "42P01" | "42883" | "42S02" if text.contains("oncebox_") => ErrorKind::NotMigrated,
+        // Undefined table, function or column.
+        "42P01" | "42883" | "42703" | "42S02" | "42S22" if text.contains("oncebox_") => ErrorKind::NotMigrated,
         _ => ErrorKind::Database,
     }
 }

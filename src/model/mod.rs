@@ -15,10 +15,14 @@ pub(crate) mod header;
 pub(crate) mod message_id;
 pub(crate) mod names;
 #[cfg(feature = "kafka")]
+pub(crate) mod pattern;
+#[cfg(feature = "kafka")]
 pub(crate) mod position;
 #[cfg(feature = "kafka")]
 pub(crate) mod queue;
 pub(crate) mod record;
 #[cfg(feature = "kafka")]
 pub(crate) mod retry;
+#[cfg(feature = "kafka")]
+pub(crate) mod step_kind;
 pub(crate) mod text;

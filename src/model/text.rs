@@ -38,7 +38,6 @@ mod shown {
     use base64::engine::general_purpose::STANDARD as BASE64;
 
     const BASE64_MARK: &str = "base64:";
-    const MAX_PATTERN_CHARACTERS: usize = 200;
 
     /// A key or a header's value, in a form that can be shown and typed back.
     pub(crate) fn bytes_as_text(bytes: &[u8]) -> String {
@@ -53,35 +52,11 @@ mod shown {
     pub(crate) fn bytes_from_text(text: &str) -> Option<Vec<u8>> {
         text.strip_prefix(BASE64_MARK).map_or(Some(text.into()), |encoded| BASE64.decode(encoded).ok())
     }
-
-    /// An error without what differs from message to message: numbers, addresses and quoted values.
-    /// Double quotes stay, since databases put the names of tables and constraints in them.
-    pub(crate) fn pattern(error: &str) -> String {
-        let (mut words, mut rest) = (Vec::new(), error.trim());
-        while !rest.is_empty() {
-            let quote = rest.chars().next().filter(|first| ['`', '\''].contains(first));
-            let quoted = quote.and_then(|quote| rest[1..].find(quote)).map_or(0, |length| length + 2);
-            let (word, after) = rest.split_at(quoted + rest[quoted..].find(' ').unwrap_or(rest.len() - quoted));
-            let is_value = quoted > 0 || word.contains(|c: char| c.is_ascii_digit() || c == '@');
-            let stop = &word[word.trim_end_matches([':', ',', ';']).len()..];
-            words.push(if is_value { format!("…{stop}") } else { word.to_owned() });
-            rest = after.trim_start();
-        }
-        words.join(" ").chars().take(MAX_PATTERN_CHARACTERS).collect()
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[cfg(feature = "kafka")]
-    #[test]
-    fn errors_that_differ_in_their_values_share_a_pattern() {
-        assert_eq!(pattern("`no body` is not an address"), "… is not an address");
-        assert_eq!(pattern("order 17: can't bill ada@example.com for 'é x'"), "order …: can't bill … for …");
-        assert_eq!(pattern(r#"violates "user_email_key" `"#), r#"violates "user_email_key" `"#);
-    }
 
     #[cfg(feature = "kafka")]
     #[test]

@@ -1,5 +1,6 @@
-//! Removes SENT events, DONE inbox rows and delivered alerts that are past their retention, on a schedule or at an
-//! operator's command. It works in batches, each in a short transaction that also writes to the audit log.
+//! Removes SENT events, DONE inbox rows, history entries and delivered alerts that are past their retention, on a
+//! schedule or at an operator's command. It works in batches, each in a short transaction that also writes to the
+//! audit log.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use serde::Serialize;
 use crate::driver::database::{Database, now_ms};
 use crate::store::admin::audit::Recorder;
 use crate::store::consumers::subscriptions;
-use crate::store::monitor::cleanup::{self, ALERTS, ARCHIVE, Log, Rule};
+use crate::store::monitor::cleanup::{self, ALERTS, ARCHIVE, HISTORY, Log, Rule};
 use crate::store::monitor::reminders;
 use crate::{Result, Settings};
 
@@ -29,6 +30,8 @@ pub struct Cleaned {
     pub inbox: usize,
     /// Delivered alerts.
     pub alerts: usize,
+    /// Entries of messages' histories.
+    pub history: usize,
 }
 
 pub(crate) struct Cleanup<'a> {
@@ -55,11 +58,16 @@ impl<'a> Cleanup<'a> {
             archive: self.archive().await?,
             inbox: self.inbox().await?,
             alerts: self.log(&ALERTS, ALERT_RETENTION_DAYS).await?,
+            history: self.history().await?,
         })
     }
 
     async fn archive(&mut self) -> Result<usize> {
         self.log(&ARCHIVE, self.settings.0.outbox.cleanup_retention_days).await
+    }
+
+    async fn history(&mut self) -> Result<usize> {
+        self.log(&HISTORY, self.settings.0.history.cleanup_retention_days).await
     }
 
     async fn rule(&mut self, retention_days: u32) -> Result<Rule> {
@@ -115,6 +123,10 @@ impl<'a> Cleanup<'a> {
         if self.database.transact(|db| Box::pin(reminders::claim(db, "inbox cleanup", turn))).await? {
             (cleaned.inbox, cleaned.alerts) = (self.inbox().await?, self.log(&ALERTS, ALERT_RETENTION_DAYS).await?);
         }
+        // Its own turn, which a process of release 0.1.0 cannot take.
+        if self.database.transact(|db| Box::pin(reminders::claim(db, "history cleanup", turn))).await? {
+            cleaned.history = self.history().await?;
+        }
         Ok(cleaned)
     }
 }
@@ -138,8 +150,8 @@ pub(crate) async fn on_schedule(database: Database, settings: Settings, is_relay
         match Cleanup::new(database.clone(), &settings, Some("cleanup-cron"), &mut drop).take_turn(is_relay, turn).await
         {
             Ok(cleaned) if cleaned == Cleaned::default() => {}
-            Ok(Cleaned { archive, inbox, alerts }) => {
-                tracing::info!(archive, inbox, alerts, "cleanup removed old rows")
+            Ok(Cleaned { archive, inbox, alerts, history }) => {
+                tracing::info!(archive, inbox, alerts, history, "cleanup removed old rows")
             }
             Err(error) => tracing::warn!("cleanup stopped, and goes on at its next time: {error}"),
         }

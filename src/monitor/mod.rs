@@ -12,7 +12,7 @@ pub(crate) mod absence;
 mod checks;
 pub(crate) mod cleanup;
 #[cfg(feature = "http")]
-mod endpoint;
+pub(crate) mod endpoint;
 mod lag;
 pub(crate) mod meters;
 mod monitored;
@@ -44,6 +44,8 @@ pub(crate) struct MonitorOptions {
     pub sinks: Sinks,
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub listen: Option<SocketAddr>,
+    #[cfg(feature = "http")]
+    pub memberships: Vec<endpoint::Member>,
 }
 
 /// Starts the background tasks in two stages: before the start-up checks, and after them.
@@ -74,14 +76,21 @@ impl Monitor {
         let waits = AllWaits { own: monitored.waits.clone(), stopped_topics, ..AllWaits::default() };
         let has_started = Arc::<AtomicBool>::default();
         #[cfg(feature = "http")]
-        if let Some(address) = monitor_options.listen {
-            let probe = endpoint::Probe {
-                database: urgent.clone(),
-                monitored: monitored.clone(),
-                has_started: Arc::clone(&has_started),
-                stall_age: settings.0.alerts.stall_age,
-            };
-            tasks.spawn_until_stopped(endpoint::serve(address, probe)?);
+        {
+            let MonitorOptions { listen, mut memberships, .. } = monitor_options;
+            if let Some(address) = listen {
+                let own = endpoint::Endpoints::new();
+                memberships.push(own.add());
+                tasks.spawn_until_stopped(endpoint::serve(address, &own)?);
+            }
+            for member in memberships {
+                tasks.spawn_until_stopped(member.start(endpoint::Probe {
+                    database: urgent.clone(),
+                    monitored: monitored.clone(),
+                    has_started: Arc::clone(&has_started),
+                    stall_age: settings.0.alerts.stall_age,
+                }));
+            }
         }
         let name = monitored.consumer.as_ref().map(|consumer| consumer.name.clone());
         let reporter =

@@ -3,6 +3,8 @@
 //! So a change never touches a row that came after the operator saw the count. Only `Forget` searches again, until
 //! nothing of its key is left.
 
+use std::collections::HashSet;
+
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
@@ -13,6 +15,7 @@ use crate::model::queue::Phase;
 use crate::store::admin::audit::Recorder;
 use crate::store::admin::search::{Order, Rows};
 use crate::store::admin::{change, dead_letters, events, held, losses, scheduled};
+use crate::store::history;
 use crate::{Error, ErrorKind, Result};
 
 /// Small enough for one short transaction, even if every row has a megabyte.
@@ -26,7 +29,7 @@ pub enum Action {
     /// their keys may have taken effect, unless `consumer.hold-keys` is `after-dead-letter`.
     ///
     /// A letter with the cause `too-old` may have taken effect already. This action and the next
-    /// leave it out, unless the selection names it by id, message id, cause or pattern.
+    /// leave it out, unless the selection names it by id, message id or cause.
     Redrive,
     /// Runs the DLT handler again for dead letters that have no FAIL mark.
     MarkAgain,
@@ -42,7 +45,7 @@ pub enum Action {
     DiscardOutbox,
     /// Publishes SENT events again with their ids. Consumers that know them drop them.
     Replay,
-    /// Erases the key, payload, headers and error texts of one key's stored records, and keeps their
+    /// Erases the key, payload, headers and error texts of one key's stored records and history, and keeps their
     /// ids. The selection must be that key alone. It is refused while the key has scheduled, unsent or
     /// queued rows.
     Forget,
@@ -52,57 +55,77 @@ pub enum Action {
     CancelScheduled,
 }
 
-type Change = for<'a> fn(&'a mut dyn Session, &'a [i64], &'a Selection) -> BoxFuture<'a, Result<usize>>;
+/// Changes the rows with these ids, for the selection and the actor that follow.
+type Change = for<'a> fn(&'a mut dyn Session, &'a [i64], &'a Selection, &'a str) -> BoxFuture<'a, Result<usize>>;
 
 impl Action {
     /// Its name in the audit log, and the rows that it changes with how it changes them.
     fn definition(self, selection: &Selection) -> (&'static str, Vec<(Rows, Change)>) {
         let one = |name, rows, change: Change| (name, vec![(rows, change)]);
-        let Selection { ids, message_id, cause, pattern, .. } = selection;
-        let (redrivable, unmarked) =
-            match ids.is_empty() && [message_id, cause, pattern].iter().all(|name| name.is_none()) {
-                true => (dead_letters::REDRIVABLE_IN_BULK, dead_letters::UNMARKED_IN_BULK),
-                false => (dead_letters::REDRIVABLE, dead_letters::UNMARKED),
-            };
+        let Selection { ids, message_ids, cause, .. } = selection;
+        let (redrivable, unmarked) = match ids.is_empty() && message_ids.is_empty() && cause.is_none() {
+            true => (dead_letters::REDRIVABLE_IN_BULK, dead_letters::UNMARKED_IN_BULK),
+            false => (dead_letters::REDRIVABLE, dead_letters::UNMARKED),
+        };
         match self {
-            Self::Redrive => one("dead-letters redrive", redrivable, |db, ids, _| {
-                change::dead_letters::requeue(db, ids, Phase::Handler).boxed()
+            Self::Redrive => one("dead-letters redrive", redrivable, |db, ids, _, actor| {
+                change::dead_letters::requeue(db, ids, Phase::Handler, actor).boxed()
             }),
-            Self::MarkAgain => one("dead-letters redrive --mark-only", unmarked, |db, ids, _| {
-                change::dead_letters::requeue(db, ids, Phase::DltHandler).boxed()
+            Self::MarkAgain => one("dead-letters redrive --mark-only", unmarked, |db, ids, _, actor| {
+                change::dead_letters::requeue(db, ids, Phase::DltHandler, actor).boxed()
             }),
-            Self::DiscardDeadLetters => one("dead-letters discard", dead_letters::ALL, |db, ids, _| {
-                change::dead_letters::discard(db, ids).boxed()
+            Self::DiscardDeadLetters => one("dead-letters discard", dead_letters::ALL, |db, ids, _, actor| {
+                change::dead_letters::discard(db, ids, actor).boxed()
             }),
-            Self::RetryHeld => {
-                one("held retry", held::WAITING_HEADS, |db, ids, _| change::held::make_due(db, ids).boxed())
-            }
-            Self::GiveUpHeld => {
-                one("held give-up", held::RETRYING_HEADS, |db, ids, _| change::held::give_up(db, ids).boxed())
-            }
+            Self::RetryHeld => one("held retry", held::WAITING_HEADS, |db, ids, _, actor| {
+                change::held::make_due(db, ids, actor).boxed()
+            }),
+            Self::GiveUpHeld => one("held give-up", held::RETRYING_HEADS, |db, ids, _, actor| {
+                change::held::give_up(db, ids, actor).boxed()
+            }),
             Self::RetryOutbox => {
-                one("outbox retry", events::STUCK, |db, ids, _| change::events::retry(db, ids).boxed())
+                one("outbox retry", events::STUCK, |db, ids, _, actor| change::events::retry(db, ids, actor).boxed())
             }
-            Self::DiscardOutbox => {
-                one("outbox discard", events::STUCK, |db, ids, _| change::events::discard(db, ids).boxed())
-            }
-            Self::Replay => {
-                one("outbox replay", events::REPLAYABLE, |db, ids, _| change::events::replay(db, ids).boxed())
-            }
-            Self::AcknowledgeLosses => one("losses acknowledge", losses::UNACKNOWLEDGED, |db, ids, _| {
+            Self::DiscardOutbox => one("outbox discard", events::STUCK, |db, ids, _, actor| {
+                change::events::discard(db, ids, actor).boxed()
+            }),
+            Self::Replay => one("outbox replay", events::REPLAYABLE, |db, ids, _, actor| {
+                change::events::replay(db, ids, actor).boxed()
+            }),
+            Self::AcknowledgeLosses => one("losses acknowledge", losses::UNACKNOWLEDGED, |db, ids, _, _| {
                 change::losses::acknowledge(db, ids).boxed()
             }),
-            Self::CancelScheduled => one("scheduled cancel", scheduled::ALL, |db, ids, selection| {
-                change::events::cancel(db, ids, selection).boxed()
+            Self::CancelScheduled => one("scheduled cancel", scheduled::ALL, |db, ids, selection, actor| {
+                change::events::cancel(db, ids, selection, actor).boxed()
             }),
             Self::Forget => (
                 "forget",
                 vec![
-                    (dead_letters::ALL, |db, ids, _| change::dead_letters::erase(db, ids).boxed()),
-                    (events::SENT, |db, ids, _| change::events::erase(db, ids).boxed()),
-                    (change::alerts::ALL, |db, ids, _| change::alerts::erase(db, ids).boxed()),
+                    (dead_letters::ALL, |db, ids, _, _| change::dead_letters::erase(db, ids).boxed()),
+                    (events::SENT, |db, ids, _, _| change::events::erase(db, ids).boxed()),
+                    (change::alerts::ALL, |db, ids, _, _| change::alerts::erase(db, ids).boxed()),
+                    (history::ALL, |db, ids, _, _| history::erase(db, ids).boxed()),
                 ],
             ),
+        }
+    }
+
+    /// The rows to which it may do more harm than to others, and what a warning says of them.
+    fn risk(self) -> Option<(Rows, &'static str)> {
+        match self {
+            Self::Redrive => Some((
+                dead_letters::TOO_OLD,
+                "the cause is too-old: the message may have taken effect long ago, and a redrive would repeat that effect",
+            )),
+            Self::MarkAgain => Some((
+                dead_letters::TOO_OLD,
+                "the cause is too-old: the message may have taken effect long ago, and its record would be marked FAIL",
+            )),
+            Self::RetryHeld => Some((
+                held::AT_LAST_ATTEMPT,
+                "this is the last attempt: if it fails, the message becomes a dead letter and its record is marked FAIL",
+            )),
+            _ => None,
         }
     }
 }
@@ -115,12 +138,18 @@ pub struct Plan {
     selection: Selection,
     /// For each part of the action's definition.
     ids: Vec<Vec<i64>>,
+    warning: Option<String>,
 }
 
 impl Plan {
     /// How many rows it is for.
     pub fn matched(&self) -> usize {
         self.ids.iter().map(Vec::len).sum()
+    }
+
+    /// What to tell an operator first, if the change may do harm to some of these rows.
+    pub fn warning(&self) -> Option<&str> {
+        self.warning.as_deref()
     }
 }
 
@@ -133,7 +162,14 @@ impl Operator {
         for (rows, _) in action.definition(selection).1 {
             ids.push(rows.find(&mut database, selection, Order::OldestAfter(0), usize::MAX).await?);
         }
-        Ok(Plan { action, selection: selection.clone(), ids })
+        let mut plan = Plan { action, selection: selection.clone(), ids, warning: None };
+        if let Some((rows, risk)) = action.risk() {
+            let planned: HashSet<_> = plan.ids.iter().flatten().collect();
+            let at_risk = rows.find(&mut database, selection, Order::OldestAfter(0), usize::MAX).await?;
+            let count = at_risk.iter().filter(|id| planned.contains(id)).count();
+            plan.warning = (count > 0).then(|| format!("For {count} of {}, {risk}.", plan.matched()));
+        }
+        Ok(plan)
     }
 
     /// Makes the change in short transactions, records it under `actor`'s name, and returns how many
@@ -171,7 +207,7 @@ impl Plan {
             for batch in ids.chunks(BATCH_SIZE) {
                 let apply = database.transact_durably(|db| {
                     Box::pin(async {
-                        let changed = change(db, batch, &self.selection).await?;
+                        let changed = change(db, batch, &self.selection, recorder.actor()).await?;
                         recorder.add(db, changed).await.map(|()| changed)
                     })
                 });

@@ -23,6 +23,7 @@ mod consumers;
 mod doctor;
 mod keys;
 mod lists;
+mod migrate;
 mod pause;
 mod rebuild;
 mod schemas;
@@ -41,13 +42,13 @@ pub use rebuild::Rebuilt;
 pub use schemas::Compatibility;
 pub use seek::{Move, Seek, Target};
 pub use topics::{Acl, Needs};
-pub use trace::{Step, Story};
+pub use trace::{Step, Stories, Story, Trace};
 pub use verify::{Missing, Unjudged, Verification, Verified};
 
 pub use crate::codec::payload::Payload;
 use crate::driver::Driver;
 use crate::driver::by_url;
-use crate::driver::database::{Database, with_timeout};
+use crate::driver::database::Database;
 use crate::driver::pool::{self, SharedConnector};
 pub use crate::monitor::cleanup::Cleaned;
 use crate::monitor::cleanup::Cleanup;
@@ -62,7 +63,6 @@ pub use crate::store::admin::progress::{InstanceStatus, PartitionStatus};
 pub use crate::store::admin::scheduled::{ScheduledEvent, ScheduledStatus};
 pub use crate::store::admin::selection::Selection;
 pub use crate::store::consumers::pauses::Pause;
-use crate::store::migrations;
 pub use crate::store::migrations::for_diesel::DieselMigration;
 pub use crate::store::monitor::stalls::Stall;
 pub use crate::store::outbox::cdc::CdcStatus;
@@ -84,12 +84,6 @@ impl Operator {
     /// Connects as a pool of your own does.
     pub fn with_pool<D: Driver>(pool: impl Pool<D>, settings: &Settings) -> Self {
         Self { connector: pool::share(pool), settings: settings.clone() }
-    }
-
-    /// Like [`migrate`](crate::migrate). On PostgreSQL, `schema` says where new tables go, and is created
-    /// if need be. Every connection's `search_path` must then name it.
-    pub async fn migrate(&self, schema: Option<&str>) -> Result<usize> {
-        migrations::migrate_into(&mut *with_timeout(self.connector.connect()).await?, schema).await
     }
 
     /// Counts the events and messages in each state. Its time does not grow with the archive.

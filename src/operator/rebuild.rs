@@ -41,7 +41,7 @@ pub struct Rebuilt {
     pub is_paused: bool,
 }
 
-type Forget = for<'a> fn(&'a mut dyn Session, &'a [i64]) -> BoxFuture<'a, Result<usize>>;
+type Forget = for<'a> fn(&'a mut dyn Session, &'a [i64], &'a str) -> BoxFuture<'a, Result<usize>>;
 
 /// One run of a rebuild.
 struct Run<'a> {
@@ -158,9 +158,15 @@ impl Run<'_> {
         let RebuildPause { consumer, topic, .. } = self.pause;
         let log_since = self.database.transact(|db| Box::pin(losses::last_change_of_log(db, consumer, topic))).await?;
         let of_topic = log_since.into_iter().fold(Selection::all().consumer(consumer).topic(topic), Selection::since);
-        self.forget(dead_letters::ALL, |db, ids| Box::pin(inbox::forget_dead_letters(db, ids)), &of_topic, moves)
-            .await?;
-        self.forget(held::QUEUED, |db, ids| Box::pin(inbox::forget_queued(db, ids)), &of_topic, moves).await
+        self.forget(
+            dead_letters::ALL,
+            |db, ids, actor| Box::pin(inbox::forget_dead_letters(db, ids, actor)),
+            &of_topic,
+            moves,
+        )
+        .await?;
+        self.forget(held::QUEUED, |db, ids, actor| Box::pin(inbox::forget_queued(db, ids, actor)), &of_topic, moves)
+            .await
     }
 
     async fn forget(&mut self, rows: Rows, forget: Forget, of_topic: &Selection, moves: &[Move]) -> Result<()> {
@@ -171,7 +177,7 @@ impl Run<'_> {
                 let recorder = &mut self.recorder;
                 let forgetting = transact(&mut self.database, self.pause, |db| {
                     Box::pin(async {
-                        let count = forget(db, batch).await?;
+                        let count = forget(db, batch, recorder.actor()).await?;
                         recorder.add(db, count).await.map(|()| count)
                     })
                 });

@@ -81,6 +81,13 @@ impl Relay {
         self
     }
 
+    /// Reports to these endpoints, which your own axum router serves.
+    #[cfg(feature = "http")]
+    pub fn endpoints(mut self, endpoints: &crate::Endpoints) -> Self {
+        self.monitor_options.memberships.push(endpoints.add());
+        self
+    }
+
     /// Runs until `shutdown` completes. It then settles what is in flight and frees its lanes,
     /// within `outbox.shutdown-timeout-ms`.
     ///

@@ -87,9 +87,10 @@ pub(crate) fn create(topic: &str, id: &str, headers: &mut Vec<Header>) {
 /// Lasts until Kafka answers. An event with no trace gets no span.
 #[cfg(feature = "kafka")]
 pub(crate) fn send(topic: &str, id: &str, headers: &[Header]) -> Option<Span> {
-    let span = propagation::is_traced(headers).then(|| span!("send", "client", topic, id))?;
+    let span =
+        propagation::is_traced(headers).then(|| span!("send", "client", topic, id)).filter(|it| !it.is_disabled())?;
     propagation::adopt(&span, headers);
-    Some(span).filter(|span| !span.is_disabled())
+    Some(span)
 }
 
 /// One attempt of a handler or a DLT handler. A record with no trace gets no span.

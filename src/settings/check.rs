@@ -43,7 +43,7 @@ const FIXED_PROPERTIES: &[(&str, &[&str], &str)] = &[
 ];
 
 pub(super) fn check(settings: &Sections) -> Result<()> {
-    let Sections { database, registry, outbox, consumer, inbox, alerts, .. } = settings;
+    let Sections { database, registry, outbox, consumer, inbox, history, alerts, .. } = settings;
     let delays = consumer.retry_delays.iter().map(Duration::as_millis);
     let ranges = [
         ("database.pool-size", database.pool_size.unwrap_or(1).into(), 1..=10_000),
@@ -68,6 +68,7 @@ pub(super) fn check(settings: &Sections) -> Result<()> {
         ("consumer.sweep-interval-ms", consumer.sweep_interval.as_millis(), 10..=HOUR_MS),
         ("consumer.shutdown-timeout-ms", consumer.shutdown_timeout.as_millis(), 100..=HOUR_MS),
         ("inbox.cleanup-retention-days", inbox.cleanup_retention_days.into(), 1..=36_500),
+        ("history.cleanup-retention-days", history.cleanup_retention_days.into(), 1..=36_500),
         ("alerts.backlog-age-ms", alerts.backlog_age.as_millis(), 1..=365 * DAY_MS),
         ("alerts.held-key-age-ms", alerts.held_key_age.as_millis(), 1..=365 * DAY_MS),
         ("alerts.pause-age-ms", alerts.pause_age.as_millis(), 1..=365 * DAY_MS),

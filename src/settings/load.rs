@@ -5,17 +5,18 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use config::{Config, ConfigError, File, FileFormat, ValueKind};
+use config::{Config, File, FileFormat, ValueKind};
 
-use super::check::{check, key_alone};
+use super::check::check;
 use super::topics::with_topic_key;
-use super::{Credential, Sections, Settings};
+use super::{Credential, Sections, Settings, explain};
 use crate::model::text::sanitize;
 use crate::{BoxError, Error, Result};
 
 const SERVER_VARIABLES: [(&str, &str); 3] =
     [("DATABASE_URL", "database.url"), ("KAFKA_BROKERS", "kafka.brokers"), ("SCHEMA_REGISTRY_URL", "registry.url")];
-const SECTION_PREFIXES: [&str; 7] = ["DATABASE_", "KAFKA_", "REGISTRY_", "OUTBOX_", "CONSUMER_", "INBOX_", "ALERTS_"];
+const SECTION_PREFIXES: [&str; 8] =
+    ["DATABASE_", "KAFKA_", "REGISTRY_", "OUTBOX_", "CONSUMER_", "INBOX_", "HISTORY_", "ALERTS_"];
 
 /// Gathers [`Settings`]. The environment wins over the file, and [`set`](Self::set) over both.
 #[derive(Clone, Default)]
@@ -97,7 +98,7 @@ impl SettingsBuilder {
             let not_a_setting = |_| Error::settings(format!("`{}` is not a setting", sanitize(&key)));
             config = config.add_source(layer.and_then(|layer| layer.build()).map_err(not_a_setting)?);
         }
-        let mut sections: Sections = config.build().and_then(Config::try_deserialize).map_err(explain)?;
+        let mut sections: Sections = config.build().and_then(Config::try_deserialize).map_err(explain::error)?;
         sections.database.password = self.database_password.or(sections.database.password);
         sections.kafka.token = self.kafka_token.or(sections.kafka.token);
         sections.registry.token = self.registry_token.or(sections.registry.token);
@@ -160,33 +161,6 @@ fn is_service_link(name: &str, value: &str) -> bool {
                 || words.windows(2).any(|it| it == ["SERVICE", "PORT"]) && is_port(value)
         }
     }
-}
-
-fn explain(error: ConfigError) -> Error {
-    let cause = match &error {
-        // A TOML error quotes the offending line, which may hold a password.
-        ConfigError::FileParse { cause, .. } => {
-            let is_quotation =
-                |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
-            cause.to_string().lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": ")
-        }
-        // So may a text that was put where a section belongs, or that ran into its key.
-        other => {
-            let text = other.to_string();
-            let text = match (text.split_once('"'), text.rsplit_once('"')) {
-                (Some((before, _)), Some((_, after))) if before.ends_with("string ") => {
-                    format!("{}{after}", before.trim_end())
-                }
-                _ => text,
-            };
-            let parts = text.split('`').enumerate();
-            parts
-                .map(|(at, part)| if at % 2 == 1 { key_alone(part) } else { part.into() })
-                .collect::<Vec<_>>()
-                .join("`")
-        }
-    };
-    Error::settings(format!("invalid settings: {}", sanitize(&cause)))
 }
 
 #[cfg(test)]
@@ -359,6 +333,29 @@ mod tests {
         ] {
             let message = refusal("s.yaml", text, &[]);
             assert!(message.contains(key), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_wrong_setting_is_answered_with_what_is_allowed() {
+        let holds = "expected one of `never`, `while-retrying`, `after-dead-letter`";
+        for (text, expected) in [
+            ("consumer: {hold-keys: always}", format!("`consumer.hold-keys`: unknown value `always`, {holds}")),
+            ("consumer: {hold-keys: false}", format!("`consumer.hold-keys`: unknown value `false`, {holds}")),
+            (
+                "consumer: {topics: {a: {hold-keys: x}}}",
+                format!("`consumer.topics`: topic `a`: `hold-keys`: unknown value `x`, {holds}"),
+            ),
+            ("consumer: {unknown-events: drop}", "unknown value `drop`, expected `dead-letter` or `skip`".into()),
+            ("registry: {schema-id-in: body}", "expected `prefix` or `header`".into()),
+            ("registry: {subject-strategy: x}", "expected one of `topic`, `record`, `topic-record`".into()),
+            ("consumer: {breaker: maybe}", "`consumer.breaker`: expected `true` or `false`".into()),
+            ("inbox: {days: 1}", "`inbox`: unknown key `days`, expected `cleanup-retention-days`".into()),
+            ("inbox: 5", "`inbox`: expected keys with their values".into()),
+            ("kafka: {oauth: {client-id: a, client-secret: b}}", "`kafka.oauth.token-url` is missing".into()),
+        ] {
+            let message = refusal("s.yaml", text, &[]);
+            assert!(message.ends_with(&expected), "{message}");
         }
     }
 

@@ -1,11 +1,13 @@
 //! This folder has the settings of every part of oncebox. A [`Settings`] value has passed all checks, so other modules
 //! trust its ranges.
 //!
-//! [`sections`] lists the keys, [`load`] reads them from their sources, and [`check`] refuses bad values. [`values`]
-//! and [`urls`] parse single values. [`secrets`] gets passwords and tokens from their sources, and [`libpq`] finds what a
-//! PostgreSQL URL and its environment ask for. [`topics`] has the keys that one topic may override.
+//! [`sections`] lists the keys, [`load`] reads them from their sources, and [`check`] refuses bad values.
+//! [`explain`] words the errors of reading. [`values`] and [`urls`] parse single values. [`secrets`] gets passwords
+//! and tokens from their sources, and [`libpq`] finds what a PostgreSQL URL and its environment ask for. [`topics`] has
+//! the keys that one topic may override.
 
 mod check;
+mod explain;
 pub(crate) mod libpq;
 mod load;
 mod secrets;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::secrets::{Credential, Secret};
 use super::topics::{HoldKeys, StartFrom, TopicKeys, by_topic};
-use super::values::{Properties, brokers, comma_list, millis, millis_list, section, some_whole, urls, whole};
+use super::values::{Properties, brokers, choice, comma_list, millis, millis_list, section, some_whole, urls, whole};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,6 +26,8 @@ pub(crate) struct Sections {
     pub consumer: ConsumerSettings,
     #[serde(deserialize_with = "section")]
     pub inbox: InboxSettings,
+    #[serde(deserialize_with = "section")]
+    pub history: HistorySettings,
     #[serde(deserialize_with = "section")]
     pub alerts: AlertSettings,
 }
@@ -67,7 +69,9 @@ pub(crate) struct RegistrySettings {
     pub certificate_file: Option<PathBuf>,
     pub key_file: Option<PathBuf>,
     pub auto_register: bool,
+    #[serde(deserialize_with = "choice")]
     pub subject_strategy: SubjectStrategy,
+    #[serde(deserialize_with = "choice")]
     pub schema_id_in: SchemaIdPlace,
     #[serde(rename = "timeout-ms", deserialize_with = "millis")]
     pub timeout: Duration,
@@ -189,11 +193,13 @@ pub(crate) struct ConsumerSettings {
     pub handler_timeout: Duration,
     #[serde(deserialize_with = "whole")]
     pub max_crashes: u32,
+    #[serde(deserialize_with = "choice")]
     pub hold_keys: HoldKeys,
     pub breaker: bool,
     pub start_from: StartFrom,
     #[serde(deserialize_with = "by_topic")]
     pub topics: BTreeMap<String, TopicKeys>,
+    #[serde(deserialize_with = "choice")]
     pub unknown_events: UnknownEvents,
     pub event_type_header: String,
     #[serde(rename = "sweep-interval-ms", deserialize_with = "millis")]
@@ -242,6 +248,19 @@ pub(crate) struct InboxSettings {
 }
 
 impl Default for InboxSettings {
+    fn default() -> Self {
+        Self { cleanup_retention_days: 30 }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct HistorySettings {
+    #[serde(deserialize_with = "whole")]
+    pub cleanup_retention_days: u32,
+}
+
+impl Default for HistorySettings {
     fn default() -> Self {
         Self { cleanup_retention_days: 30 }
     }

@@ -10,8 +10,8 @@ use config::{Map, Value, ValueKind};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::ConsumerSettings;
-use super::values::{millis, millis_list, some_whole};
+use super::values::{millis, millis_list, some_choice, some_whole};
+use super::{ConsumerSettings, explain};
 
 const PREFIX: &str = "consumer.topics.";
 /// Of a topic that has a bulk handler, unless a batch size is set.
@@ -44,6 +44,7 @@ pub(crate) struct TopicKeys {
     pub handler_timeout: Option<Duration>,
     #[serde(deserialize_with = "some_whole")]
     pub batch_size: Option<u32>,
+    #[serde(deserialize_with = "some_choice")]
     pub hold_keys: Option<HoldKeys>,
     pub breaker: Option<bool>,
     pub start_from: Option<StartFrom>,
@@ -189,7 +190,7 @@ pub(super) fn by_topic<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTr
     }
     let read = |(topic, table): (String, Map<String, Value>)| match Value::new(None, table).try_deserialize() {
         Ok(keys) => Ok((topic, keys)),
-        Err(error) => Err(D::Error::custom(format!("{error} of topic `{topic}`"))),
+        Err(error) => Err(D::Error::custom(format!("topic `{topic}`: {}", explain::cause(&error)))),
     };
     tables.into_iter().map(read).collect()
 }

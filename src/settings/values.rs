@@ -7,7 +7,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use config::{Value, ValueKind};
-use serde::de::Error as _;
+use serde::de::value::StrDeserializer;
+use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 
 use super::Secret;
@@ -98,6 +99,18 @@ pub(super) fn section<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// One of an enum's values. The `config` crate's own error would not list them.
+pub(super) fn choice<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
+    let text = Value::deserialize(deserializer)?.to_string();
+    T::deserialize(StrDeserializer::<serde::de::value::Error>::new(text.trim())).map_err(D::Error::custom)
+}
+
+pub(super) fn some_choice<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    choice(deserializer).map(Some)
 }
 
 /// The `config` crate would read `off` as 0, which for a retention means the opposite.

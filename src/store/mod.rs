@@ -7,6 +7,8 @@ pub(crate) mod admin;
 mod by_id;
 #[cfg(feature = "kafka")]
 pub(crate) mod consumers;
+#[cfg(feature = "kafka")]
+pub(crate) mod history;
 pub(crate) mod inbox;
 pub(crate) mod migrations;
 #[cfg(feature = "kafka")]

@@ -11,7 +11,6 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use crate::alert_rules::STALL_AGE;
 use crate::schedule::{Actor, Peer};
 use crate::support::proxy::Proxy;
 
@@ -60,7 +59,6 @@ impl Player {
             .env("ONCEBOX_KAFKA__CONSUMER__HEARTBEAT_INTERVAL_MS", "1000")
             .env("ONCEBOX_CONSUMER__EMBEDDED_RELAY", "false")
             .env("ONCEBOX_ALERTS__MAX_DELAY_MS", "2000")
-            .env("ONCEBOX_ALERTS__STALL_AGE_MS", STALL_AGE.as_millis().to_string())
             .env("ONCEBOX_ALERTS__CHECK_INTERVAL_MS", "1000")
             .env("ONCEBOX_ALERTS__WEBHOOK_URL", &self.webhook_url)
             .stdin(Stdio::null())

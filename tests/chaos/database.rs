@@ -17,6 +17,8 @@ pub trait Database: 'static {
     const PAYLOAD_IN_HEX: &str;
     /// The id that this connection has drawn last.
     const LAST_ID: &str;
+    /// Comes before a large INSERT that a standby would take too long to replay.
+    const BEFORE_BULK_LOAD: &str;
 
     async fn pool(settings: &Settings) -> oncebox::Result<Self::Pool>;
 }
@@ -33,6 +35,7 @@ impl Database for Postgres {
     const COMMITS: [&[u8]; 2] = [b"COMMIT\0"; 2];
     const PAYLOAD_IN_HEX: &str = "encode(payload, 'hex')";
     const LAST_ID: &str = "(SELECT lastval())";
+    const BEFORE_BULK_LOAD: &str = "";
 
     async fn pool(settings: &Settings) -> oncebox::Result<Self::Pool> {
         oncebox::postgres::pool(settings).await
@@ -51,6 +54,7 @@ impl Database for Mysql {
     const COMMITS: [&[u8]; 2] = [b"COMMIT", b"COMMIT NO RELEASE"];
     const PAYLOAD_IN_HEX: &str = "hex(payload)";
     const LAST_ID: &str = "last_insert_id()";
+    const BEFORE_BULK_LOAD: &str = "SET sql_log_bin = 0;";
 
     async fn pool(settings: &Settings) -> oncebox::Result<Self::Pool> {
         oncebox::mysql::pool(settings).await

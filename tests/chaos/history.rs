@@ -7,8 +7,8 @@ use rdkafka::Message;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
+use crate::books::ALERT_MARK;
 use crate::checker::{DeadLetter, Effect, History, Lost, Posting, Record};
-use crate::consumer::ALERT_MARK;
 use crate::database::Database;
 use crate::flow_rules::HandlerRun;
 use crate::ledger::{GROUPS, TIMERS_TOPIC, TOPIC};

@@ -86,7 +86,7 @@ pub fn tables(serial_key: &str) -> String {
          CREATE TABLE posting (id bigint PRIMARY KEY, account bigint, seq bigint, amount bigint, fate bigint);
          CREATE TABLE balance (consumer varchar(16), account bigint, total bigint, PRIMARY KEY (consumer, account));
          CREATE TABLE effect (seq {serial_key}, consumer varchar(16), posting bigint, attempt integer, failed integer,
-                              started_ms bigint, together integer);
+                              started_ms bigint, together integer, version varchar(16));
          CREATE TABLE timer (id bigint PRIMARY KEY, timer_key bigint, due_ms bigint, state varchar(16));
          INSERT INTO account VALUES {accounts};
          INSERT INTO balance VALUES {balances}"

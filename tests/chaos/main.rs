@@ -4,6 +4,7 @@
 
 mod actor;
 mod alert_rules;
+mod books;
 mod bursts;
 mod checker;
 mod consumer;
@@ -19,6 +20,7 @@ mod schedule;
 mod stage;
 mod timer_rules;
 mod timers;
+mod upgrade;
 mod webhook;
 
 #[allow(dead_code, unused_imports, reason = "the suite uses the rest")]
@@ -38,11 +40,12 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use database::{Database, Mysql, Postgres};
+use futures_util::FutureExt;
 use oncebox::{BoxError, Settings};
 
 /// Breaks producers, relays, consumers and servers, and then checks every promise.
 #[derive(Parser, Clone)]
-#[command(name = "chaos", bin_name = "./dev chaos")]
+#[command(name = "chaos", bin_name = "./dev chaos", args_override_self = true)]
 struct Options {
     /// Decides the faults; random by default
     #[arg(long, default_value_t = fastrand::u64(..1_000_000), hide_default_value = true)]
@@ -67,6 +70,12 @@ struct Options {
     /// Inject nothing, so that only bad messages may raise an alert
     #[arg(long, conflicts_with = "recovery")]
     no_faults: bool,
+    /// Begin with processes of release 0.1.0, and upgrade them under traffic and faults
+    #[arg(long, conflicts_with_all = ["recovery", "no_faults"])]
+    upgrade: bool,
+    /// How many thousand rows the archive has before the upgrade
+    #[arg(long, value_name = "N", default_value_t = 10, requires = "upgrade")]
+    thousands_archived: u32,
     #[arg(long, hide = true)]
     logs: Option<PathBuf>,
     #[command(subcommand)]
@@ -115,7 +124,11 @@ async fn play<D: Database>(options: Options) -> Result<(), BoxError> {
             Ok(())
         }
         Some(Role::Produce) => {
-            producer::run::<D>(Settings::from_env()?, options.seed, options.rate, options.recovery).await
+            let settings = Settings::from_env()?;
+            let scheduling =
+                timers::keep_scheduling::<D>(settings.database_url()?, fastrand::Rng::with_seed(!options.seed));
+            let posting = producer::run::<D>(settings.clone(), options.seed, options.rate, options.recovery);
+            tokio::try_join!(posting, scheduling.map(Ok)).map(drop)
         }
         Some(Role::Consume { group }) => {
             let log_level = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".to_owned());

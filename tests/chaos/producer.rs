@@ -1,4 +1,5 @@
 //! A service that posts to accounts. Some of its transactions roll back, and some commit late.
+//! It compiles against every release.
 
 use std::time::Duration;
 
@@ -10,7 +11,6 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 
 use crate::database::Database;
 use crate::ledger::{ACCOUNTS, ATTEMPTS, Fate, Posted, SCHEMA, TOPIC};
-use crate::timers;
 
 const CLERKS: u32 = 4;
 const MEAN_POSTINGS: u32 = 8;
@@ -121,7 +121,7 @@ pub async fn run<D: Database>(settings: Settings, seed: u64, rate: u32, gentle: 
             }
         });
     }
-    tokio::join!(clerks.join_all(), timers::keep_scheduling::<D>(&url, seeds.fork()));
+    clerks.join_all().await;
     Ok(())
 }
 

@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use url::Url;
 
 use crate::Drivers;
+use crate::alert_rules::STALL_AGE;
 use crate::checker::{self, History, Violation};
 use crate::database::Database;
 use crate::database_servers::DatabaseServers;
@@ -23,6 +24,7 @@ use crate::schedule::{self, Actor, Peer, QUIET, Strike};
 use crate::stage::Stage;
 use crate::support::kafka;
 use crate::timer_rules::State;
+use crate::upgrade::Upgrade;
 use crate::{Options, bursts, consumer, history, ledger, recovery};
 
 /// Of each consumer. Each group has rivals with batches and without.
@@ -40,11 +42,19 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     println!("{title}: {} faults to come; the logs are in {}", strikes.len(), logs.display());
 
     let database = DatabaseServers::start(D::SERVER, &logs).await;
-    let teller = set_up::<D>(database.url()).await?;
-    let stage = Stage::open(database, &logs, commands::<D>(options.clone())).await;
+    let upgrade = options.upgrade.then(Upgrade::new);
+    let teller = set_up::<D>(database.url(), upgrade.as_ref(), options.thousands_archived).await?;
+    let stage = Stage::open(database, &logs, commands::<D>(options.clone(), upgrade.clone())).await;
     let mut seeds = Rng::with_seed(options.seed);
     let (during_faults, afterwards) = (seeds.fork(), seeds.fork());
     let play = async {
+        if let Some(upgrade) = &upgrade {
+            let strikes = schedule::beside_the_release(options.seed, length, PARTITIONS.into());
+            tokio::select! {
+                report = upgrade.play::<D>(&stage, &strikes) => println!("{title}: {}", report?),
+                () = bursts::keep_posting::<D>(&stage, &teller, seeds.fork()) => unreachable!(),
+            }
+        }
         sleep(QUIET).await;
         // No fault excuses this pause.
         stage.pause(0, PAUSED_WITHIN * 3 / 2).await;
@@ -57,10 +67,10 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
         stage.stop(|actor| matches!(actor, Actor::Producer(_))).await;
         let under_faults = history::count(stage.database.url(), "effect").await;
         let burst = bursts::post_beside_neighbours::<D>(&stage, &teller, afterwards).await;
-        (under_faults, burst, history::until_quiet(stage.database.url()).await)
+        Ok::<_, BoxError>((under_faults, burst, history::until_quiet(stage.database.url()).await))
     };
     let (under_faults, burst, is_quiet) = tokio::select! {
-        played = play => played,
+        played = play => played?,
         () = stage.supervise() => unreachable!(),
         () = bursts::mend_dead_rows::<D>(&stage) => unreachable!(),
     };
@@ -103,11 +113,18 @@ pub async fn run<D: Database>(options: Options) -> Result<(), BoxError> {
     Err(format!("{title} failed").into())
 }
 
-async fn set_up<D: Database>(url: &Url) -> Result<Teller, BoxError> {
+async fn set_up<D: Database>(
+    url: &Url,
+    upgrade: Option<&Upgrade>,
+    thousands_archived: u32,
+) -> Result<Teller, BoxError> {
     let settings = Settings::builder().env().set("database.url", url).build()?;
     let mut conn = D::Conn::establish(url.as_str()).await?;
-    oncebox::migrate(&mut conn).await?;
     conn.batch_execute(&ledger::tables(D::SERIAL_KEY)).await?;
+    match upgrade {
+        Some(upgrade) => upgrade.create_tables::<D>(url, thousands_archived).await?,
+        None => drop(oncebox::migrate(&mut conn).await?),
+    }
     for group in ledger::GROUPS {
         consumer::on_diesel::<D>(group, &settings).await?.create_topics(PARTITIONS).await?;
     }
@@ -115,9 +132,17 @@ async fn set_up<D: Database>(url: &Url) -> Result<Teller, BoxError> {
     Ok(Teller::new::<D>(&settings, &mut conn).await?)
 }
 
-fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone + Send + Sync + 'static {
+fn commands<D: Database>(
+    options: Options,
+    upgrade: Option<Upgrade>,
+) -> impl Fn(Actor) -> Command + Clone + Send + Sync + 'static {
     let starts = Arc::new(AtomicU64::new(0));
     move |actor| {
+        // Each start of a producer draws other postings.
+        let (seed, rate) = (options.seed.rotate_left(32) ^ starts.fetch_add(1, Ordering::Relaxed), options.rate / 3);
+        if let Some(command) = upgrade.as_ref().and_then(|upgrade| upgrade.released_command(actor, seed, rate)) {
+            return command;
+        }
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["--database", D::SERVER]);
         match actor {
@@ -136,12 +161,12 @@ fn commands<D: Database>(options: Options) -> impl Fn(Actor) -> Command + Clone 
                 command.env("ONCEBOX_CONSUMER__BATCH_SIZE", BATCH_SIZES[usize::from(number)].to_string());
             }
             Actor::Producer(_) => {
-                // Each start draws other postings.
-                let seed = options.seed.rotate_left(32) ^ starts.fetch_add(1, Ordering::Relaxed);
-                command.args([format!("--seed={seed}"), format!("--rate={}", options.rate / 3)]);
+                command.args([format!("--seed={seed}"), format!("--rate={rate}")]);
                 command.args(options.recovery.then_some("--recovery")).arg("produce");
             }
         }
+        // Release 0.1.0 would refuse this setting.
+        command.env("ONCEBOX_ALERTS__STALL_AGE_MS", STALL_AGE.as_millis().to_string());
         command
     }
 }

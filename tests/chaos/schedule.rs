@@ -178,6 +178,15 @@ pub fn random(seed: u64, length: Duration, partitions: usize) -> Vec<Strike> {
     }
 }
 
+/// The faults of [`random`] that release 0.1.0 makes promises for. It has no pauses, chains or stall alerts, and does
+/// not notice a failover.
+pub fn beside_the_release(seed: u64, length: Duration, partitions: usize) -> Vec<Strike> {
+    use Fault::{BreakChains, Failover, LongAbsence, LongOutage, Pause, Visit};
+    let mut strikes = random(!seed, length, partitions);
+    strikes.retain(|it| !matches!(it.fault, BreakChains | Failover | LongAbsence | LongOutage(_) | Pause(_) | Visit));
+    strikes
+}
+
 fn pick(rng: &mut Rng, partitions: usize) -> Fault {
     let number = rng.u8(0..3);
     let (producer, relay, consumer) = (Actor::Producer(number), Actor::Relay(number), Actor::Consumer(number));

@@ -159,3 +159,12 @@ impl Sandbox {
 async fn connect(url: &str) -> mysql_async::Conn {
     mysql_async::Conn::new(Opts::from_url(url).unwrap()).await.expect("MySQL is not running")
 }
+
+/// Counts the migrations that ask for the lock on this database's outbox.
+pub fn migrations_that_wait(database: &str) -> String {
+    format!(
+        "SELECT count(*) FROM performance_schema.metadata_locks
+         WHERE object_schema = '{database}' AND object_name = 'oncebox_outbox' AND lock_type = 'EXCLUSIVE'
+           AND lock_status = 'PENDING'"
+    )
+}

@@ -144,3 +144,11 @@ async fn connect(url: &str) -> Client {
     tokio::spawn(connection);
     client
 }
+
+/// Counts the migrations that ask for the lock on this schema's outbox.
+pub fn migrations_that_wait(schema: &str) -> String {
+    format!(
+        "SELECT count(*) FROM pg_locks
+         WHERE relation = '{schema}.oncebox_outbox'::regclass AND mode = 'AccessExclusiveLock' AND NOT granted"
+    )
+}

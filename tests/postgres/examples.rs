@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::process::example;
 use crate::support::world::World;
-use crate::support::{assert_mentions, hook, kafka, until};
+use crate::support::{assert_mentions, hook, kafka, probes, until};
 
 #[tokio::test]
 async fn each_registration_ends_as_one_user_or_as_fail_with_a_reason() {
@@ -82,6 +82,7 @@ async fn the_web_service_publishes_each_order_once_and_finishes_its_requests_bef
         assert_eq!(place_order(&shop, id, cents).await.unwrap(), status);
     }
     world.until_count("oncebox_outbox_archive", 1).await;
+    assert_mentions(probes::get(format!("{shop}/metrics")).await.1, &["outbox_events_published 1"]);
 
     world.rows("BEGIN; LOCK TABLE shop_order").await;
     let stop_meanwhile = async {

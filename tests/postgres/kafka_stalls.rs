@@ -167,7 +167,7 @@ async fn the_page_shows_a_consumer_that_is_not_running_and_acknowledges_a_loss()
     assert_mentions(browser.until_shown("progress", "77").await, &["not running", &world.topic]);
     browser.until_shown("loss", "offsets 0 to 1 of partition 0").await;
     browser.click("loss acknowledge").await;
-    browser.click("confirm").await;
+    browser.confirm().await;
     browser.until_shown("toast", "Acknowledged 1").await;
     assert_eq!(world.column("losses list", "id").await, [""; 0]);
 }

@@ -60,7 +60,7 @@ async fn beyond_loopback_it_needs_a_token_and_then_shows_nothing_without_it() {
 }
 
 #[tokio::test]
-async fn a_confirmation_changes_only_the_rows_that_were_counted() {
+async fn a_confirmation_changes_only_the_rows_that_were_counted_and_a_second_gets_the_same_answer() {
     let world = World::new().await;
     let _consumer = world.consume(world.settings()).await;
     let page = world.start(&mut world.command("ui --listen 127.0.0.1:0"));
@@ -73,8 +73,37 @@ async fn a_confirmation_changes_only_the_rows_that_were_counted() {
     let counted = post("dead-letters/discard", json!({ "key": "a" })).await;
     world.enqueue(["a/2 permanent"]).await;
     world.until_count("oncebox_dead_letter", 2).await;
-    assert_eq!(post("apply", json!({ "plan": counted["plan"] })).await["changed"], 1);
+    for _ in 0..2 {
+        assert_eq!(post("apply", json!({ "plan": counted["plan"] })).await["changed"], 1);
+    }
     assert_eq!(world.column("dead-letters list", "message_id").await, ["a/2"]);
+
+    world.rows("UPDATE oncebox_dead_letter SET cause = 'too-old'").await;
+    let group = json!({ "pattern": world.column("dead-letters groups", "pattern").await[0] });
+    assert_eq!(post("dead-letters/discard", group.clone()).await["matched"], 1);
+    assert_eq!(post("dead-letters/redrive", group).await["matched"], 0);
+}
+
+#[tokio::test]
+async fn the_audit_log_believes_a_header_only_if_it_is_told_to_and_then_nothing_else() {
+    let world = World::new().await;
+    let _consumer = world.consume(world.settings()).await;
+    world.until_count("oncebox_instance", 1).await;
+    let client = Client::builder().no_proxy().build().unwrap();
+    let (plain, proxied) = ("ui --listen 127.0.0.1:0", "ui --listen 127.0.0.1:0 --user-header X-Forwarded-User");
+    for (line, users, action, status) in [
+        (plain, &["eve"][..], "pause", 200),
+        (proxied, &[], "resume", 403),
+        (proxied, &["eve", "ada"], "resume", 403),
+        (proxied, &["ada@example.com"], "resume", 200),
+    ] {
+        let page = world.start(&mut world.command(line));
+        let request = client.post(format!("{}/api/{action}", page.until_url().await));
+        let request = users.iter().fold(request, |request, &user| request.header("x-forwarded-user", user));
+        let answer = request.json(&json!({ "consumer": world.name, "name": "bob" })).send().await.unwrap();
+        assert_eq!(answer.status(), status, "{line} {users:?}");
+    }
+    assert_eq!(world.column("audit", "actor").await, ["ada@example.com", "bob (typed on the page)"]);
 }
 
 #[tokio::test]

@@ -1,14 +1,19 @@
-//! One trace from `enqueue` through the relay and each retry to the handler.
+//! One trace from `enqueue` through the relay and each retry to the handler, and the spans that `oncebox relay` exports.
 
+use axum::Router;
+use axum::body::Bytes;
+use oncebox::{Entry, Outbox};
 use opentelemetry::trace::{Status, TracerProvider};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_sdk::trace::{InMemorySpanExporter, SdkTracerProvider, SpanData};
+use prost::Message;
 use tracing::Instrument;
 use tracing_subscriber::layer::SubscriberExt;
 
 use crate::support::kafka::{self, header, text};
 use crate::support::process::{child_role, this_test_as};
-use crate::support::until;
 use crate::support::world::World;
+use crate::support::{assert_mentions, hook, until};
 
 #[tokio::test]
 async fn a_trace_continues_through_the_relay_and_each_retry() {
@@ -53,4 +58,31 @@ async fn a_trace_continues_through_the_relay_and_each_retry() {
     assert_eq!(keys.map(attribute), ["kafka", "process", "a/1", &world.name]);
     let traceparent = format!("00-{}-{}-01", create.span_context.trace_id(), create.span_context.span_id());
     assert_eq!(text(header(&kafka::records(&world.retry_topic(1)).await[0], "traceparent")), traceparent);
+}
+
+#[tokio::test]
+async fn the_relay_command_exports_its_spans_by_otlp_and_the_last_ones_when_it_stops() {
+    let (world, (sender, exports)) = (World::new().await, std::sync::mpsc::channel());
+    let collect = async move |body: Bytes| sender.send(ExportTraceServiceRequest::decode(body).unwrap()).unwrap();
+    let (url, _collector) = hook::serve(Router::new().route("/v1/traces", axum::routing::post(collect))).await;
+    let (trace, parent) = ("0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331");
+    let entries = [Entry::new(&1).header("traceparent", format!("00-{trace}-{parent}-01")), Entry::new(&2)];
+    Outbox::json(&world.topic).unwrap().enqueue_all(&mut world.connect().await, entries).await.unwrap();
+
+    let mut command = world.command("relay");
+    command
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", &url)
+        .env("OTEL_BSP_SCHEDULE_DELAY", "600000")
+        .env("NO_PROXY", "127.0.0.1");
+    let relay = world.start(command.env("RUST_LOG", "warn"));
+    world.until_outbox_is_empty().await;
+    relay.terminate().await;
+    let exported = exports.try_recv().unwrap().resource_spans.remove(0);
+    assert_mentions(format!("{:?}", exported.resource), &["oncebox-relay"]);
+    let [span] = &exported.scope_spans[0].spans[..] else { panic!("{exported:?}") };
+    assert_eq!(span.name, format!("send {}", world.topic));
+    assert_eq!([&span.trace_id, &span.parent_span_id].map(hex::encode), [trace, parent]);
+
+    let refusal = world.start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://a:s3cret@ no url")).fails().await;
+    assert!(refusal.contains("OTEL_EXPORTER_OTLP_ENDPOINT") && !refusal.contains("s3cret"), "{refusal}");
 }

@@ -17,7 +17,10 @@ async fn run<P: Pool<Connection: AsyncConnection>>(pool: P, settings: &Settings)
         let name = &message.event().ok_or("a tombstone")?.name;
         Ok(conn.batch_execute(&format!("INSERT INTO effect (what) VALUES ('{name} by the release')")).await?)
     };
-    Ok(Consumer::new(&name, pool, settings).on(&format!("{name}-steps"), Decoder::json(), handler).run(shutdown).await?)
+    Ok(Consumer::new(&name, pool, settings)
+        .on(&format!("{name}-steps"), Decoder::json(), handler)
+        .run(shutdown)
+        .await?)
 }
 
 #[tokio::main]

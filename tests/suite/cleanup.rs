@@ -38,7 +38,10 @@ async fn three_instances_under_traffic(digits: u32) {
     holder.batch_execute("BEGIN; UPDATE oncebox_outbox_archive SET attempts = 1 WHERE id = 5").await.unwrap();
 
     let expired = 10_u64.pow(digits);
-    assert_eq!(world.json("cleanup --dry-run").await, json!({ "archive": expired, "inbox": expired, "alerts": 0 }));
+    assert_eq!(
+        world.json("cleanup --dry-run").await,
+        json!({ "archive": expired, "inbox": expired, "alerts": 0, "history": 0 })
+    );
     let clean = async || {
         let output = world.command("cleanup --json").output().await.unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -45,7 +45,7 @@ async fn through_the_browser() {
     let browser = Browser::open(&url).await;
     browser.enter("token", "s3cret").await;
     browser.until_shown("dead-letter-count", "1").await;
-    browser.client.goto(&format!("{url}/#/dead-letters")).await.unwrap();
+    browser.go("dead-letters").await;
     browser.click("group open").await;
     browser.click("letter").await;
     browser.until_shown("payload", "<script>alert(2)</script>").await;
@@ -53,12 +53,12 @@ async fn through_the_browser() {
 
     world.probe.mend();
     browser.click("detail redrive").await;
-    browser.click("confirm").await;
+    browser.confirm().await;
     browser.until_shown("toast", "Redrove 1").await;
     assert_eq!(world.until_effects(2).await[1..], ["<b>a/1"]);
     browser.enter("search", "<b>a").await;
     browser.until_shown("story", "DONE").await;
     assert_eq!(world.probe.attempts("<b>a/1"), [1, 1]);
-    assert_mentions(&world.column("audit", "actor").await[0], &["the page of"]);
+    assert_eq!(world.column("audit", "actor").await, ["ada (typed on the page)"]);
     page.terminate().await;
 }

@@ -11,8 +11,8 @@ use crate::support::probes::get;
 use crate::support::process::{child_role, this_test_as};
 use crate::support::proxy::Line;
 use crate::support::script::Probe;
-use crate::support::until;
-use crate::support::world::{World, quick_settings};
+use crate::support::world::{Running, World, quick_settings};
+use crate::support::{hook, until};
 
 /// Waits until the series of each name add up to its value.
 async fn until_metrics(url: &str, expected: &[(&str, u32)]) {
@@ -121,4 +121,22 @@ async fn a_consumer_counts_what_becomes_of_each_message() {
         .await;
     world.says(&format!("pause --consumer {}", world.name)).await;
     until_metrics(&url, &[("consumer_paused", 1)]).await;
+}
+
+#[tokio::test]
+async fn probes_in_a_services_router_answer_for_all_its_members_from_before_their_start_until_after_their_end() {
+    let (world, endpoints) = (World::new().await, oncebox::Endpoints::new());
+    let (url, _service) = hook::serve(axum::Router::new().nest("/health", endpoints.router())).await;
+    let statuses = async || [get(format!("{url}/health/livez")).await.0, get(format!("{url}/health/readyz")).await.0];
+    let settings = world.settings().build().unwrap();
+    let relay = oncebox::Relay::new(database::pool(&settings).await.unwrap(), &settings).endpoints(&endpoints);
+    let consumer = world.scripted_consumer(world.settings()).await.endpoints(&endpoints);
+
+    let relay = Running::start(|stop| relay.run(stop));
+    until(async || get(format!("{url}/health/readyz")).await.1, |reason| reason.contains("not running yet")).await;
+    assert_eq!(statuses().await, [200, 503]);
+    let _consumer = Running::consumer(consumer).await;
+    until(statuses, |found| *found == [200, 200]).await;
+    relay.stop().await;
+    until(statuses, |found| *found == [503, 503]).await;
 }

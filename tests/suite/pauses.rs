@@ -90,9 +90,11 @@ async fn the_page_pauses_and_resumes_a_consumer_and_cancels_a_scheduled_event() 
     let page = world.start(&mut world.command("ui --listen 127.0.0.1:0"));
     let browser = Browser::open(&page.until_url().await).await;
     browser.click("scope pause").await;
-    browser.until_shown("paused", "the page of").await;
+    browser.confirm().await;
+    browser.until_shown("paused", "by ada").await;
     assert_eq!(world.rows("SELECT consumer, topic FROM oncebox_pause").await, [format!("{}|", world.name)]);
     browser.click("scope resume").await;
+    browser.confirm().await;
     browser.until_shown("toast", "Resumed").await;
 
     browser.until_shown("scheduled-count", "1 scheduled event").await;
@@ -101,7 +103,7 @@ async fn the_page_pauses_and_resumes_a_consumer_and_cancels_a_scheduled_event() 
     browser.click("scheduled-row").await;
     browser.until_shown("payload", "remind").await;
     browser.click("detail cancel").await;
-    browser.click("confirm").await;
+    browser.confirm().await;
     browser.until_shown("toast", "Cancelled 1 scheduled event").await;
     assert_eq!(world.column("audit", "action").await, ["scheduled cancel", "resume", "pause"]);
     assert_eq!(

@@ -14,7 +14,7 @@ use crate::database::{self, Sandbox};
 use crate::support::proxy::Line;
 use crate::support::script::{SCHEMA, Step};
 use crate::support::world::{Running, World, by_key};
-use crate::support::{kafka, operator, until};
+use crate::support::{assert_mentions, kafka, operator, until};
 
 /// Its bytes are in hexadecimal.
 #[derive(Serialize, Deserialize)]
@@ -56,39 +56,87 @@ async fn enqueue(world: &World, topic: &str, texts: &[&str]) {
     Outbox::json(topic).unwrap().enqueue_all(&mut world.connect().await, entries).await.unwrap();
 }
 
-#[tokio::test]
-async fn before_migrate_a_producer_works_and_a_relay_names_the_command() {
+async fn with_the_tables_of_0_1_0() -> World {
     let world = World::new().await;
     let undo = format!("{}/migrations/{}/0002_oncebox/down.sql", env!("CARGO_MANIFEST_DIR"), database::NAME);
     world.connect().await.batch_execute(&std::fs::read_to_string(undo).unwrap()).await.unwrap();
+    world
+}
+
+#[tokio::test]
+async fn before_migrate_a_producer_works_and_a_command_works_or_names_migrate() {
+    let world = with_the_tables_of_0_1_0().await;
     world.enqueue(["a/1"]).await;
-    assert_eq!(world.rows("SELECT message_id FROM oncebox_outbox").await, ["a/1"]);
-    crate::support::assert_mentions(world.ends_with(1, "relay").await, &["run `oncebox migrate`"]);
+    assert_eq!(world.column("outbox list --state unsent", "message_id").await, ["a/1"]);
+    world.rows("UPDATE oncebox_outbox SET attempts = 3, state = 'DEAD'").await;
+    for line in ["relay", "status", "trace a", "topics", "cleanup", "held list", "outbox retry a/1", "forget --key b"] {
+        assert_mentions(world.ends_with(1, line).await, &["run `oncebox migrate`"]);
+    }
+}
+
+#[tokio::test]
+async fn enqueues_go_on_while_a_migration_waits_for_an_open_transaction() {
+    let world = with_the_tables_of_0_1_0().await;
+    let mut open = world.connect().await;
+    open.batch_execute("BEGIN; INSERT INTO oncebox_outbox (topic) VALUES ('late')").await.unwrap();
+    let migration = world.start(&mut world.command("migrate"));
+    // Each enqueue comes while the migration asks for the table's lock, and so ends only if that gives way.
+    for event in ["a/1", "a/2"] {
+        world.until_rows(&database::migrations_that_wait(&world.name), &["1"]).await;
+        world.enqueue([event]).await;
+    }
+    open.batch_execute("COMMIT").await.unwrap();
+    assert_eq!(migration.succeeds().await, "applied 1 migration(s)\n");
+    assert_eq!(world.json("status").await["outbox"]["pending"], 3);
 }
 
 #[tokio::test]
 async fn what_0_1_0_stored_opens_whole_and_carries_on() {
-    let world = world_of("0.1.0").await;
-    let read = |extension| std::fs::read_to_string(file("0.1.0", extension)).unwrap();
-    world.connect().await.batch_execute(&read("sql")).await.unwrap();
-    world.says("migrate").await;
+    let world = open("0.1.0").await;
+    assert_eq!(world.column("audit", "action").await, ["outbox replay", "forget", "dead-letters discard"]);
+    carries_on(&world, "0.1.0").await;
+}
 
+#[tokio::test]
+async fn what_0_2_0_stored_opens_whole_and_carries_on() {
+    let world = open("0.2.0").await;
+    assert_eq!(world.column("audit", "action").await, ["pause", "outbox replay", "forget", "dead-letters discard"]);
+    assert_mentions(world.says("trace discarded").await, &["failure 1: discarded/1 is invalid", "marked", "by ada"]);
+    assert_eq!(world.json("scheduled show later/1").await["due_at"], "2999-01-01T00:00:00Z");
+    assert_eq!(world.column("losses list", "kind").await, ["gap"]);
+    assert_eq!(world.column("held list", "max_attempts").await, ["3"; 5]);
+    let consumer = world.json("status").await["consumers"][0].take();
+    assert_eq!((&consumer["pauses"][0]["actor"], &consumer["partitions"][0]["position"]), (&"ada".into(), &11.into()));
+    world.says(&format!("resume --consumer {}", world.name)).await;
+    carries_on(&world, "0.2.0").await;
+    assert_eq!(world.column("scheduled list", "message_id").await, ["later/1"]);
+}
+
+async fn open(version: &str) -> World {
+    let world = world_of(version).await;
+    world.connect().await.batch_execute(&std::fs::read_to_string(file(version, "sql")).unwrap()).await.unwrap();
+    world.says("migrate").await;
+    world
+}
+
+/// For the rows and records that every release has.
+async fn carries_on(world: &World, version: &str) {
     assert_eq!(world.column("dead-letters list", "message_id").await, ["erased/1", "marked/1", "unreadable/1"]);
     assert_eq!(world.json("dead-letters show marked/1").await["payload"]["value"]["script"], "hostile");
     let mut phases = world.column("held list", "phase").await;
     phases.sort();
     assert_eq!(phases, ["DEAD", "DEAD", "FAIL", "RUN", "RUN"]);
     assert_eq!(world.column("outbox list --state unsent", "state").await, ["DEAD", "PENDING", "PENDING", "PENDING"]);
-    assert_eq!(world.column("audit", "action").await, ["outbox replay", "forget", "dead-letters discard"]);
     let registry = world.registry_proxy().await;
     registry.set(Line::Cut);
     let registry = Registry::new(&world.settings().set("registry.url", &registry.address).build().unwrap()).unwrap();
     Outbox::<Step>::avro(&world.topic, SCHEMA, &registry, &mut world.connect().await).await.unwrap();
 
     // Every record comes again: those of the topic, the retry topics and the DLT.
-    let (consumer, before) = (consumer(&world, "50,100").await, world.effects().await.len());
+    let (consumer, before) = (consumer(world, "50,100").await, world.effects().await.len());
     consumer.create_topics(1).await.unwrap();
-    let records: Vec<StoredRecord> = serde_json::from_str(&read("json")).unwrap();
+    let records: Vec<StoredRecord> =
+        serde_json::from_str(&std::fs::read_to_string(file(version, "json")).unwrap()).unwrap();
     for StoredRecord { topic, key, value, headers } in &records {
         let values: Vec<_> = headers.iter().map(|(_, value)| hex::decode(value).unwrap()).collect();
         let headers: Vec<_> = headers.iter().zip(&values).map(|((name, _), value)| (&**name, &**value)).collect();
@@ -143,13 +191,15 @@ async fn write_the_files_of_this_release() {
     world.until_count("oncebox_queue WHERE attempts = 2 OR mark_attempts = 2", 3).await;
     world.until_count("oncebox_alert WHERE delivered_at IS NOT NULL", 4).await;
     world.until_outbox_is_empty().await;
-    world.says("dead-letters discard discarded/1").await;
+    world.says("dead-letters discard discarded/1 --actor ada").await;
     // A key that is held cannot be forgotten.
     world.rows("DELETE FROM oncebox_queue WHERE message_id = 'erased/1'; UPDATE oncebox_dead_letter SET queue_seq = NULL WHERE message_id = 'erased/1'").await;
-    world.says("forget --key erased --yes").await;
-    world.says("outbox replay done/1").await;
+    world.says("forget --key erased --yes --actor ada").await;
+    world.says("outbox replay done/1 --actor ada").await;
     world.until_outbox_is_empty().await;
+    world.until_committed(11).await;
     drop(running);
+    world.says(&format!("pause --consumer {} --actor ada", world.name)).await;
 
     // The states that last only for moments, or need a fault.
     world.rows(&database::next_outbox_id(1000)).await;
@@ -160,9 +210,22 @@ async fn write_the_files_of_this_release() {
         "UPDATE oncebox_queue SET token = 'of a process that died', due_at = queued_at WHERE message_id = 'taken/1'",
         "UPDATE oncebox_alert SET delivered_at = NULL WHERE message_id = 'unreadable/1'",
         "INSERT INTO oncebox_horizon SELECT consumer, topic, 1600000000000 FROM oncebox_subscription WHERE topic = source",
+        "INSERT INTO oncebox_scheduled (topic, message_key, payload, message_id, due_at)
+         SELECT topic, 'later', '{}', 'later/1', '2999-01-01' FROM oncebox_subscription WHERE topic = source",
+        "INSERT INTO oncebox_loss (kind, consumer, topic, kafka_partition, detail)
+         SELECT 'gap', consumer, topic, 0, 'offsets 0 to 1 are gone' FROM oncebox_subscription WHERE topic = source",
+        "INSERT INTO oncebox_skip (consumer, topic, kafka_partition, first_offset, end_offset, cause)
+         SELECT consumer, topic, 0, 0, 1, 'seek' FROM oncebox_subscription WHERE topic = source",
+        "INSERT INTO oncebox_stall VALUES ('', '', 'stalled', 'Kafka is away', '2020-01-01', '2020-01-01', '2020-01-02')",
     ] {
         world.rows(change).await;
     }
+    // A relay that cannot reach Kafka sets aside the row that waits behind the DEAD one, and sends nothing.
+    let line = world.kafka_proxy().await;
+    line.set(Line::Cut);
+    let relay = world.relay(settings(&world).set("kafka.brokers", &line.address)).await;
+    world.until_count("oncebox_outbox WHERE message_id = 'dead/2' AND set_aside > 0", 1).await;
+    drop(relay);
 
     let mut records = Vec::new();
     for topic in [topic.clone(), world.retry_topic(0), world.retry_topic(1), world.dlt()] {

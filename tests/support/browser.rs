@@ -21,8 +21,9 @@ impl Browser {
     pub async fn open(url: &str) -> Self {
         const READY: &str = "successfully on port ";
         let profile = tempfile::tempdir().unwrap();
-        let driver =
-            Process::start(Command::new("chromedriver").arg("--port=0").env("TMPDIR", profile.path()).process_group(0));
+        let mut command = Command::new("chromedriver");
+        command.arg("--port=0").env("TMPDIR", profile.path()).env("TZ", "Asia/Kolkata");
+        let driver = Process::start(command.process_group(0));
         driver.until_it_prints(READY).await;
         let port: String =
             driver.output().split_once(READY).unwrap().1.chars().take_while(char::is_ascii_digit).collect();
@@ -53,6 +54,31 @@ impl Browser {
 
     pub async fn click(&self, hooks: &str) {
         until(async || self.find(hooks).await?.click().await, Result::is_ok).await.ok();
+    }
+
+    /// Says yes to the open question, as `ada`.
+    pub async fn confirm(&self) {
+        let name = until(async || self.find("question name").await, Result::is_ok).await.unwrap();
+        if name.prop("value").await.unwrap().unwrap_or_default().is_empty() {
+            name.send_keys("ada").await.unwrap();
+        }
+        self.click("confirm").await;
+        self.until_gone("question").await;
+    }
+
+    pub async fn has(&self, hooks: &str) -> bool {
+        self.find(hooks).await.is_ok()
+    }
+
+    pub async fn until_gone(&self, hooks: &str) {
+        until(async || self.has(hooks).await, |is_there| !is_there).await;
+    }
+
+    /// Shows the view with this address, such as `held?key=a`.
+    pub async fn go(&self, address: &str) {
+        let mut url = self.client.current_url().await.unwrap();
+        url.set_fragment(Some(&format!("/{address}")));
+        self.client.goto(url.as_str()).await.unwrap();
     }
 
     /// Types the text, and Enter.

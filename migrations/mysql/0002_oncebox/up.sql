@@ -106,14 +106,33 @@ CREATE TABLE IF NOT EXISTS oncebox_scheduled (
         CHECK (due_at >= '1000-01-01' AND month(due_at) > 0 AND dayofmonth(due_at) > 0)
 ) ENGINE InnoDB COLLATE utf8mb4_0900_bin COMMENT 'MERGE_THRESHOLD=1';
 
--- Where the consumer looks for a message's id before the `id` header, which `oncebox verify` must know.
+-- What has happened to messages that did not simply succeed: each failure, and each operator's change.
+CREATE TABLE IF NOT EXISTS oncebox_history (
+    id          bigint AUTO_INCREMENT PRIMARY KEY,
+    created_at  datetime(6) DEFAULT (utc_timestamp(6)),
+    kind        varchar(64) NOT NULL,
+    consumer    varchar(255), -- NULL for what has happened in the outbox
+    topic       varchar(255) NOT NULL,
+    message_id  varchar(255) NOT NULL,
+    message_key longblob,
+    actor       text, -- the operator, if one has done it
+    detail      text NOT NULL,
+    INDEX oncebox_history_message (message_id),
+    INDEX oncebox_history_key (message_key(200))
+) ENGINE InnoDB COLLATE utf8mb4_0900_bin;
+
+-- Every enqueue waits behind a request for the outbox's lock, so a request fails after the shortest time that MySQL has.
+SET @oncebox_lock_wait = coalesce(@oncebox_lock_wait, @@lock_wait_timeout), lock_wait_timeout = 1;
+
+-- What the operator's tools must know of a consumer: where it looks for a message's id before the `id` header, and how
+-- many attempts it gives a message. A consumer of release 0.1.0 leaves the last one NULL.
 -- ALTER TABLE has no IF NOT EXISTS.
 SET @oncebox_change = if(
     EXISTS (SELECT 1 FROM information_schema.columns
             WHERE table_schema = database() AND table_name = 'oncebox_subscription' AND column_name = 'overrides_ids'),
     'DO 0',
     'ALTER TABLE oncebox_subscription ADD overrides_ids boolean NOT NULL DEFAULT false,
-         ADD reads_cloud_events boolean NOT NULL DEFAULT false');
+         ADD reads_cloud_events boolean NOT NULL DEFAULT false, ADD max_attempts integer');
 PREPARE oncebox_change FROM @oncebox_change;
 EXECUTE oncebox_change;
 
@@ -126,11 +145,9 @@ SET @oncebox_change = if(
     'ALTER TABLE oncebox_outbox ADD set_aside bigint NOT NULL DEFAULT 0,
          ADD INDEX oncebox_outbox_set_aside (set_aside, state, id)');
 PREPARE oncebox_change FROM @oncebox_change;
--- Every enqueue would wait behind a request for the table's lock, so this fails rather than wait for long.
-SET @oncebox_lock_wait = @@lock_wait_timeout, lock_wait_timeout = 5;
 EXECUTE oncebox_change;
 -- These tables empty page after page. By default InnoDB tries a merge for each row that leaves a half-empty one.
 ALTER TABLE oncebox_outbox COMMENT 'MERGE_THRESHOLD=1';
 ALTER TABLE oncebox_queue COMMENT 'MERGE_THRESHOLD=1';
-SET lock_wait_timeout = @oncebox_lock_wait;
+SET lock_wait_timeout = @oncebox_lock_wait, @oncebox_lock_wait = NULL;
 DEALLOCATE PREPARE oncebox_change;

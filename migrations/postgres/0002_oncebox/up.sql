@@ -103,30 +103,51 @@ CREATE TABLE oncebox_scheduled (
 CREATE INDEX oncebox_scheduled_due ON oncebox_scheduled (due_at, id);
 CREATE INDEX oncebox_scheduled_refused ON oncebox_scheduled (retry_at) WHERE retry_at IS NOT NULL;
 
--- Every enqueue would wait behind a request for this lock, so it is withdrawn and made again.
+-- What has happened to messages that did not simply succeed: each failure, and each operator's change.
+CREATE TABLE oncebox_history (
+    id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    created_at  timestamptz NOT NULL DEFAULT statement_timestamp(),
+    kind        text NOT NULL,
+    consumer    text, -- NULL for what has happened in the outbox
+    topic       text NOT NULL,
+    message_id  text COLLATE "C" NOT NULL,
+    message_key bytea,
+    actor       text, -- the operator, if one has done it
+    detail      text NOT NULL
+);
+
+CREATE INDEX oncebox_history_message ON oncebox_history (message_id);
+CREATE INDEX oncebox_history_key ON oncebox_history (substr(message_key, 1, 200), id);
+
 DO $$
 DECLARE
     usual text := current_setting('lock_timeout');
 BEGIN
-    PERFORM set_config('lock_timeout', '1500ms', true);
-    FOR tries_left IN REVERSE 19 .. 0 LOOP
+    -- This lock blocks no enqueue. Waiting for it makes a running autovacuum give way, which takes a second.
+    PERFORM set_config('lock_timeout', '1min', true);
+    LOCK TABLE oncebox_subscription, oncebox_outbox IN SHARE UPDATE EXCLUSIVE MODE;
+    -- Every enqueue waits behind a request for the next lock, so the request is soon withdrawn, and made again later.
+    PERFORM set_config('lock_timeout', '500ms', true);
+    FOR tries_left IN REVERSE 39 .. 0 LOOP
         BEGIN
-            LOCK TABLE oncebox_outbox;
+            LOCK TABLE oncebox_subscription, oncebox_outbox;
             EXIT;
         EXCEPTION WHEN lock_not_available THEN
             IF tries_left = 0 THEN
                 RAISE 'a transaction has used oncebox_outbox for a minute: end it, and migrate again';
             END IF;
-            PERFORM pg_sleep(1.5);
+            PERFORM pg_sleep(1);
         END;
     END LOOP;
     PERFORM set_config('lock_timeout', usual, true);
 END $$;
 
--- Where the consumer looks for a message's id before the `id` header, which `oncebox verify` must know.
+-- What the operator's tools must know of a consumer: where it looks for a message's id before the `id` header, and how
+-- many attempts it gives a message. A consumer of release 0.1.0 leaves the last one NULL.
 ALTER TABLE oncebox_subscription
     ADD overrides_ids boolean NOT NULL DEFAULT false,
-    ADD reads_cloud_events boolean NOT NULL DEFAULT false;
+    ADD reads_cloud_events boolean NOT NULL DEFAULT false,
+    ADD max_attempts integer;
 
 -- A relay sets aside the rows that wait, so that no poll walks them. The column is 0 for most rows, the
 -- key's hash for one that is set aside, and -1 for one that is brought back. Release 0.1.0 ignores it.

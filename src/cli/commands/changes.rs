@@ -90,6 +90,7 @@ impl Context {
     ) -> Result<(), Stop> {
         let (plan, Words { verb, done, noun, scope, consequence }) =
             (self.operator.plan(action, selection).await?, words(action));
+        let consequence = &plan.warning().map_or(consequence.to_owned(), |warning| format!("{consequence} {warning}"));
         let plural = if noun.ends_with('s') { "es" } else { "s" };
         let (matched, count) =
             (plan.matched(), |count| format!("{count} {noun}{}", if count == 1 { "" } else { plural }));
@@ -117,8 +118,10 @@ impl Context {
 
     /// A script needs no `--yes`: this does only what the schedule would.
     pub async fn clean_up(&self, consent: &Consent) -> Result<(), Stop> {
-        let counts = |Cleaned { archive, inbox, alerts, .. }: &Cleaned| {
-            format!("{archive} SENT events, {inbox} DONE message ids and {alerts} delivered alerts")
+        let counts = |Cleaned { archive, inbox, alerts, history, .. }: &Cleaned| {
+            format!(
+                "{archive} SENT events, {inbox} DONE message ids, {history} history entries and {alerts} delivered alerts"
+            )
         };
         if consent.dry_run {
             return self

@@ -11,3 +11,4 @@ pub mod relay;
 pub mod reports;
 pub mod schema;
 pub mod topics;
+pub mod trace;

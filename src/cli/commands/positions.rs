@@ -5,13 +5,12 @@
 use std::io::{Write, stdout};
 
 use chrono::{DateTime, Utc};
-use oncebox::SettingsBuilder;
-use oncebox::operator::{Missing, Move, Operator, Target, Unjudged, Verification, Verified};
+use oncebox::operator::{Missing, Move, Target, Unjudged, Verification, Verified};
 use serde_json::json;
 
 use crate::cli::context::Context;
 use crate::cli::escape::printable;
-use crate::cli::flags::{Consent, time};
+use crate::cli::flags::{Consent, Producer, time};
 use crate::cli::output::{self, table};
 use crate::cli::stop::Stop;
 use crate::cli::terminal::{confirm, has_terminal};
@@ -41,9 +40,8 @@ pub struct Verify {
     /// Only records from this time on, as in 2026-01-31T09:00:00Z, 2026-01-31 (UTC), or 2h for two hours ago
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<DateTime<Utc>>,
-    /// Start from the archive in this producer's database, and so also find what Kafka has lost
-    #[arg(long, value_name = "URL", env = "ONCEBOX_PRODUCER_URL", hide_env_values = true)]
-    producer_url: Option<String>,
+    #[command(flatten)]
+    producer: Producer,
 }
 
 fn target(text: &str) -> Result<Target, String> {
@@ -80,12 +78,9 @@ impl Context {
     }
 
     /// The missing records are printed as they are found, so that any number of them takes little memory.
-    pub async fn verify(&self, Verify { consumer, topic, since, producer_url }: Verify) -> Result<(), Stop> {
-        let mut verification = since.into_iter().fold(Verification::new(&consumer, &topic), Verification::since);
-        if let Some(url) = producer_url {
-            verification =
-                verification.producer(Operator::new(&SettingsBuilder::default().set("database.url", url).build()?));
-        }
+    pub async fn verify(&self, Verify { consumer, topic, since, producer }: Verify) -> Result<(), Stop> {
+        let verification = since.into_iter().fold(Verification::new(&consumer, &topic), Verification::since);
+        let verification = producer.operator()?.into_iter().fold(verification, Verification::producer);
         let (mut printed, mut is_first) = (Ok(()), true);
         let print = |missing: Missing| {
             if printed.is_ok() {

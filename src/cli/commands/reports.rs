@@ -1,4 +1,4 @@
-//! This module has the commands that change no row: `status`, `trace`, `doctor`, `alerts test`, the lists and `show`.
+//! This module has the commands that change no row: `status`, `doctor`, `alerts test`, the lists and `show`.
 //!
 //! A check that finds trouble still prints its whole report, and then ends with the exit code 4.
 
@@ -40,18 +40,6 @@ impl Context {
         };
         if check && (has_dead || has_losses || is_unserved || !status.stalls.is_empty()) {
             Err(Stop::Trouble)
-        } else {
-            Ok(())
-        }
-    }
-
-    pub async fn trace(&self, key_or_id: &str) -> Result<(), Stop> {
-        let stories = self.operator.trace(key_or_id).await?;
-        if self.out.json || !stories.is_empty() {
-            self.out.print(&stories, |stories| tables::stories(stories))?;
-        }
-        if stories.is_empty() {
-            Err(Stop::NotFound("this database knows no message with that key or id".to_owned()))
         } else {
             Ok(())
         }

@@ -6,17 +6,17 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use chrono::{DateTime, Utc};
-use oncebox::operator::{Action, Events, Page, Selection};
+use oncebox::operator::{Action, Events, Page, Selection, Trace};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::refusal::Refusal;
-use super::site::Site;
+use super::site::{OfferedPlan, Site};
 
 const DEFAULT_LIMIT: u32 = 50;
 /// How many plans may wait for their confirmation at once, over all tabs.
@@ -47,6 +47,7 @@ struct Request {
 #[serde(deny_unknown_fields)]
 struct Confirmation {
     plan: String,
+    name: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -54,11 +55,13 @@ struct Confirmation {
 struct Scope {
     consumer: String,
     topic: Option<String>,
+    name: Option<String>,
 }
 
 #[derive(Deserialize)]
 struct Search {
     q: String,
+    limit: Option<u32>,
 }
 
 impl Request {
@@ -91,6 +94,8 @@ pub(super) fn routes() -> Router<Arc<Site>> {
             get(async |site: Shared, query: Query<Request>| answer(site.operator.audit(query.page()).await?)),
         )
         .route("/trace", get(async |site: Shared, query: Query<Search>| answer(site.operator.trace(&query.q).await?)))
+        .route("/stories", get(stories))
+        .route("/user", get(async |site: Shared, headers| answer(site.users.named_by_proxy(&headers)?)))
         .route("/apply", post(apply))
         .route("/dead-letter-groups", get(dead_letter_groups))
         .route("/dead-letters", get(dead_letters))
@@ -146,12 +151,19 @@ async fn scheduled_events(site: Shared, query: Query<Request>) -> Answer {
     answer(site.operator.scheduled_events(&query.selection()?, query.page()).await?)
 }
 
-async fn pause(site: Shared, scope: Json<Scope>) -> Answer {
-    answer(site.operator.pause(&scope.consumer, scope.topic.as_deref(), &site.actor).await?)
+async fn stories(site: Shared, search: Query<Search>) -> Answer {
+    let trace = search.limit.into_iter().fold(Trace::new(&search.q), Trace::limit);
+    answer(site.operator.stories(&site.producer.clone().into_iter().fold(trace, Trace::producer)).await?)
 }
 
-async fn resume(site: Shared, scope: Json<Scope>) -> Answer {
-    answer(site.operator.resume(&scope.consumer, scope.topic.as_deref(), &site.actor).await?)
+async fn pause(site: Shared, headers: HeaderMap, scope: Json<Scope>) -> Answer {
+    let actor = site.users.actor(&headers, scope.name.as_deref())?;
+    answer(site.operator.pause(&scope.consumer, scope.topic.as_deref(), &actor).await?)
+}
+
+async fn resume(site: Shared, headers: HeaderMap, scope: Json<Scope>) -> Answer {
+    let actor = site.users.actor(&headers, scope.name.as_deref())?;
+    answer(site.operator.resume(&scope.consumer, scope.topic.as_deref(), &actor).await?)
 }
 
 /// The dry run. `Json` insists on its content type, which no other site can send without this server's consent.
@@ -161,21 +173,24 @@ async fn plan(site: Shared, action: Action, request: Json<Request>) -> Answer {
         return Err(Refusal(StatusCode::BAD_REQUEST, "the change selects nothing".to_owned()));
     }
     let (name, plan) = (uuid::Uuid::now_v7().to_string(), site.operator.plan(action, &selection).await?);
-    let (counted, mut plans) = (json!({ "matched": plan.matched(), "plan": name }), site.plans.lock().await);
-    plans.push_front((name, plan));
+    let counted = json!({ "matched": plan.matched(), "warning": plan.warning(), "plan": name });
+    let mut plans = site.plans.lock().await;
+    plans.push_front(Arc::new(OfferedPlan { name, plan, changed: Default::default() }));
     plans.truncate(MAX_PLANS);
     answer(counted)
 }
 
 /// Changes the rows that the operator was asked about, and none that came since.
-async fn apply(State(site): Shared, confirmation: Json<Confirmation>) -> Answer {
-    let plan =
-        site.plans.lock().await.iter().find(|(name, _)| *name == confirmation.plan).map(|(_, plan)| plan.clone());
-    let plan = plan
+async fn apply(State(site): Shared, headers: HeaderMap, confirmation: Json<Confirmation>) -> Answer {
+    let actor = site.users.actor(&headers, confirmation.name.as_deref())?;
+    let offered = site.plans.lock().await.iter().find(|offered| offered.name == confirmation.plan).cloned();
+    let offered = offered
         .ok_or_else(|| Refusal(StatusCode::GONE, "this question is too old: cancel it, and start again".to_owned()))?;
-    let matched = plan.matched();
+    let matched = offered.plan.matched();
     // A task of its own, so that closing the tab does not stop a change half-way.
-    let applying = tokio::spawn(async move { site.operator.apply(&plan, &site.actor, drop).await });
+    let applying = tokio::spawn(async move {
+        offered.changed.get_or_try_init(|| site.operator.apply(&offered.plan, &actor, drop)).await.copied()
+    });
     let changed = applying.await.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))??;
     answer(json!({ "matched": matched, "changed": changed }))
 }

@@ -19,8 +19,8 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/javascript":
         "actions.js" "api.js" "audit.js" "change.js" "chart.js" "consumers.js" "dead-letters.js"
         "detail.js" "dom.js" "filters.js" "flow.js" "format.js" "held.js" "letters.js"
-        "list.js" "main.js" "outbox.js" "overview.js" "pauses.js" "progress.js" "relays.js" "route.js"
-        "scheduled.js" "states.js" "table.js" "toast.js" "token.js" "trace.js" "trouble.js" "widgets.js",
+        "list.js" "main.js" "outbox.js" "overview.js" "pauses.js" "progress.js" "question.js" "relays.js"
+        "route.js" "scheduled.js" "states.js" "table.js" "toast.js" "token.js" "trace.js" "trouble.js" "widgets.js",
 };
 
 pub async fn serve(uri: Uri) -> Response {

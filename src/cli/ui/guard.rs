@@ -26,7 +26,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn new(Ui { listen, token, token_file, allow_host }: Ui) -> Result<Self, String> {
+    pub fn new(Ui { listen, token, token_file, allow_host, .. }: Ui) -> Result<Self, String> {
         let is_private = listen.ip().is_loopback() && allow_host.is_empty();
         let host_names = allow_host.into_iter().chain(["localhost".to_owned()]).collect();
         let guard = Self { token, token_file, host_names, is_loopback: listen.ip().is_loopback() };

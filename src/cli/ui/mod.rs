@@ -9,6 +9,7 @@ mod history;
 mod options;
 mod refusal;
 mod site;
+mod user;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ use self::guard::Guard;
 use self::history::History;
 pub use self::options::Ui;
 use self::site::Site;
+use self::user::Users;
 use super::stop::Stop;
 
 pub async fn serve(
@@ -30,6 +32,8 @@ pub async fn serve(
     options: Ui,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Stop> {
+    let (producer, users) =
+        (options.producer.operator()?, Users { header: options.user_header.clone(), server: actor });
     let (address, guard) = (options.listen, Arc::new(Guard::new(options).map_err(Stop::Usage)?));
     // A wrong URL or missing tables are better told here than in the browser.
     operator.status().await?;
@@ -38,12 +42,7 @@ pub async fn serve(
         .map_err(|error| Stop::Error(format!("cannot listen on {address}: {error}")))?;
     eprintln!("the page is at http://{}/", listener.local_addr()?);
 
-    let site = Arc::new(Site {
-        operator,
-        actor: format!("the page of {actor}"),
-        history: History::default(),
-        plans: Mutex::default(),
-    });
+    let site = Arc::new(Site { operator, producer, users, history: History::default(), plans: Mutex::default() });
     let routes = Router::new()
         .nest("/api", api::routes().layer(from_fn_with_state(guard.clone(), guard::check_token)))
         .fallback(assets::serve)

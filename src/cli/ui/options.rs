@@ -5,7 +5,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use crate::cli::flags::address;
+use axum::http::HeaderName;
+
+use crate::cli::flags::{Producer, address};
 
 #[derive(clap::Args)]
 pub struct Ui {
@@ -21,4 +23,10 @@ pub struct Ui {
     /// A host name that the page is reached by, besides localhost; may be repeated
     #[arg(long, value_name = "NAME")]
     pub allow_host: Vec<String>,
+    /// The header in which a proxy that you trust names the user for the audit log, such as X-Forwarded-User
+    /// [default: the page asks for a name]
+    #[arg(long, value_name = "NAME", env = "ONCEBOX_UI_USER_HEADER")]
+    pub user_header: Option<HeaderName>,
+    #[command(flatten)]
+    pub producer: Producer,
 }

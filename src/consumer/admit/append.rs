@@ -21,7 +21,7 @@ use crate::model::retry::topics::Stage;
 use crate::store::consumers::positions;
 use crate::store::inbox::{Identity, horizon};
 use crate::store::queue::append;
-use crate::store::queue::forward::forward;
+use crate::store::queue::failures;
 use crate::{Cause, Record, Result};
 
 /// Queues a message that has not run here. Returns `false` for a duplicate.
@@ -74,7 +74,7 @@ pub(super) async fn failed<C: Send + 'static>(
             let is_scheduled = append::reserve(db, identity).await?
                 && append_reserved(db, identity, record, queue_key, &retry.progress, retry.after.wait()).await?;
             if is_scheduled {
-                forward(db, identity, record, &retry).await?;
+                failures::store(db, identity, record, &retry).await?;
             }
             Ok(is_scheduled)
         })

@@ -9,16 +9,16 @@ use crate::consumer::context::job::JobContext;
 use crate::consumer::intake::arrival::key_of_one;
 use crate::driver::Session;
 use crate::driver::transaction::Commit;
+use crate::model::pattern::pattern;
 use crate::model::queue::outcome::{self, Change, Decision, NextStep, Outcome, Rules};
 use crate::model::queue::{KeyId, Progress};
 use crate::model::retry::policy::{AfterFailure, StoredFailure};
-use crate::model::text::pattern;
 use crate::settings::{EffectiveSettings, HoldKeys};
 use crate::store::inbox::Identity;
 use crate::store::monitor::alerts::{self, NewAlert};
 use crate::store::queue::claims::{self, Claim};
 use crate::store::queue::dead_letters::{self, NewDeadLetter};
-use crate::store::queue::forward::forward;
+use crate::store::queue::failures;
 use crate::{AlertKind, Cause, Record, Result};
 
 const LONGEST_LEASE: Duration = Duration::from_secs(15);
@@ -95,7 +95,7 @@ impl<'a> ClaimedMessage<'a> {
                 if let Some(key) = move_to {
                     claims::move_to(db, claim.seq, key).await?;
                 }
-                forward(db, identity, record, retry).await.map(|()| true)
+                failures::store(db, identity, record, retry).await.map(|()| true)
             }
         }
     }

@@ -56,6 +56,8 @@ pub(crate) enum Change<'a> {
 /// How a message that has failed waits for its next attempt, of the handler or of the DLT handler.
 pub(crate) struct Retry<'a> {
     pub progress: Progress,
+    /// Of the attempt that has just failed. `progress` keeps the handler's last error, and not the DLT handler's.
+    pub error: &'a str,
     pub after: AfterFailure,
     /// The retry topic or the DLT that gets a copy of the record. Reading that copy wakes the key.
     pub forward_to: Option<&'a str>,
@@ -91,16 +93,16 @@ pub(crate) fn decide<'a>(outcome: Outcome<'a>, progress: &Progress, rules: Rules
 }
 
 /// For a message that failed before it had a row. It is appended to the queue as the result says.
-pub(crate) fn decide_first_failure<'a>(failure: &StoredFailure, rules: Rules<'a>) -> (Retry<'a>, NextStep) {
+pub(crate) fn decide_first_failure<'a>(failure: &'a StoredFailure, rules: Rules<'a>) -> (Retry<'a>, NextStep) {
     let retry = Retry::after(failure, Progress::default(), rules);
     let next_step = retry.timer(failure);
     (retry, next_step)
 }
 
 impl<'a> Retry<'a> {
-    fn after(failure: &StoredFailure, mut progress: Progress, rules: Rules<'a>) -> Self {
+    fn after(failure: &'a StoredFailure, mut progress: Progress, rules: Rules<'a>) -> Self {
         let after = policy::count(failure, &mut progress, rules.retry_delays);
-        Self { progress, after, forward_to: rules.retry_topics.destination(after) }
+        Self { progress, error: failure.error(), after, forward_to: rules.retry_topics.destination(after) }
     }
 
     /// A retry record waits no longer than its topic's delay, and may lie behind others, so a wait that the handler

@@ -85,11 +85,12 @@ pub(crate) fn origin(headers: &[Header]) -> Option<(String, String)> {
     text("kafka_original-topic").zip(text(GROUP))
 }
 
-/// The error that sent one of our records on its hop, and whether that was to the DLT.
-pub(crate) fn failure(headers: &[Header]) -> (String, bool) {
-    let [hop, dlt] =
-        PREFIXES.map(|prefix| headers.iter().find(|header| header.name == format!("{prefix}exception-message")));
-    (sanitize(&String::from_utf8_lossy(hop.and_then(Header::value).unwrap_or_default())), dlt.is_some())
+/// How often the handler had failed when one of our records was sent on its hop, and with which error.
+pub(crate) fn failure(headers: &[Header]) -> (u32, String) {
+    let value = |name: &str| headers.iter().find(|header| header.name == name).and_then(Header::value);
+    let next_attempt = value(ATTEMPTS).and_then(integer).and_then(|number| u32::try_from(number).ok());
+    let error = String::from_utf8_lossy(value("kafka_exception-message").unwrap_or_default());
+    (next_attempt.unwrap_or_default().saturating_sub(1), sanitize(&error))
 }
 
 /// Later hops append, so the first header is the original.

@@ -40,6 +40,11 @@ impl Recorder {
         Self { actor: sanitize(actor), action, selection, id: None }
     }
 
+    /// As it is stored.
+    pub(crate) fn actor(&self) -> &str {
+        &self.actor
+    }
+
     pub(crate) async fn add(&mut self, db: &mut dyn Session, changed: usize) -> Result<()> {
         if changed == 0 {
             return Ok(());

@@ -50,9 +50,9 @@ pub struct OutboxStatus {
     pub pending: u64,
     /// Wait for Kafka's answer, as of each relay's last lease renewal.
     pub processing: u64,
-    /// Are in the archive.
+    /// Are in the archive. Retry and DLT records and replayed events are not counted.
     pub sent: u64,
-    /// Whether `sent` comes from the archive's range of ids, and may be too high.
+    /// Whether `sent` comes from the archive's range of ids, and the share of events among its newest rows.
     pub sent_is_estimate: bool,
     /// Wait for an operator.
     pub dead: u64,
@@ -114,16 +114,7 @@ pub(crate) async fn status(db: &mut dyn Session) -> Result<Status> {
     let now = db.value(sql!("SELECT {millis {now}}")).await?.unwrap_or_default();
     let (Backlog { pending, dead, oldest }, relays) = (backlog(db).await?, relays(db).await?);
     let processing = relays.iter().map(|relay| relay.in_flight).sum::<u64>().min(pending);
-    let counted = sql!(
-        "SELECT count(*) FROM (SELECT id FROM oncebox_outbox_archive ORDER BY id LIMIT ?) counted",
-        MAX_COUNTED + 1
-    );
-    let mut sent: u64 = db.value(counted).await?.unwrap_or_default();
-    let sent_is_estimate = sent > MAX_COUNTED.into();
-    if sent_is_estimate {
-        let range = sql!("SELECT coalesce(max(id) - min(id) + 1, 0) FROM oncebox_outbox_archive");
-        sent = db.value(range).await?.unwrap_or(sent);
-    }
+    let (sent, sent_is_estimate) = sent(db).await?;
     let oldest_pending_seconds = oldest.map(|age| age.as_secs_f64());
     let outbox = OutboxStatus {
         pending: pending - processing,
@@ -145,6 +136,22 @@ pub(crate) async fn status(db: &mut dyn Session) -> Result<Status> {
         undelivered_alerts: undelivered_alerts(db).await?,
         stalls: stalls::list(db).await?,
     })
+}
+
+/// The archived events without their copies, and whether that number is an estimate.
+async fn sent(db: &mut dyn Session) -> Result<(u64, bool)> {
+    let newest = sql!(
+        "SELECT count(*), count(CASE WHEN NOT is_copy THEN 1 END)
+         FROM (SELECT is_copy FROM oncebox_outbox_archive ORDER BY id DESC LIMIT ?) counted",
+        MAX_COUNTED + 1
+    );
+    let (rows, events): (u64, u64) = db.first(newest, |row| Ok((row.next()?, row.next()?))).await?.unwrap_or_default();
+    if rows <= MAX_COUNTED.into() {
+        return Ok((events, false));
+    }
+    let range = sql!("SELECT coalesce(max(id) - min(id) + 1, 0) FROM oncebox_outbox_archive");
+    let ids: u64 = db.value(range).await?.unwrap_or(rows);
+    Ok(((ids as f64 * events as f64 / rows as f64) as u64, true))
 }
 
 pub(crate) async fn backlog(db: &mut dyn Session) -> Result<Backlog> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::search::{Rows, shown_key};
 use super::selection::Selection;
 use crate::Result;
-use crate::driver::{Session, sql};
+use crate::driver::{Session, Statement, sql};
 
 const MAX_GROUPS: u32 = 200;
 
@@ -30,6 +30,15 @@ pub(crate) const UNMARKED: Rows = Rows { condition: || sql!("NOT erased AND NOT 
 pub(crate) const REDRIVABLE_IN_BULK: Rows = Rows { condition: || sql!("NOT erased AND cause <> 'too-old'"), ..ALL };
 pub(crate) const UNMARKED_IN_BULK: Rows =
     Rows { condition: || sql!("NOT erased AND NOT marked AND cause <> 'too-old'"), ..ALL };
+pub(crate) const TOO_OLD: Rows = Rows { condition: || sql!("cause = 'too-old'"), ..ALL };
+
+/// How a story tells of a dead letter, as an expression on its columns.
+pub(in crate::store) fn description() -> Statement<'static> {
+    sql!(
+        "concat('dead letter ', id, ' (', cause, '): ', error,
+                CASE WHEN NOT marked THEN concat('; not marked: ', mark_error) ELSE '' END)"
+    )
+}
 
 /// A message that a consumer has given up on.
 #[derive(Debug, Clone, Serialize)]
@@ -75,7 +84,7 @@ pub struct DeadLetterGroup {
     pub consumer: String,
     /// Their topic.
     pub topic: String,
-    /// The error, with `…` for each number, address and quoted value.
+    /// The error, with `…` for each number, address and quoted value. Status codes and the names of columns stay.
     pub pattern: String,
     /// The class of failure of one of them.
     pub cause: String,
@@ -83,6 +92,8 @@ pub struct DeadLetterGroup {
     pub count: u64,
     /// How many have no FAIL mark.
     pub unmarked: u64,
+    /// How many have no payload, and so cannot be redriven.
+    pub erased: u64,
     /// When the first came.
     pub first_at: DateTime<Utc>,
     /// When the last came.
@@ -119,7 +130,7 @@ pub(crate) async fn read(db: &mut dyn Session, ids: &[i64]) -> Result<Vec<DeadLe
 pub(crate) async fn groups(db: &mut dyn Session, selection: &Selection) -> Result<Vec<DeadLetterGroup>> {
     let columns = sql!(
         "consumer, topic, pattern, min(cause), count(*), count(CASE WHEN NOT marked THEN 1 END),
-         {millis min(created_at)}, {millis max(created_at)}"
+         count(CASE WHEN erased THEN 1 END), {millis min(created_at)}, {millis max(created_at)}"
     );
     let select = sql!(
         "? GROUP BY consumer, topic, pattern ORDER BY count(*) DESC, min(id) LIMIT ?",
@@ -134,6 +145,7 @@ pub(crate) async fn groups(db: &mut dyn Session, selection: &Selection) -> Resul
             cause: row.next()?,
             count: row.next()?,
             unmarked: row.next()?,
+            erased: row.next()?,
             first_at: row.next()?,
             last_at: row.next()?,
         })

@@ -35,6 +35,17 @@ pub(crate) const HEADS: Rows = Rows { condition: is_head, ..QUEUED };
 pub(crate) const WAITING_HEADS: Rows = Rows { condition: || sql!("phase <> 'DEAD' AND ?", is_head()), ..QUEUED };
 /// The heads that wait for the handler, and not for the DLT handler.
 pub(crate) const RETRYING_HEADS: Rows = Rows { condition: || sql!("phase = 'RUN' AND ?", is_head()), ..QUEUED };
+/// The messages whose next failure is their last.
+pub(crate) const AT_LAST_ATTEMPT: Rows =
+    Rows { condition: || sql!("phase = 'RUN' AND attempts + 1 >= ?", max_attempts()), ..QUEUED };
+
+/// How many attempts the consumer of the queue row `t` gives a message of its topic.
+fn max_attempts() -> Statement<'static> {
+    sql!(
+        "(SELECT oncebox_subscription.max_attempts FROM oncebox_subscription
+          WHERE consumer = t.consumer AND topic = t.topic)"
+    )
+}
 
 /// A key whose later messages wait for its oldest, the head.
 #[derive(Debug, Clone, Serialize)]
@@ -56,6 +67,8 @@ pub struct HeldKey {
     pub phase: String,
     /// How often the handler failed for the head.
     pub attempts: u32,
+    /// How many attempts the handler gets. A consumer of release 0.1.0 does not tell.
+    pub max_attempts: Option<u32>,
     /// How many messages wait, the head included.
     pub queued: u64,
     /// The head's last error.
@@ -68,9 +81,10 @@ pub struct HeldKey {
 
 pub(crate) async fn read(db: &mut dyn Session, ids: &[i64]) -> Result<Vec<HeldKey>> {
     let columns = sql!(
-        "seq, consumer, topic, message_key, message_id, phase, attempts,
+        "seq, consumer, topic, message_key, message_id, phase, attempts, ?,
          (SELECT count(*) FROM oncebox_queue WHERE key_id = t.key_id), last_error,
-         {millis queued_at}, {millis due_at}"
+         {millis queued_at}, {millis due_at}",
+        max_attempts()
     );
     QUEUED
         .read(db, columns, ids, |row| {
@@ -83,6 +97,7 @@ pub(crate) async fn read(db: &mut dyn Session, ids: &[i64]) -> Result<Vec<HeldKe
                 message_id: row.next()?,
                 phase: row.next()?,
                 attempts: row.next()?,
+                max_attempts: row.next()?,
                 queued: row.next()?,
                 error: row.next()?,
                 held_since: row.next()?,

@@ -1,7 +1,7 @@
 //! This module finds and reads the rows that a [`Selection`] picks, in any table that a [`Rows`] describes.
 //!
-//! The archive has no index but its id, which keeps publishing fast. So a search walks a table in
-//! windows of ids, and no statement outlasts its timeout however large the table is.
+//! By default the archive has no index but its id, which keeps publishing fast. So a search walks a table in windows
+//! of ids, and no statement outlasts its timeout however large the table is. An index only makes each window quick.
 
 use super::selection::Selection;
 use crate::driver::database::Database;
@@ -19,23 +19,23 @@ type Fragment = fn() -> Statement<'static>;
 #[derive(Clone, Copy)]
 pub(crate) struct Rows {
     /// What an error message calls these rows.
-    pub(super) noun: &'static str,
-    pub(super) table: Fragment,
+    pub(in crate::store) noun: &'static str,
+    pub(in crate::store) table: Fragment,
     /// It may refer to the table as `t`.
-    pub(super) condition: Fragment,
+    pub(in crate::store) condition: Fragment,
     /// The primary key.
-    pub(super) id: Fragment,
+    pub(in crate::store) id: Fragment,
     /// The column that `since` and `until` test.
-    pub(super) time: Fragment,
-    pub(super) consumer: Option<Fragment>,
+    pub(in crate::store) time: Fragment,
+    pub(in crate::store) consumer: Option<Fragment>,
     /// The text in which `error` is looked for.
-    pub(super) error: Option<Fragment>,
+    pub(in crate::store) error: Option<Fragment>,
     /// Whether its rows have a cause and a pattern.
-    pub(super) has_causes: bool,
+    pub(in crate::store) has_causes: bool,
     /// Whether its rows have a message id and a key.
-    pub(super) has_messages: bool,
+    pub(in crate::store) has_messages: bool,
     /// Whether they have a partition and an offset.
-    pub(super) has_offsets: bool,
+    pub(in crate::store) has_offsets: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ impl Rows {
         let Self { noun, table, condition, id, time, .. } = self;
         let Selection {
             ids,
-            message_id,
+            message_ids,
             consumer,
             topic,
             key,
@@ -66,7 +66,7 @@ impl Rows {
             offsets,
         } = selection;
         let refusal = |name: &str| Error::new(ErrorKind::Refused, format!("{noun} cannot be selected by {name}"));
-        if !self.has_messages && (key.is_some() || message_id.is_some()) {
+        if !self.has_messages && (key.is_some() || !message_ids.is_empty()) {
             return Err(refusal("key or message id"));
         }
         if !self.has_offsets && (partition.is_some() || offsets.is_some()) {
@@ -78,17 +78,15 @@ impl Rows {
         if !ids.is_empty() {
             conditions.push(sql!("? {in} ?", id(), ids.clone()));
         }
-        let has_key = key.as_ref().map(|key| {
-            let each = [key].into_iter().chain(encoded_keys).map(|key| sql!("message_key = ?", &key[..]));
-            sql!("(?)", Statement::join(each, " OR "))
-        });
-        conditions.extend(match (has_key, message_id) {
-            (Some(has_key), Some(id)) if *key_or_id => Some(sql!("(? OR message_id = ?)", has_key, id)),
-            (Some(has_key), Some(id)) => Some(sql!("? AND message_id = ?", has_key, id)),
-            (has_key @ Some(_), None) => has_key,
-            (None, Some(id)) => Some(sql!("message_id = ?", id)),
-            (None, None) => None,
-        });
+        let any_of = |each: Vec<Statement<'a>>| (!each.is_empty()).then(|| sql!("(?)", Statement::join(each, " OR ")));
+        let by_key: Vec<_> = key.iter().chain(encoded_keys).map(|key| has_key(key)).collect();
+        let by_id: Vec<_> = message_ids.iter().map(|id| sql!("?", id)).collect();
+        let by_id =
+            Vec::from_iter((!by_id.is_empty()).then(|| sql!("message_id IN (?)", Statement::join(by_id, ", "))));
+        match key_or_id {
+            true => conditions.extend(any_of([by_key, by_id].concat())),
+            false => conditions.extend([by_key, by_id].into_iter().filter_map(any_of)),
+        }
         for (name, value, column) in [
             ("topic", topic, Some(sql!("topic"))),
             ("consumer", consumer, self.consumer.map(|column| column())),
@@ -168,7 +166,7 @@ impl Rows {
     }
 
     /// Reads `columns` of the rows with these ids, whether or not they still meet the condition.
-    pub(super) async fn read<T>(
+    pub(in crate::store) async fn read<T>(
         &self,
         db: &mut dyn Session,
         columns: Statement<'_>,
@@ -202,6 +200,11 @@ impl Rows {
     }
 }
 
+/// An index cannot hold a key of any length, so PostgreSQL's have its start, and a query must name that to use them.
+fn has_key(key: &[u8]) -> Statement<'_> {
+    sql!("message_key = ? AND substr(message_key, 1, 200) = ?", key, &key[..key.len().min(200)])
+}
+
 pub(crate) struct Content {
     pub topic: String,
     pub headers: Option<String>,
@@ -209,6 +212,6 @@ pub(crate) struct Content {
 }
 
 /// Reads the next column as a message key, in the form that reports show.
-pub(super) fn shown_key(row: &mut Row) -> Result<Option<String>> {
+pub(in crate::store) fn shown_key(row: &mut Row) -> Result<Option<String>> {
     Ok(row.next::<Option<Vec<u8>>>()?.as_deref().map(bytes_as_text))
 }

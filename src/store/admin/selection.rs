@@ -1,6 +1,7 @@
 //! This module has [`Selection`], the conditions with which an operator picks rows to list or to change.
 //!
-//! A selection is plain data and has no SQL. Its text goes into the audit log, so it never shows a key.
+//! A selection is plain data and has no SQL. Its text goes into the audit log, which `forget` does not
+//! reach. So it shows neither a key nor a pattern, which come from messages and may be personal.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -21,7 +22,8 @@ use crate::{Cause, Error, ErrorKind, Result};
 #[must_use]
 pub struct Selection {
     pub(crate) ids: Vec<i64>,
-    pub(crate) message_id: Option<String>,
+    /// A row must have one of these, unless there are none.
+    pub(crate) message_ids: Vec<String>,
     pub(crate) consumer: Option<String>,
     pub(crate) topic: Option<String>,
     pub(crate) key: Option<Vec<u8>>,
@@ -54,7 +56,7 @@ impl Selection {
 
     /// The rows of this message.
     pub fn message_id(self, id: impl AsRef<[u8]>) -> Self {
-        Self { message_id: Some(stored_id(id.as_ref()).into_owned()), ..self }
+        Self { message_ids: vec![stored_id(id.as_ref()).into_owned()], ..self }
     }
 
     /// The rows of this consumer.
@@ -116,21 +118,22 @@ impl Selection {
     }
 }
 
-/// As the audit log keeps it. A key may be personal, so only its digest is shown.
+/// As the audit log keeps it. A key or a pattern may be personal, so only its digest is shown.
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ids = self.ids.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
+        let digest = |bytes: &[u8]| hex::encode(Sha256::digest(bytes));
         let parts = [
             ("id", Some(ids).filter(|ids| !ids.is_empty())),
-            ("message-id", self.message_id.clone()),
+            ("message-id", Some(self.message_ids.join(",")).filter(|_| !self.message_ids.is_empty())),
             ("consumer", self.consumer.clone()),
             ("topic", self.topic.clone()),
             ("partition", self.partition.map(|number| number.to_string())),
             ("offsets", self.offsets.as_ref().map(|offsets| format!("{}-{}", offsets.start(), offsets.end()))),
-            ("key-sha256", self.key.as_ref().map(|key| hex::encode(Sha256::digest(key)))),
+            ("key-sha256", self.key.as_deref().map(digest)),
             ("error", self.error.clone()),
             ("cause", self.cause.clone()),
-            ("pattern", self.pattern.clone()),
+            ("pattern-sha256", self.pattern.as_ref().map(|pattern| digest(pattern.as_bytes()))),
             ("since", self.since.map(|time| time.to_rfc3339())),
             ("until", self.until.map(|time| time.to_rfc3339())),
         ];

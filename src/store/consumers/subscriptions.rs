@@ -19,6 +19,8 @@ pub(crate) struct Subscribed {
     pub retention_days: u32,
     pub longest_wait: Duration,
     pub id_sources: IdSources,
+    /// `None` if a consumer of release 0.1.0 has stored the row.
+    pub max_attempts: Option<u32>,
 }
 
 /// Keeps other transactions from changing what is stored for this consumer, until this one ends.
@@ -30,19 +32,21 @@ pub(crate) async fn lock(db: &mut dyn Session, consumer: &str) -> Result<()> {
 pub(crate) async fn register(db: &mut dyn Session, consumer: &str, topics: &[Subscribed]) -> Result<()> {
     lock(db, consumer).await?;
     db.execute(sql!("DELETE FROM oncebox_subscription WHERE consumer = ?", consumer)).await?;
-    for Subscribed { consumer, topic, source, retention_days, longest_wait, id_sources } in topics {
+    for Subscribed { consumer, topic, source, retention_days, longest_wait, id_sources, max_attempts } in topics {
         let wait_ms = i64::try_from(longest_wait.as_millis()).unwrap_or(i64::MAX);
         let insert = sql!(
             "INSERT INTO oncebox_subscription
-                 (consumer, topic, source, retention_days, longest_wait_ms, overrides_ids, reads_cloud_events)
-             VALUES (?, ?, ?, ?, ?, ?, ?)",
+                 (consumer, topic, source, retention_days, longest_wait_ms, overrides_ids, reads_cloud_events,
+                  max_attempts)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             consumer,
             topic,
             source,
             *retention_days,
             wait_ms,
             id_sources.own_function,
-            id_sources.cloud_events
+            id_sources.cloud_events,
+            max_attempts.map(i64::from)
         );
         db.execute(insert).await?;
     }
@@ -55,8 +59,10 @@ pub(crate) async fn is_known(db: &mut dyn Session, consumer: &str) -> Result<boo
 }
 
 pub(crate) async fn list(db: &mut dyn Session) -> Result<Vec<Subscribed>> {
+    // With the table's name, the error about a column that a migration adds is known as oncebox's.
     let select = sql!(
-        "SELECT consumer, topic, source, retention_days, longest_wait_ms, overrides_ids, reads_cloud_events
+        "SELECT consumer, topic, source, retention_days, longest_wait_ms, oncebox_subscription.overrides_ids,
+                reads_cloud_events, max_attempts
          FROM oncebox_subscription ORDER BY consumer, source, topic"
     );
     db.rows(select, |row| {
@@ -67,6 +73,7 @@ pub(crate) async fn list(db: &mut dyn Session) -> Result<Vec<Subscribed>> {
             retention_days: row.next()?,
             longest_wait: row.next()?,
             id_sources: IdSources { own_function: row.next()?, cloud_events: row.next()? },
+            max_attempts: row.next()?,
         })
     })
     .await

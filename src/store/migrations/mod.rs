@@ -1,6 +1,11 @@
 //! Creates and upgrades oncebox's tables. Each migration is applied once, however many processes try at the same time.
 
+#[cfg(feature = "kafka")]
+pub(crate) mod archive_indexes;
 pub(crate) mod for_diesel;
+pub(crate) mod mysql_locks;
+
+use std::time::{Duration, Instant};
 
 use crate::driver::atomic::Atomic;
 use crate::driver::blocking::{self, finish};
@@ -34,6 +39,10 @@ const CREATE_VERSIONS: &str = "CREATE TABLE IF NOT EXISTS oncebox_migration (ver
 const SET_APART: &str = "In a schema of their own";
 const POSTGRES_LOCK: &str = "pg_advisory_xact_lock(x'6f6e6365626f78'::bigint)";
 const MYSQL_LOCK_NAME: &str = "concat('oncebox:', crc32(database()))";
+const MYSQL_PATIENCE: Duration = Duration::from_secs(60);
+/// The server sleeps, since `migrate_blocking` has no runtime.
+const MYSQL_AFTER_GIVING_WAY: &str =
+    "SET lock_wait_timeout = coalesce(@oncebox_lock_wait, @@lock_wait_timeout), @oncebox_lock_wait = NULL; DO sleep(1)";
 
 fn scripts(dialect: Dialect) -> impl Iterator<Item = (u32, &'static Script)> {
     (1..).zip(MIGRATIONS.iter().map(move |(postgres, mysql)| match dialect {
@@ -152,9 +161,26 @@ async fn migrate_mysql(db: &mut dyn Session) -> Result<usize> {
         let message = "`migrate` cannot run inside a transaction, which MySQL would commit: end it first";
         return Err(Error::new(ErrorKind::Database, message));
     }
-    let applied = apply_missing(db).await;
+    let applied = apply_between_transactions(db).await;
     let released = db.end(&format!("COMMIT NO RELEASE; DO release_lock({MYSQL_LOCK_NAME})")).await;
     applied.and_then(|count| released.map(|()| count))
+}
+
+/// A migration on MySQL gives way to a transaction that keeps using the outbox, and is safe to repeat.
+async fn apply_between_transactions(db: &mut dyn Session) -> Result<usize> {
+    let began = Instant::now();
+    db.run_script(CREATE_VERSIONS).await?;
+    let missing = MIGRATIONS.len().saturating_sub(version(db).await?);
+    loop {
+        match apply_missing(db).await {
+            Err(error) if mysql_locks::has_given_way(&error) => db.run_script(MYSQL_AFTER_GIVING_WAY).await?,
+            applied => return applied.map(|_| missing),
+        }
+        if began.elapsed() > MYSQL_PATIENCE {
+            let message = "a transaction has used oncebox_outbox for a minute: end it, and migrate again";
+            return Err(Error::new(ErrorKind::Database, message));
+        }
+    }
 }
 
 async fn apply_missing(db: &mut dyn Session) -> Result<usize> {

@@ -1,4 +1,4 @@
-//! This module deletes archived events, delivered alerts and inbox ids that are past their retention.
+//! This module deletes archived events, delivered alerts, history entries and inbox ids that are past their retention.
 //!
 //! It works a small batch at a time and waits for no row's lock, so it never holds up a relay or a consumer.
 
@@ -22,6 +22,8 @@ pub(crate) const ARCHIVE: Log =
     Log { table: || sql!("oncebox_outbox_archive"), began: || sql!("enqueued_at"), ended: || sql!("sent_at") };
 pub(crate) const ALERTS: Log =
     Log { table: || sql!("oncebox_alert"), began: || sql!("created_at"), ended: || sql!("delivered_at") };
+pub(crate) const HISTORY: Log =
+    Log { table: || sql!("oncebox_history"), began: || sql!("created_at"), ended: || sql!("created_at") };
 
 #[derive(Clone, Copy)]
 pub(crate) struct Rule {

@@ -8,6 +8,9 @@ use std::time::Duration;
 use super::lanes::Lane;
 use crate::Result;
 use crate::driver::{Dialect, Row, Session, Statement, sql};
+use crate::model::step_kind::StepKind;
+use crate::store::admin::events;
+use crate::store::history;
 
 /// With a longer list MySQL's range optimiser runs out of its memory, and scans.
 pub(crate) const IDS_PER_STATEMENT: usize = 5000;
@@ -90,7 +93,8 @@ pub(crate) struct RefusedRows {
     pub retry_in: Option<Duration>,
 }
 
-/// Stores the attempts and the error of refused rows, and either their backoff or that they are DEAD.
+/// Stores the attempts and the error of refused rows, and either their backoff or that they are DEAD. Each gets an
+/// entry in its history.
 ///
 /// Returns the rows that it changed: not those whose lease is gone or whose attempt is counted already.
 pub(crate) async fn count_attempts(db: &mut dyn Session, relay: &str, refused: &RefusedRows) -> Result<Vec<i64>> {
@@ -125,5 +129,7 @@ pub(crate) async fn count_attempts(db: &mut dyn Session, relay: &str, refused: &
         ids.clone()
     );
     db.execute(update).await?;
-    Ok(ids)
+    let (kind, outcome) = if retry_in.is_some() { (StepKind::Refused, "") } else { (StepKind::Dead, "; it is DEAD") };
+    let detail = sql!("concat('outbox row ', id, ', refusal ', attempts, ': ', last_error, ?)", outcome);
+    history::add_for_rows(db, events::UNSENT, &ids, kind, None, detail).await.map(|()| ids)
 }

@@ -5,6 +5,9 @@
 use super::claims::{Claim, remove, set_inbox_state};
 use crate::driver::{Session, sql};
 use crate::model::queue::outcome::UNREADABLE_EVENT;
+use crate::model::step_kind::StepKind;
+use crate::store::admin::dead_letters;
+use crate::store::history;
 use crate::store::inbox::{self, Identity};
 use crate::{Cause, Record, Result};
 
@@ -48,7 +51,7 @@ pub(crate) async fn insert(
     } else {
         remove(db, claim).await?;
     }
-    id_of(db, identity).await
+    add_to_history(db, identity).await
 }
 
 /// Stores the dead letter of a record whose bytes cannot be had. Returns its id, or `None` if it has one already.
@@ -82,7 +85,7 @@ pub(crate) async fn insert_unreadable(
         no_key,
     );
     db.execute(insert).await?;
-    id_of(db, identity).await
+    add_to_history(db, identity).await
 }
 
 /// Locks the message's inbox row and then its queue row. Returns whether the claim still holds.
@@ -92,6 +95,15 @@ async fn lock(db: &mut dyn Session, identity: Identity<'_>, Claim { seq, token }
     Ok(db.value::<i64>(lock).await?.is_some())
 }
 
-async fn id_of(db: &mut dyn Session, identity: Identity<'_>) -> Result<Option<i64>> {
-    db.value(sql!("SELECT id FROM oncebox_dead_letter WHERE ?", identity.condition())).await
+/// Returns the id of the message's new dead letter.
+async fn add_to_history(db: &mut dyn Session, identity: Identity<'_>) -> Result<Option<i64>> {
+    let select = sql!("SELECT id, marked FROM oncebox_dead_letter WHERE ?", identity.condition());
+    let Some((id, is_marked)) = db.first(select, |row| Ok((row.next()?, row.next()?))).await? else { return Ok(None) };
+    history::add_for_rows(db, dead_letters::ALL, &[id], StepKind::DeadLetter, None, dead_letters::description())
+        .await?;
+    if is_marked {
+        let detail = sql!("'the DLT handler has committed: the business record is marked FAIL'");
+        history::add_for_rows(db, dead_letters::ALL, &[id], StepKind::Marked, None, detail).await?;
+    }
+    Ok(Some(id))
 }

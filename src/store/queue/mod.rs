@@ -10,7 +10,7 @@
 //! | `claims` | Reads a key's oldest row, claims it, and ends the claim |
 //! | `runs` | Claims and finishes several rows together |
 //! | `dead_letters` | Turns a row into a dead letter |
-//! | `forward` | Sends a copy of the record to a retry topic or the DLT |
+//! | `failures` | Notes a failure in the history, and sends a copy of the record to a retry topic or the DLT |
 //! | `held_keys` | Lists and counts the keys that have rows |
 //! | `columns` | Converts between columns and values for the other files |
 
@@ -18,7 +18,7 @@ pub(crate) mod append;
 pub(crate) mod claims;
 mod columns;
 pub(crate) mod dead_letters;
-pub(crate) mod forward;
+pub(crate) mod failures;
 pub(crate) mod held_keys;
 pub(crate) mod runs;
 

@@ -21,7 +21,7 @@ export const REDRIVE = {
   noun: "dead letter",
   ask: "Redrive",
   done: "Redrove",
-  meaning: "The consumer handles each message again.",
+  meaning: "The consumer handles each message again. A redrive of many leaves out those that are too-old or erased.",
   warning: "This waives the order of the keys concerned: later messages may already have taken effect.",
 };
 
@@ -57,7 +57,9 @@ export const RETRY_HELD = {
   noun: "held key",
   ask: "Retry",
   done: "Asked for a retry of",
-  meaning: "The message at the head of the key is tried now instead of when it is due. The order is kept.",
+  meaning:
+    "The key's oldest message is tried now instead of when it is due. A failure uses an attempt, and after the last " +
+    "one the message becomes a dead letter.",
 };
 
 /** @type {Action} */

@@ -21,19 +21,20 @@ export const get = (path, query = {}) => request(withQuery(path, query));
  *
  * @param {string} path
  * @param {Selection} selection
- * @returns {Promise<{matched: number, plan: string}>}
+ * @returns {Promise<{matched: number, warning: string | null, plan: string}>}
  */
 export const dryRun = (path, selection) => request(path, JSON.stringify(selection));
 
 /**
  * @param {string} plan
+ * @param {string | null} name
  * @returns {Promise<Outcome>}
  */
-export const apply = (plan) => request("apply", JSON.stringify({ plan }));
+export const apply = (plan, name) => request("apply", JSON.stringify({ plan, name }));
 
 /**
  * @param {"pause" | "resume"} action
- * @param {{consumer: string, topic: string | null}} scope
+ * @param {{consumer: string, topic: string | null, name: string | null}} scope
  * @returns {Promise<boolean>} Whether that changed anything.
  */
 export const switchFlow = (action, scope) => request(action, JSON.stringify(scope));

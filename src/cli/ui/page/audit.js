@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { number } from "./format.js";
 import { pagedList } from "./list.js";
-import { empty } from "./states.js";
+import { empty, keepFresh } from "./states.js";
 import { badge, button, heading, line, timestamp } from "./widgets.js";
 
 /** @import { Layout } from "./table.js" */
@@ -13,7 +13,7 @@ import { badge, button, heading, line, timestamp } from "./widgets.js";
 const LAYOUT = {
   hook: "audit-entry",
   columns: [
-    { title: "When", class: "w-m", cell: (entry) => timestamp(entry.at) },
+    { title: "When", class: "w-l", cell: (entry) => timestamp(entry.at) },
     { title: "Who", class: "w-l", cell: (entry) => line(entry.actor) },
     { title: "Action", class: "w-l", cell: (entry) => badge(entry.action) },
     { title: "Selection", cell: (entry) => h("div", { class: "mono scrolls" }, entry.selection) },
@@ -21,8 +21,11 @@ const LAYOUT = {
   ],
 };
 
-export function auditView() {
-  const list = pagedList("audit", {}, LAYOUT, () => empty("No changes yet", "What operators change is recorded here."));
+/** @param {AbortSignal} left */
+export function auditView(left) {
+  const hint = "What operators change is recorded here. In a terminal:";
+  const list = pagedList("audit", {}, LAYOUT, () => empty("No changes yet", hint, "oncebox audit"));
+  keepFresh(list.reload, left);
   return [
     heading("Audit", "Who changed what, newest first.", button("Refresh", list.reload)),
     h("div", { class: "card" }, list.element),

@@ -3,11 +3,12 @@
 import { apply, dryRun } from "./api.js";
 import { h } from "./dom.js";
 import { counted, number, reason } from "./format.js";
+import { askThen } from "./question.js";
 import { clearToast, toast } from "./toast.js";
-import { button, errorText, facts } from "./widgets.js";
+import { errorText, facts } from "./widgets.js";
 
 /** @import { Action } from "./actions.js" */
-/** @import { Outcome, Selection } from "./types.js" */
+/** @import { Selection } from "./types.js" */
 
 // A second click during a slow dry run must not stack a second dialog.
 let changing = false;
@@ -46,64 +47,45 @@ export function changeButton(action, selection, refresh, described = selection) 
  * @returns {Promise<boolean>} Whether the view is now out of date.
  */
 async function change(action, selection, described) {
-  const { matched, plan } = await dryRun(action.path, selection);
+  const address = location.hash;
+  const { matched, warning, plan } = await dryRun(action.path, selection);
   if (matched === 0) {
-    toast(`No ${action.noun} matched, so nothing was changed.`, "warn");
+    toast(`Nothing was changed: there is no such ${action.noun} any more.`, "warn");
     return true;
   }
-  const outcome = await confirmThen(action, matched, described, () => apply(plan));
+  const shown = Object.entries(described).filter(([name, value]) => name !== "all" && value !== undefined);
+  const body = [
+    h("p", {}, action.meaning),
+    facts(shown.map(([name, value]) => [name, errorText(String(value))])),
+    warning && h("p", { class: "notice bad", "data-test": "warning" }, warning),
+    action.warning && h("p", { class: "notice warn" }, action.warning),
+  ];
+  const title = `${action.ask} ${counted(matched, action.noun)}?`;
+  const destructive = action.destructive || warning !== null;
+  const outcome = await askThen({ title, body, label: action.label, destructive, address }, (name) =>
+    apply(plan, name),
+  );
   if (!outcome) return false;
   const done = `${action.done} ${counted(outcome.changed, action.noun)}`;
-  if (outcome.changed < outcome.matched) toast(`${done}, of ${number(outcome.matched)} matched.`, "warn");
-  else toast(`${done}.`, outcome.changed > 0 ? "good" : "warn");
+  const left = outcome.matched - outcome.changed;
+  if (left > 0) toast(`${done}. Left out, as running or changed meanwhile: ${number(left)}.`, "warn");
+  else toast(`${done}.`, "good");
   return true;
 }
 
 /**
- * @param {Action} action
- * @param {number} matched
- * @param {Selection} described
- * @param {() => Promise<Outcome>} apply
- * @returns {Promise<Outcome | null>} Null if the operator cancels.
+ * The buttons for all that a list's filters match. One that destroys needs a filter, so that it cannot reach every row.
+ * @param {Action[]} actions
+ * @param {Selection} selection
+ * @param {() => unknown} refresh
  */
-function confirmThen(action, matched, described, apply) {
-  const cancel = button("Cancel", () => dialog.close());
-  const classes = action.destructive ? "primary danger" : "primary";
-  const confirm = h("button", { type: "button", class: classes, "data-test": "confirm" }, action.label);
-  const problem = h("p", { class: "notice bad", role: "alert", "data-test": "error", hidden: true });
-  const dialog = h(
-    "dialog",
-    { "aria-labelledby": "confirm-title" },
-    h("h2", { id: "confirm-title" }, `${action.ask} ${counted(matched, action.noun)}?`),
-    h("p", {}, action.meaning),
-    facts(Object.entries(described).map(([name, value]) => [name, value !== undefined && errorText(String(value))])),
-    action.warning && h("p", { class: "notice warn" }, action.warning),
-    problem,
-    // Cancel comes first and so has the focus: a stray Enter changes nothing.
-    h("div", { class: "actions" }, cancel, confirm),
-  );
-  document.body.append(dialog);
-  dialog.showModal();
-
-  return new Promise((resolve) => {
-    dialog.addEventListener("close", () => {
-      // A change that is under way cannot be cancelled, so the dialog stays to show how it ends.
-      if (confirm.disabled) return dialog.showModal();
-      dialog.remove();
-      resolve(null);
+export function buttonsForAll(actions, selection, refresh) {
+  const isFiltered = Object.keys(selection).length > 0;
+  const buttons = actions
+    .filter((action) => isFiltered || !action.destructive)
+    .map((action) => {
+      const label = `${action.label}: all${isFiltered ? " matches" : ""}`;
+      return changeButton({ ...action, label, hook: `${action.hook}-all` }, { ...selection, all: true }, refresh);
     });
-    confirm.addEventListener("click", async () => {
-      confirm.disabled = cancel.disabled = problem.hidden = true;
-      confirm.textContent = "Working…";
-      try {
-        resolve(await apply());
-        dialog.close();
-      } catch (error) {
-        problem.textContent = reason(error);
-        problem.hidden = false;
-      }
-      confirm.disabled = cancel.disabled = false;
-      confirm.textContent = action.label;
-    });
-  });
+  return h("div", { class: "actions" }, ...buttons);
 }

@@ -31,7 +31,7 @@ export function consumersCard(consumers) {
     h("div", { class: "card-head" }, h("h2", {}, "Consumers")),
     consumers.length > 0
       ? table(LAYOUT, consumers)
-      : empty("No consumers", "No consumer is known to this database yet."),
+      : empty("No consumers", "None has run on this database yet. To check that one can:", "oncebox doctor"),
   );
 }
 

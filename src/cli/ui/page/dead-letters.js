@@ -2,36 +2,42 @@
 
 import { DISCARD_LETTERS, REDRIVE } from "./actions.js";
 import { get } from "./api.js";
-import { changeButton } from "./change.js";
+import { buttonsForAll, changeButton } from "./change.js";
 import { h } from "./dom.js";
 import { filters } from "./filters.js";
 import { counted, number } from "./format.js";
 import { letterList } from "./letters.js";
-import { empty, loadInto, noMatch } from "./states.js";
+import { empty, keepFresh, loadInto, noMatch } from "./states.js";
 import { age, badge, button, errorText, heading, line } from "./widgets.js";
 
 /** @import { Group } from "./types.js" */
 
 const MOST_GROUPS = 200;
 
-export function deadLettersView() {
+/** @param {AbortSignal} left */
+export function deadLettersView(left) {
   const { form, selection, active } = filters(["consumer", "topic", "key", "error"]);
   /** @type {Map<string, ReturnType<typeof letterList>>} The letters of each open group, kept across a refresh. */
   const opened = new Map();
   const body = h("div", { class: "card" });
   const reloadGroups = loadInto(body, () => get("dead-letter-groups", { ...selection }), render);
 
-  function refresh() {
-    reloadGroups();
-    for (const list of opened.values()) list.reload();
-  }
+  /** @type {() => Promise<unknown>} */
+  const refresh = () => Promise.all([reloadGroups(), ...[...opened.values()].map((list) => list.reload())]);
+  keepFresh(refresh, left);
 
   /** @param {Group[]} groups */
   function render(groups) {
     const names = groups.map(nameOf);
     for (const name of opened.keys()) if (!names.includes(name)) opened.delete(name);
     if (groups.length > 0) return h("div", {}, summary(groups), ...groups.map(groupSection));
-    return active ? noMatch() : empty("No dead letters", "A message that cannot succeed is kept here.");
+    return active
+      ? noMatch()
+      : empty(
+          "No dead letters",
+          "A message that cannot succeed is kept here. In a terminal:",
+          "oncebox dead-letters list",
+        );
   }
 
   /** @param {Group[]} groups */
@@ -41,11 +47,12 @@ export function deadLettersView() {
       "dead letter",
     );
     const within = groups.length < MOST_GROUPS ? counted(groups.length, "group") : `the ${MOST_GROUPS} largest groups`;
-    // Only with a filter, so that no single button reaches every letter.
-    const buttons = (active ? [REDRIVE, DISCARD_LETTERS] : []).map((action) =>
-      changeButton({ ...action, label: `${action.label} all matches`, hook: `${action.hook}-all` }, selection, refresh),
+    return h(
+      "div",
+      { class: "card-head" },
+      `${letters} in ${within}`,
+      buttonsForAll(actionsFor(groups), selection, refresh),
     );
-    return h("div", { class: "card-head" }, `${letters} in ${within}`, h("div", { class: "actions" }, ...buttons));
   }
 
   /** @param {Group} group */
@@ -59,7 +66,7 @@ export function deadLettersView() {
       h("strong", {}, number(group.count)),
       h("span", { class: "muted" }, group.count === 1 ? " letter" : " letters"),
     );
-    const buttons = [REDRIVE, DISCARD_LETTERS].map((action) => changeButton(action, members, refresh));
+    const buttons = actionsFor([group]).map((action) => changeButton(action, members, refresh));
     const row = h(
       "div",
       { class: "group", "data-test": "group" },
@@ -88,6 +95,15 @@ export function deadLettersView() {
   ];
 }
 
+/**
+ * A too-old message may have taken effect already, so each is redriven by itself, after a look at its business record.
+ * @param {Group[]} groups
+ */
+function actionsFor(groups) {
+  const canRedrive = groups.some((group) => group.cause !== "too-old" && group.erased < group.count);
+  return canRedrive ? [REDRIVE, DISCARD_LETTERS] : [DISCARD_LETTERS];
+}
+
 /** @param {Group} group */
 const nameOf = (group) => JSON.stringify([group.consumer, group.topic, group.cause, group.pattern]);
 
@@ -105,5 +121,11 @@ function describe(group) {
       line(`${group.consumer} on ${group.topic}`),
       h("span", {}, "first ", age(group.first_at), ", last ", age(group.last_at)),
     ),
+    group.cause === "too-old" &&
+      h(
+        "p",
+        { class: "small muted" },
+        "These may have taken effect already. Open one to check it and redrive it alone.",
+      ),
   );
 }

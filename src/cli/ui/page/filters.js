@@ -15,14 +15,21 @@ export function filters(names) {
   const inputs = names.map((name) => {
     const value = params.get(name);
     if (value) selection[name] = value;
-    return h("input", { id: `filter-${name}`, name, value, autocomplete: "off", spellcheck: "false" });
+    return h("input", {
+      id: `filter-${name}`,
+      "data-test": `filter-${name}`,
+      name,
+      value,
+      autocomplete: "off",
+      spellcheck: "false",
+    });
   });
   const active = Object.keys(selection).length > 0;
 
   /** @param {Event} event */
   function submit(event) {
     event.preventDefault();
-    go(path, Object.fromEntries(inputs.map((input) => [input.name, input.value || null])));
+    go(path, Object.fromEntries(inputs.map((input) => [input.name, input.value.trim() || null])));
   }
 
   const form = h(

@@ -36,10 +36,15 @@ export function relative(at) {
 /** @param {number} value */
 const pad = (value) => String(value).padStart(2, "0");
 
-/** @param {string} at */
+/**
+ * The time of day in the browser's zone, with that zone's offset from UTC.
+ * @param {string} at
+ */
 export function clock(at) {
   const date = new Date(at);
-  return [date.getHours(), date.getMinutes(), date.getSeconds()].map(pad).join(":");
+  const east = -date.getTimezoneOffset();
+  const offset = `${east < 0 ? "-" : "+"}${pad(Math.floor(Math.abs(east) / 60))}:${pad(Math.abs(east) % 60)}`;
+  return `${[date.getHours(), date.getMinutes(), date.getSeconds()].map(pad).join(":")} ${east === 0 ? "UTC" : offset}`;
 }
 
 /** @param {string} at */

@@ -1,19 +1,20 @@
 // The view of keys whose messages wait in the database.
 
 import { GIVE_UP, RETRY_HELD } from "./actions.js";
-import { changeButton } from "./change.js";
+import { buttonsForAll, changeButton } from "./change.js";
 import { h } from "./dom.js";
 import { filters } from "./filters.js";
 import { counted, number } from "./format.js";
 import { pagedList } from "./list.js";
 import { href } from "./route.js";
-import { empty, noMatch } from "./states.js";
+import { empty, keepFresh, noMatch } from "./states.js";
 import { age, badge, button, errorText, heading, line, traceLink } from "./widgets.js";
 
 /** @import { Layout } from "./table.js" */
 /** @import { HeldKey } from "./types.js" */
 
-export function heldView() {
+/** @param {AbortSignal} left */
+export function heldView(left) {
   const { form, selection, active } = filters(["consumer", "topic", "key", "error"]);
   /** @type {Layout<HeldKey>} */
   const layout = {
@@ -27,9 +28,13 @@ export function heldView() {
       { title: "Actions", class: "w-l right", cell: (held) => actionsCell(held, () => list.reload()) },
     ],
   };
-  const list = pagedList("held", selection, layout, () =>
-    active ? noMatch() : empty("No held keys", "A key shows here while one of its messages waits for a retry."),
-  );
+  const hint = "A key shows here while one of its messages waits for a retry. In a terminal:";
+  const whenEmpty = () => (active ? noMatch() : empty("No held keys", hint, "oncebox held list"));
+  /** @type {(rows: HeldKey[]) => Node} */
+  const head = (rows) =>
+    h("div", { class: "card-head" }, "Longest held first", buttonsForAll(actionsFor(rows), selection, list.reload));
+  const list = pagedList("held", selection, layout, whenEmpty, head);
+  keepFresh(list.reload, left);
   const summary = "Each key waits behind a failed message, or is working through a burst. Other keys flow.";
   return [
     heading("Held keys", summary, button("Refresh", list.reload)),
@@ -46,15 +51,27 @@ const keyCell = (held) =>
 const headCell = (held) => h("div", {}, errorText(held.error), traceLink(held.message_id, "line small"));
 
 /** @param {HeldKey} held */
-function phaseCell({ phase, attempts, due_at }) {
+function phaseCell({ phase, attempts, max_attempts: most, error, due_at }) {
+  const uncounted = error === null ? "its turn" : "a later try";
   const badges = {
-    RUN: badge("a retry", "info"),
+    RUN:
+      attempts + 1 === most ? badge("its last attempt", "warn") : badge(attempts > 0 ? "a retry" : uncounted, "info"),
     FAIL: badge("its FAIL mark", "warn"),
     DEAD: badge("an operator", "bad"),
   };
   const due = phase !== "DEAD" && due_at && h("div", {}, "due ", age(due_at));
-  return h("div", {}, badges[phase], h("div", { class: "small muted" }, counted(attempts, "attempt"), due));
+  const used = most === null ? counted(attempts, "attempt") : `${number(attempts)} of ${counted(most, "attempt")}`;
+  return h("div", {}, badges[phase], h("div", { class: "small muted" }, `${used} used`, due));
 }
+
+/**
+ * A message whose attempts are spent cannot be given up, and one that is a dead letter cannot be retried here.
+ * @param {Pick<HeldKey, "phase">[]} keys
+ */
+const actionsFor = (keys) => [
+  ...(keys.some(({ phase }) => phase !== "DEAD") ? [RETRY_HELD] : []),
+  ...(keys.some(({ phase }) => phase === "RUN") ? [GIVE_UP] : []),
+];
 
 /**
  * @param {HeldKey} held
@@ -63,6 +80,6 @@ function phaseCell({ phase, attempts, due_at }) {
 function actionsCell({ id, consumer, topic, key, phase }, refresh) {
   const described = { consumer, topic, key: key ?? undefined };
   if (phase === "DEAD") return h("a", { href: href("/dead-letters", described) }, "See its dead letter");
-  const buttons = [RETRY_HELD, GIVE_UP].map((action) => changeButton(action, { id }, refresh, described));
+  const buttons = actionsFor([{ phase }]).map((action) => changeButton(action, { id }, refresh, described));
   return h("div", { class: "actions" }, ...buttons);
 }

@@ -25,7 +25,7 @@ export function letterList(selection, refresh) {
       { title: "Key", class: "w-l", cell: (letter) => keyText(letter.key_value ?? letter.key) },
       { title: "Error", cell: (letter) => errorText(letter.error) },
       { title: "FAIL mark", class: "w-s", cell: markBadge },
-      { title: "Dead since", class: "w-m", cell: (letter) => timestamp(letter.created_at) },
+      { title: "Dead since", class: "w-l", cell: (letter) => timestamp(letter.created_at) },
     ],
     detail({ id }) {
       const element = h("div");
@@ -49,7 +49,8 @@ const markBadge = (letter) => (letter.marked ? badge("marked") : badge("unmarked
  */
 function letterDetail(letter, refresh) {
   const { id, consumer, topic, key } = letter;
-  const actions = letter.marked ? [REDRIVE, DISCARD_LETTERS] : [REDRIVE, MARK, DISCARD_LETTERS];
+  const withPayload = letter.marked ? [REDRIVE] : [REDRIVE, MARK];
+  const actions = [...(letter.erased ? [] : withPayload), DISCARD_LETTERS];
   const described = { id, consumer, topic, key: key ?? undefined };
   return messageDetail(letter, {
     buttons: actions.map((action) => changeButton(action, { id }, refresh, described)),

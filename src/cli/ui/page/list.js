@@ -7,7 +7,7 @@ import { loadInto } from "./states.js";
 import { table, tableBody } from "./table.js";
 import { muted } from "./widgets.js";
 
-/** @import { Layout } from "./table.js" */
+/** @import { Layout, Opened } from "./table.js" */
 /** @import { Selection } from "./types.js" */
 
 const PAGE = 50;
@@ -18,9 +18,12 @@ const PAGE = 50;
  * @param {Selection} selection
  * @param {Layout<Row>} layout
  * @param {() => Node} whenEmpty
+ * @param {(rows: Row[]) => Node} [head] What stands above a list that has rows.
  */
-export function pagedList(path, selection, layout, whenEmpty) {
+export function pagedList(path, selection, layout, whenEmpty, head) {
   let pagesShown = 1;
+  /** @type {Opened} */
+  const opened = new Map();
 
   /**
    * @param {Row[]} before
@@ -39,7 +42,7 @@ export function pagedList(path, selection, layout, whenEmpty) {
   /** @param {Row[]} rows */
   function render(rows) {
     if (rows.length === 0) return whenEmpty();
-    const grid = table(layout, rows);
+    const grid = table(layout, rows, opened);
     const note = h("span", { role: "status" }, muted(`${number(rows.length)} shown`));
     const more = h("button", { type: "button", "data-test": "more", click: loadMore }, "Load more");
 
@@ -50,7 +53,7 @@ export function pagedList(path, selection, layout, whenEmpty) {
         const page = await pageAfter(rows);
         rows.push(...page);
         pagesShown = Math.ceil(rows.length / PAGE);
-        grid.append(tableBody(layout, page));
+        grid.append(tableBody(layout, page, opened));
         fill(note, muted(`${number(rows.length)} shown`));
         if (page.length < PAGE) more.remove();
       } catch (error) {
@@ -59,7 +62,7 @@ export function pagedList(path, selection, layout, whenEmpty) {
       more.ariaDisabled = null;
     }
 
-    return h("div", {}, grid, h("div", { class: "pager" }, note, rows.length % PAGE === 0 && more));
+    return h("div", {}, head?.(rows), grid, h("div", { class: "pager" }, note, rows.length % PAGE === 0 && more));
   }
 
   const element = h("div", { class: "list" });

@@ -2,19 +2,22 @@
 
 import { DISCARD_OUTBOX, RETRY_OUTBOX } from "./actions.js";
 import { get } from "./api.js";
-import { changeButton } from "./change.js";
+import { buttonsForAll, changeButton } from "./change.js";
 import { messageDetail } from "./detail.js";
 import { h } from "./dom.js";
 import { filters } from "./filters.js";
 import { number } from "./format.js";
 import { pagedList } from "./list.js";
-import { empty, loadInto, noMatch } from "./states.js";
+import { empty, keepFresh, loadInto, noMatch } from "./states.js";
 import { age, badge, button, errorText, heading, keyText, line, timestamp, traceLink } from "./widgets.js";
 
 /** @import { Layout } from "./table.js" */
 /** @import { Content, OutboxRow } from "./types.js" */
 
-export function outboxView() {
+const ACTIONS = [RETRY_OUTBOX, DISCARD_OUTBOX];
+
+/** @param {AbortSignal} left */
+export function outboxView(left) {
   const { form, selection, active } = filters(["topic", "key", "error"]);
   /** @type {Layout<OutboxRow>} */
   const layout = {
@@ -41,9 +44,12 @@ export function outboxView() {
       return element;
     },
   };
-  const list = pagedList("outbox", selection, layout, () =>
-    active ? noMatch() : empty("No stuck rows", "An event shows here when Kafka refuses it."),
-  );
+  const hint = "An event shows here when Kafka refuses it. To list the events that simply wait:";
+  const whenEmpty = () => (active ? noMatch() : empty("No stuck rows", hint, "oncebox outbox list --state unsent"));
+  /** @type {() => Node} */
+  const head = () => h("div", { class: "card-head" }, "Oldest first", buttonsForAll(ACTIONS, selection, list.reload));
+  const list = pagedList("outbox", selection, layout, whenEmpty, head);
+  keepFresh(list.reload, left);
   const summary = "Stuck rows. A PENDING row is tried again by itself; a DEAD row waits for an operator.";
   return [heading("Outbox", summary, button("Refresh", list.reload)), form, h("div", { class: "card" }, list.element)];
 }
@@ -55,8 +61,9 @@ export function outboxView() {
 function rowDetail(row, refresh) {
   const { id, topic, key } = row;
   const described = { id, topic, key: key ?? undefined };
+  const isStuck = row.state !== "SENT" && row.attempts > 0;
   return messageDetail(row, {
-    buttons: [RETRY_OUTBOX, DISCARD_OUTBOX].map((action) => changeButton(action, { id }, refresh, described)),
+    buttons: (isStuck ? ACTIONS : []).map((action) => changeButton(action, { id }, refresh, described)),
     errors: [["Error", row.error]],
     about: [
       ["Message id", traceLink(row.message_id)],

@@ -3,6 +3,7 @@
 import { switchFlow } from "./api.js";
 import { h } from "./dom.js";
 import { reason } from "./format.js";
+import { askThen } from "./question.js";
 import { table } from "./table.js";
 import { toast } from "./toast.js";
 import { age, badge, line, muted } from "./widgets.js";
@@ -40,7 +41,11 @@ export function pausesCard(rows, refresh) {
       { title: "Consumer", cell: (row) => line(row.consumer) },
       { title: "Topic", cell: (row) => (row.topic ? line(row.topic) : muted("all topics")) },
       { title: "Pause", cell: ({ pause }) => (pause ? pausedBy(pause) : muted("–")) },
-      { title: "Action", class: "w-s right", cell: (row) => switchButton(row, refresh) },
+      {
+        title: "Action",
+        class: "w-s right",
+        cell: (row) => (row.pause?.is_rebuild ? muted("–") : switchButton(row, refresh)),
+      },
     ],
   };
   return h("section", { class: "card" }, h("div", { class: "card-head" }, h("h2", {}, "Pauses")), table(layout, rows));
@@ -63,8 +68,10 @@ function switchButton({ consumer, topic, pause }, refresh) {
 
   async function click() {
     try {
-      await switchFlow(action, { consumer, topic });
-      toast(`${label}d ${what}.`, "good");
+      const meaning = pause ? "Its handlers run again." : "It starts no more handlers, and its messages wait in Kafka.";
+      const question = { title: `${label} ${what}?`, body: [h("p", {}, meaning)], label, address: location.hash };
+      const changed = await askThen(question, (name) => switchFlow(action, { consumer, topic, name }));
+      if (changed !== null) toast(`${label}d ${what}.`, "good");
     } catch (error) {
       toast(reason(error), "bad");
     }

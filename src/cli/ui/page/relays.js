@@ -16,7 +16,8 @@ export function relaysCard(relays) {
     "section",
     { class: "card" },
     h("div", { class: "card-head" }, h("h2", {}, "Relays"), muted(`${held} of ${LANES} lanes held`)),
-    relays.length === 0 && empty("No live relay", "Nothing is published until a relay or a consumer runs."),
+    relays.length === 0 &&
+      empty("No live relay", "Nothing is published until a relay runs. Start a consumer, or:", "oncebox relay"),
     ...relays.map(relayRow),
   );
 }

@@ -1,6 +1,6 @@
 // The address after the #, which holds the view and its filters so that it can be shared.
 
-/** @typedef {Record<string, string | number | null | undefined>} Query */
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
 /**
  * @param {string} path

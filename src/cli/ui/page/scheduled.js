@@ -9,13 +9,14 @@ import { filters } from "./filters.js";
 import { counted } from "./format.js";
 import { pagedList } from "./list.js";
 import { href } from "./route.js";
-import { empty, loadInto, noMatch } from "./states.js";
+import { empty, keepFresh, loadInto, noMatch } from "./states.js";
 import { age, badge, button, heading, keyText, line, timestamp, traceLink } from "./widgets.js";
 
 /** @import { Layout } from "./table.js" */
 /** @import { Content, ScheduledEvent, ScheduledStatus } from "./types.js" */
 
-export function scheduledView() {
+/** @param {AbortSignal} left */
+export function scheduledView(left) {
   const { form, selection, active } = filters(["topic", "key"]);
   /** @type {Layout<ScheduledEvent>} */
   const layout = {
@@ -41,9 +42,10 @@ export function scheduledView() {
       return element;
     },
   };
-  const list = pagedList("scheduled", selection, layout, () =>
-    active ? noMatch() : empty("No scheduled events", "An event with a time or a delay shows here until it is due."),
-  );
+  const hint = "An event with a time or a delay shows here until it is due. In a terminal:";
+  const whenEmpty = () => (active ? noMatch() : empty("No scheduled events", hint, "oncebox scheduled list"));
+  const list = pagedList("scheduled", selection, layout, whenEmpty);
+  keepFresh(list.reload, left);
   const summary = "Events that wait for their time, in the order in which they were scheduled.";
   const card = h("div", { class: "card" }, list.element);
   return [heading("Scheduled", summary, button("Refresh", list.reload)), form, card];

@@ -8,6 +8,7 @@
  * @property {string} [key]
  * @property {string} [error]
  * @property {string} [pattern]
+ * @property {boolean} [all] Lets a change have no condition.
  */
 
 /**
@@ -95,6 +96,7 @@
  * @property {string} pattern
  * @property {number} count
  * @property {number} unmarked
+ * @property {number} erased
  * @property {string} first_at
  * @property {string} last_at
  */
@@ -138,6 +140,7 @@
  * @property {string} message_id
  * @property {"RUN" | "FAIL" | "DEAD"} phase
  * @property {number} attempts
+ * @property {number | null} max_attempts
  * @property {number} queued
  * @property {string | null} error
  * @property {string} held_since
@@ -152,14 +155,16 @@
  * @property {string | null} key_value
  * @property {string} message_id
  * @property {string | null} event_type
- * @property {"PENDING" | "DEAD"} state
+ * @property {"PENDING" | "DEAD" | "SENT"} state
  * @property {number} attempts
  * @property {string | null} error
  * @property {string} enqueued_at
  * @property {string | null} retry_at
  */
 
-/** @typedef {{at: string | null, kind: string, consumer: string | null, text: string}} Step */
+/** @typedef {{at: string | null, kind: string, consumer: string | null, actor: string | null, text: string}} Step */
+
+/** @typedef {{stories: Story[], has_more: boolean}} Stories */
 
 /**
  * @typedef {object} Story

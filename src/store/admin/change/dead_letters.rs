@@ -7,17 +7,21 @@ use super::lock::lock;
 use crate::Result;
 use crate::driver::{Dialect, Row, Session, sql};
 use crate::model::queue::Phase;
+use crate::model::step_kind::StepKind;
 use crate::store::admin::dead_letters::{ALL, REDRIVABLE, UNMARKED};
 use crate::store::by_id::delete_by_id;
+use crate::store::history;
 
 /// Turns dead letters back into queue rows that are due. One that holds its key stays the head of that key.
-pub(crate) async fn requeue(db: &mut dyn Session, ids: &[i64], phase: Phase) -> Result<usize> {
-    let (rows, progress) = match phase {
-        Phase::Handler => (REDRIVABLE, sql!("'RUN', 0, NULL, NULL")),
-        Phase::DltHandler => (UNMARKED, sql!("'FAIL', attempts, cause, error")),
+pub(crate) async fn requeue(db: &mut dyn Session, ids: &[i64], phase: Phase, actor: &str) -> Result<usize> {
+    let (rows, progress, outcome) = match phase {
+        Phase::Handler => (REDRIVABLE, sql!("'RUN', 0, NULL, NULL"), " gets fresh attempts"),
+        Phase::DltHandler => (UNMARKED, sql!("'FAIL', attempts, cause, error"), " goes to the DLT handler again"),
     };
     let ids = lock(db, rows, ids).await?;
     set_inbox_state(db, &ids, "QUEUED").await?;
+    let detail = sql!("concat('dead letter ', id, ?)", outcome);
+    history::add_for_rows(db, ALL, &ids, StepKind::Redriven, Some(actor), detail).await?;
     // A due time in the past needs no retry record, and the sweeper takes it at once.
     let append = sql!(
         "INSERT INTO oncebox_queue
@@ -47,9 +51,11 @@ pub(crate) async fn requeue(db: &mut dyn Session, ids: &[i64], phase: Phase) -> 
 }
 
 /// Deletes dead letters. The inbox keeps the ids, so that a later copy is still a duplicate.
-pub(crate) async fn discard(db: &mut dyn Session, ids: &[i64]) -> Result<usize> {
+pub(crate) async fn discard(db: &mut dyn Session, ids: &[i64], actor: &str) -> Result<usize> {
     let ids = lock(db, ALL, ids).await?;
     set_inbox_state(db, &ids, "DISCARDED").await?;
+    let detail = sql!("concat('dead letter ', id, ' is deleted, and the message never takes effect')");
+    history::add_for_rows(db, ALL, &ids, StepKind::Discarded, Some(actor), detail).await?;
     delete(db, ids).await
 }
 

@@ -6,9 +6,13 @@
 use super::lock::lock;
 use crate::Result;
 use crate::driver::{Dialect, Session, Statement, sql};
+use crate::model::step_kind::StepKind;
 use crate::store::admin::search::Rows;
 use crate::store::admin::{dead_letters, held};
+use crate::store::history;
 use crate::store::monitor::cleanup::last_id_of_batch;
+
+const REBUILT: &str = "the consumer forgets the message, and reads it again";
 
 /// Deletes the DONE ids among the next batch after `after`. Returns how many, and where the next batch starts.
 pub(crate) async fn forget_done(
@@ -29,15 +33,17 @@ pub(crate) async fn forget_done(
     Ok((db.execute(delete).await?, Some(last)))
 }
 
-pub(crate) async fn forget_dead_letters(db: &mut dyn Session, ids: &[i64]) -> Result<usize> {
+pub(crate) async fn forget_dead_letters(db: &mut dyn Session, ids: &[i64], actor: &str) -> Result<usize> {
     let ids = lock(db, Rows { condition: || sql!("cause <> 'foreign'"), ..dead_letters::ALL }, ids).await?;
+    history::add_for_rows(db, dead_letters::ALL, &ids, StepKind::Rebuilt, Some(actor), sql!("?", REBUILT)).await?;
     delete_inbox_rows(db, sql!("oncebox_dead_letter"), sql!("id"), &ids).await?;
     super::dead_letters::delete(db, ids).await
 }
 
-pub(crate) async fn forget_queued(db: &mut dyn Session, seqs: &[i64]) -> Result<usize> {
+pub(crate) async fn forget_queued(db: &mut dyn Session, seqs: &[i64], actor: &str) -> Result<usize> {
     let condition = || sql!("phase <> 'DEAD' AND coalesce(cause, '') <> 'foreign'");
     let seqs = lock(db, Rows { condition, ..held::QUEUED }, seqs).await?;
+    history::add_for_rows(db, held::QUEUED, &seqs, StepKind::Rebuilt, Some(actor), sql!("?", REBUILT)).await?;
     delete_inbox_rows(db, sql!("oncebox_queue"), sql!("seq"), &seqs).await?;
     db.execute(sql!("DELETE FROM oncebox_queue WHERE seq {in} ?", seqs)).await
 }
