@@ -70,7 +70,7 @@ pub use {
     relay::Relay,
     settings::{HoldKeys, StartFrom, TopicSettings},
 };
-// The crates whose types appear in the API.
+// The crates whose types any user meets in the API. Of the others, the docs name the version that is needed.
 pub use {chrono, diesel, diesel_async, serde, serde_json};
 
 /// Compiles the manual's Rust.

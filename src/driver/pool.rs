@@ -36,14 +36,14 @@ const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(30);
 ///     type Guard = Box<AsyncPgConnection>;
 ///
 ///     async fn acquire(&self) -> Result<Self::Guard, BoxError> {
-///         self.connect_apart().await.map(Box::new)
+///         self.connect_unpooled().await.map(Box::new)
 ///     }
 ///
-///     async fn connect_apart(&self) -> Result<Self::Connection, BoxError> {
+///     async fn connect_unpooled(&self) -> Result<Self::Connection, BoxError> {
 ///         Ok(AsyncPgConnection::establish(&self.0).await?)
 ///     }
 ///
-///     fn discard(guard: Self::Guard) {
+///     fn discard(&self, guard: Self::Guard) {
 ///         drop(guard);
 ///     }
 /// }
@@ -62,10 +62,10 @@ pub trait Pool<D: Driver = DieselAsync>: Send + Sync + 'static {
 
     /// Opens a connection that is set up like the pool's, and does not count against its size. Background tasks use
     /// these, so that busy handlers cannot starve them.
-    fn connect_apart(&self) -> impl Future<Output = Result<Self::Connection, BoxError>> + Send;
+    fn connect_unpooled(&self) -> impl Future<Output = Result<Self::Connection, BoxError>> + Send;
 
     /// Closes a connection that must not be used again, since it may be inside a transaction or a statement.
-    fn discard(guard: Self::Guard);
+    fn discard(&self, guard: Self::Guard);
 }
 
 /// What an adapter implements for the connections that a [`Pool`] may have.
@@ -140,7 +140,8 @@ struct Erased<P, D>(Arc<P>, PhantomData<fn() -> D>);
 
 impl<P: Pool<D>, D: Driver> Connector for Erased<P, D> {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
-        async { Ok(Poolable::pooled(Owned(self.0.connect_apart().await.map_err(unavailable)?)).into_session()) }.boxed()
+        async { Ok(Poolable::pooled(Owned(self.0.connect_unpooled().await.map_err(unavailable)?)).into_session()) }
+            .boxed()
     }
 
     fn borrow(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
@@ -192,7 +193,7 @@ impl<P: Pool<D>, D: Driver> Holder for Checkout<P, D> {
 impl<P: Pool<D>, D: Driver> Drop for Checkout<P, D> {
     fn drop(&mut self) {
         if let Some(guard) = self.guard.take_if(|_| self.is_discarded) {
-            P::discard(guard);
+            self.pool.discard(guard);
         }
     }
 }

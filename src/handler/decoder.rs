@@ -140,6 +140,7 @@ impl<T: 'static> Decoder<T> {
 
     /// Also reads the key, as Avro in Confluent's framing. The handler gets the key and the event, which is `None` for a
     /// tombstone.
+    #[must_use]
     pub fn with_avro_key<K: DeserializeOwned>(self, schema: impl Into<AvroSchema>) -> Decoder<(K, Option<T>)> {
         Decoder(self.0.and_then(|(accepts, Decode(decode))| {
             let reader = fitting_schema::<K>(schema.into())?;

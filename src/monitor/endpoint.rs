@@ -43,7 +43,7 @@ pub(super) struct Probe {
     pub stall_age: Duration,
 }
 
-/// The routes `/metrics`, `/livez` and `/readyz`, to mount in a service's own axum router.
+/// The routes `/metrics`, `/livez` and `/readyz`, to mount in a service's own router of axum 0.8.
 ///
 /// One value serves any number of relays and consumers. `/readyz` answers 200 while all of them are ready, and `/livez`
 /// until one of them has stopped.
@@ -58,6 +58,7 @@ pub(super) struct Probe {
 /// # }
 /// ```
 #[derive(Clone, Default)]
+#[must_use]
 pub struct Endpoints(Arc<Mutex<Vec<Weak<OnceLock<Probe>>>>>);
 
 /// A relay's or a consumer's place in [`Endpoints`]. It is empty until that runs, and dropped when it has stopped.

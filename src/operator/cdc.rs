@@ -30,11 +30,11 @@ impl Operator {
     /// Such a connector publishes nothing until [`begin_cdc`](Self::begin_cdc). It can send events of
     /// up to 32,000,000 bytes. The definition changes when CDC mode ends, so get a new one for each connector.
     pub async fn connector_settings(&self) -> Result<Value> {
-        self.connector_settings_for(0).await
+        self.connector_settings_with_max_bytes(0).await
     }
 
     /// Like [`connector_settings`](Self::connector_settings), for a larger `max_bytes` of [`begin_cdc`](Self::begin_cdc).
-    pub async fn connector_settings_for(&self, max_bytes: u32) -> Result<Value> {
+    pub async fn connector_settings_with_max_bytes(&self, max_bytes: u32) -> Result<Value> {
         let mut database = self.database();
         let Source { database: name, user, schema, slot } = database.transact(|db| Box::pin(cdc::source(db))).await?;
         // Connect keeps a deleted connector's offsets under its prefix, and Debezium refuses a slot that

@@ -18,7 +18,7 @@ impl Operator {
     /// database that refuses writes, overdue events, and work that waits for a relay or a consumer which is not running.
     ///
     /// For such a consumer it asks Kafka, if `KAFKA_BROKERS` is set.
-    pub async fn check(&self) -> Result<Status> {
+    pub async fn check_status(&self) -> Result<Status> {
         self.check_with(|warning| tracing::warn!("{warning}")).await
     }
 

@@ -45,7 +45,7 @@ impl Operator {
     ///
     /// With them, a trace, a replay or an erasure of one key need not read the whole archive, and a relay archives
     /// more slowly. Relays and producers go on while they are built.
-    pub async fn index_archive(&self, is_wanted: bool, actor: &str) -> Result<()> {
+    pub async fn set_archive_indexes(&self, is_wanted: bool, actor: &str) -> Result<()> {
         let mut db = with_timeout(self.connector.connect()).await?;
         let changed = archive_indexes::set(&mut *db, is_wanted).await?;
         let action = if is_wanted { "outbox index" } else { "outbox index --drop" };

@@ -39,10 +39,10 @@ pub use change::{Action, Plan};
 pub use doctor::{Finding, Severity};
 pub use lists::{Detail, Events, HeaderText, Page};
 pub use rebuild::Rebuilt;
-pub use schemas::Compatibility;
-pub use seek::{Move, Seek, Target};
+pub use schemas::{Compatibility, OtherType};
+pub use seek::{Move, Seek, SeekTarget};
 pub use topics::{Acl, Needs};
-pub use trace::{Step, Stories, Story, Trace};
+pub use trace::{Step, Stories, Story, StoryQuery};
 pub use verify::{Missing, Unjudged, Verification, Verified};
 
 pub use crate::codec::payload::Payload;

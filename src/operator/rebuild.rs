@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::pause::recorder;
-use super::{Move, Operator, Seek, Selection, Target};
+use super::{Move, Operator, Seek, SeekTarget, Selection};
 use crate::driver::Session;
 use crate::driver::database::{Database, Work};
 use crate::kafka::{End, OffsetsClient};
@@ -65,7 +65,7 @@ impl Operator {
         actor: &str,
         mut progress: impl FnMut(usize) + Send,
     ) -> Result<Rebuilt> {
-        let (seek, token) = (Seek::new(consumer, topic, Target::Earliest), uuid::Uuid::now_v7().to_string());
+        let (seek, token) = (Seek::new(consumer, topic, SeekTarget::Earliest), uuid::Uuid::now_v7().to_string());
         self.preview_seek(&seek).await?;
         self.check_members(consumer).await?;
         let mut run = Run {

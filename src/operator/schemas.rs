@@ -34,6 +34,16 @@ pub struct Compatibility {
     pub other_type: Option<String>,
 }
 
+/// A record type that shares a subject with another.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct OtherType {
+    /// Its full name.
+    pub name: String,
+    /// The subject's newest version that has it.
+    pub version: u32,
+}
+
 impl Operator {
     /// The subject that a producer would register `schema` under, by `registry.subject-strategy`.
     pub fn subject(&self, topic: &str, schema: &AvroSchema) -> Result<String> {
@@ -70,15 +80,16 @@ impl Operator {
         Ok(all)
     }
 
-    /// The record types under `subject` that are not `schema`'s, each with its newest version. Under one subject they
-    /// are taken for versions of each other.
-    pub async fn other_types(&self, subject: &str, schema: &AvroSchema) -> Result<Vec<(String, u32)>> {
+    /// The record types under `subject` that are not `schema`'s. Under one subject they are taken for versions of each
+    /// other.
+    pub async fn other_types(&self, subject: &str, schema: &AvroSchema) -> Result<Vec<OtherType>> {
         let (new, registry) = (Schema::parse(&schema.0)?, Registry::new(&self.settings)?);
-        let mut found = Vec::<(String, u32)>::new();
+        let mut found = Vec::<OtherType>::new();
         for version in registry.versions(subject).await?.into_iter().rev().take(MAX_SEARCHED_VERSIONS) {
             let old = registry.version(subject, Some(version)).await?.ok();
             let name = old.and_then(|(_, old)| other_type(&Schema::parse_lax(&old).ok()?, &new));
-            found.extend(name.filter(|name| found.iter().all(|(known, _)| known != name)).map(|name| (name, version)));
+            let name = name.filter(|name| found.iter().all(|known| known.name != *name));
+            found.extend(name.map(|name| OtherType { name, version }));
         }
         Ok(found)
     }

@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind, Result};
 /// Where to move a consumer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Target {
+pub enum SeekTarget {
     /// The oldest record that Kafka still has.
     Earliest,
     /// Past the newest record.
@@ -39,7 +39,7 @@ pub struct Seek {
     consumer: String,
     topic: String,
     partition: Option<i32>,
-    target: Target,
+    target: SeekTarget,
 }
 
 /// What a [`Seek`] does in one partition.
@@ -72,7 +72,7 @@ struct Decision {
 
 impl Seek {
     /// In every partition of the topic.
-    pub fn new(consumer: &str, topic: &str, target: Target) -> Self {
+    pub fn new(consumer: &str, topic: &str, target: SeekTarget) -> Self {
         Self { consumer: consumer.to_owned(), topic: topic.to_owned(), partition: None, target }
     }
 
@@ -134,18 +134,18 @@ impl Operator {
         }
         let partitions: Vec<_> = logs.iter().map(|(partition, _)| partition.clone()).collect();
         let at_time = match target {
-            Target::Time(time) => offsets_client.offsets_at(partitions.clone(), time.timestamp_millis()).await?,
+            SeekTarget::Time(time) => offsets_client.offsets_at(partitions.clone(), time.timestamp_millis()).await?,
             _ => HashMap::new(),
         };
         let committed = offsets_client.committed(partitions).await?;
         let destination = |(partition, log): (Partition, Log)| {
             let (first, end) = (log.offsets.start, log.offsets.end);
             let offset = match *target {
-                Target::Earliest => first,
-                Target::Latest => end,
-                Target::Time(_) => at_time.get(&partition).map_or(end, |&offset| offset.clamp(first, end)),
-                Target::Offset(offset) if (first..=end).contains(&offset) => offset,
-                Target::Offset(offset) => {
+                SeekTarget::Earliest => first,
+                SeekTarget::Latest => end,
+                SeekTarget::Time(_) => at_time.get(&partition).map_or(end, |&offset| offset.clamp(first, end)),
+                SeekTarget::Offset(offset) if (first..=end).contains(&offset) => offset,
+                SeekTarget::Offset(offset) => {
                     let number = partition.number;
                     return Err(refusal(format!(
                         "partition {number} has no offset {offset}: give one from {first} to {end}"

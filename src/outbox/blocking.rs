@@ -23,11 +23,10 @@ impl<T> Outbox<T> {
     /// [`with_schema`](Self::with_schema) on a plain diesel connection. It needs no async runtime.
     pub fn with_schema_blocking(
         topic: &str,
-        encoder: impl Into<Encoder<T>>,
+        encoder: Encoder<T>,
         registry: &Registry,
         conn: &mut impl BlockingConnection,
     ) -> Result<Self> {
-        let encoder: Encoder<T> = encoder.into();
         Registry::wait(async || Self::with_schema_on(topic, encoder, registry, &mut session(conn)).await)
     }
 

@@ -8,8 +8,8 @@ use crate::codec::avro::{self, Schema};
 use crate::codec::definition::Definition;
 use crate::{AvroSchema, BoxError, Result};
 
-/// A schema, and how events are written with it, for [`Outbox::with_schema`](crate::Outbox::with_schema). Where one is
-/// expected, an Avro schema's text will do.
+/// A schema, and how events are written with it, for [`Outbox::with_schema`](crate::Outbox::with_schema).
+#[must_use]
 pub struct Encoder<T>(pub(crate) Result<Encoding<T>>);
 
 pub(super) type EncodeAfterPrefix<T> = dyn Fn(&[u8], &T) -> Result<Vec<u8>, BoxError> + Send + Sync;
@@ -58,7 +58,7 @@ impl<T: Serialize> Encoder<T> {
 
 #[cfg(feature = "protobuf")]
 impl<T: prost::Message> Encoder<T> {
-    /// Writes the message with this full name, such as `shop.Paid`. `T` must be what prost has made of that message.
+    /// Writes the message with this full name, such as `shop.Paid`. `T` must be what prost 0.14 has made of that message.
     pub fn protobuf(schema: impl Into<crate::ProtobufSchema>, message: &str) -> Self {
         let crate::ProtobufSchema(definition) = schema.into();
         let indexes = crate::codec::protobuf::Messages::parse(definition.clone()).and_then(|it| it.indexes_of(message));
@@ -74,12 +74,6 @@ impl<T: prost::Message> Encoder<T> {
                 Ok(bytes)
             }),
         }))
-    }
-}
-
-impl<T: Serialize, S: Into<AvroSchema>> From<S> for Encoder<T> {
-    fn from(schema: S) -> Self {
-        Self::avro(schema)
     }
 }
 

@@ -105,11 +105,11 @@ impl<T> Outbox<T> {
     /// Like [`avro`](Self::avro), for any format that the registry keeps, such as Protobuf and JSON Schema.
     pub async fn with_schema<D: Driver>(
         topic: &str,
-        encoder: impl Into<Encoder<T>>,
+        encoder: Encoder<T>,
         registry: &Registry,
         conn: &mut impl Connection<D>,
     ) -> Result<Self> {
-        Self::with_schema_on(topic, encoder.into(), registry, &mut *connection::session(conn)).await
+        Self::with_schema_on(topic, encoder, registry, &mut *connection::session(conn)).await
     }
 
     async fn with_schema_on(

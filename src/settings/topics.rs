@@ -78,8 +78,7 @@ pub enum HoldKeys {
 }
 
 /// Where a consumer begins in a topic that it has never read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StartFrom {
     /// The oldest record that Kafka still has.
@@ -208,17 +207,17 @@ fn flatten(path: String, value: Value, values: &mut Vec<(String, Value)>) {
     }
 }
 
-impl TryFrom<String> for StartFrom {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
+impl<'de> Deserialize<'de> for StartFrom {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
         let midnight = || Some(text.trim().parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0)?.and_utc());
         match text.trim() {
             "earliest" => Ok(Self::Earliest),
             "latest" => Ok(Self::Latest),
-            time => time.parse().ok().or_else(midnight).map(Self::Time).ok_or(
-                "expected earliest, latest, a time with its zone (2026-01-31T09:00:00Z) or a date in UTC (2026-01-31)",
-            ),
+            time => time.parse().ok().or_else(midnight).map(Self::Time).ok_or_else(|| {
+                let times = "a time with its zone (2026-01-31T09:00:00Z) or a date in UTC (2026-01-31)";
+                D::Error::custom(format!("expected earliest, latest, {times}"))
+            }),
         }
     }
 }

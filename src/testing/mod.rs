@@ -53,8 +53,8 @@ pub fn outbox<T: serde::Serialize>(topic: &str, schema: impl Into<AvroSchema>) -
 
 /// Like [`outbox`], for [`Outbox::with_schema`].
 #[track_caller]
-pub fn outbox_with_schema<T>(topic: &str, encoder: impl Into<Encoder<T>>) -> Outbox<T> {
-    expect(encoder.into().0.and_then(|encoding| Outbox::framed(topic, encoding, 0, SchemaIdPlace::Prefix)))
+pub fn outbox_with_schema<T>(topic: &str, encoder: Encoder<T>) -> Outbox<T> {
+    expect(encoder.0.and_then(|encoding| Outbox::framed(topic, encoding, 0, SchemaIdPlace::Prefix)))
 }
 
 /// Like [`outbox`], for [`AvroKeys::new`].

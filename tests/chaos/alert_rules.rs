@@ -21,6 +21,8 @@ pub struct Timeline {
     pub standstills: Vec<Standstill>,
     /// When the primary was dead.
     pub failover: Option<Duration>,
+    /// When the last process of release 0.1.0 was gone, in a run that began with it.
+    pub upgraded: Option<Duration>,
     pub alerts: Vec<Alert>,
     /// From the commit of each pause until just before its end was asked for.
     pub pauses: Vec<Period>,
@@ -95,6 +97,8 @@ fn false_alarms(History { timeline, consumers, postings, lost, .. }: &History) -
             "dead-outbox-row" => has_oversized,
             LOSS_KIND => follows(timeline.failover),
             "overdue" => follows(timeline.first_fault),
+            // That is how 0.1.0 delivers the stall that a new process has stored.
+            "other" => follows(timeline.first_fault) && Some(alert.at) <= timeline.upgraded,
             kind => STALL_KINDS.contains(&kind) && follows(timeline.first_fault),
         }
     };

@@ -220,11 +220,15 @@ fn an_alert_without_its_cause_is_a_false_alarm() {
         assert_breaks(NothingIsSilent, "has no cause", add_at(60));
         assert_breaks_in(troubled(), NothingIsSilent, "has no cause", add_at(9));
     }
-    for (seconds, kind) in [(49, "database-rewound"), (60, "partitions-changed")] {
+    for (seconds, kind) in [(49, "database-rewound"), (60, "partitions-changed"), (20, "other")] {
         assert_breaks_in(troubled(), NothingIsSilent, "has no cause", |history| {
             history.timeline.alerts.push(alert(seconds, "consumer-0", kind, Some("ledger")));
         });
     }
+    assert_breaks_in(troubled(), NothingIsSilent, "the other alert", |history| {
+        history.timeline.upgraded = Some(Duration::from_secs(19));
+        history.timeline.alerts.push(alert(20, "relay-0", "other", None));
+    });
     assert_breaks(NothingIsSilent, "1 has an alert, and is no dead letter", |it| it.consumers[0].alerted.extend([1]));
 }
 

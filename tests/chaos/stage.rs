@@ -239,6 +239,10 @@ impl Stage {
         self.players.values().map(|player| player.line_to(peer).answers_lost()).sum()
     }
 
+    pub fn note_upgraded(&self) {
+        self.timeline.lock().unwrap().upgraded = Some(self.opened.elapsed());
+    }
+
     /// The faults and the alerts so far.
     pub fn timeline(&self) -> Timeline {
         Timeline { alerts: self.webhook.alerts(), ..self.timeline.lock().unwrap().clone() }

@@ -98,6 +98,7 @@ impl Upgrade {
         for actor in residents() {
             self.replace::<D>(stage, actor).await;
         }
+        stage.note_upgraded();
         stage.stop(|actor| actor == GUEST).await;
         Ok(format!(
             "the migration took {migration:.1?} with {archived} rows archived, and the slowest enqueue {longest:.0?} \

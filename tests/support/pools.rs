@@ -100,16 +100,16 @@ impl oncebox::Pool for TrustingPool {
         let idle = self.idle.lock().unwrap().pop();
         let conn = match idle {
             Some(conn) => conn,
-            None => self.connect_apart().await?,
+            None => self.connect_unpooled().await?,
         };
         Ok(Guard { conn: Some(conn), idle: self.idle.clone() })
     }
 
-    async fn connect_apart(&self) -> Result<Conn, BoxError> {
+    async fn connect_unpooled(&self) -> Result<Conn, BoxError> {
         Ok(Conn::establish(&self.url).await?)
     }
 
-    fn discard(mut guard: Guard) {
+    fn discard(&self, mut guard: Guard) {
         guard.conn = None;
     }
 }

@@ -45,7 +45,8 @@ impl Context {
             max.message.bytes allows for it, and the connector has the output of `oncebox cdc settings` with this --max-bytes";
         let (changed, state) = match command {
             Cdc::Settings { max_bytes } => {
-                let connector = self.operator.connector_settings_for(max_bytes.unwrap_or(DEFAULT_MAX_BYTES)).await?;
+                let connector =
+                    self.operator.connector_settings_with_max_bytes(max_bytes.unwrap_or(DEFAULT_MAX_BYTES)).await?;
                 return self.out.print(&connector, |it| format!("{it:#}"));
             }
             Cdc::On { max_bytes } => {

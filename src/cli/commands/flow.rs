@@ -2,7 +2,7 @@
 //!
 //! A pause is undone at no cost, so only a rebuild asks first.
 
-use oncebox::operator::{Move, Seek, Target};
+use oncebox::operator::{Move, Seek, SeekTarget};
 use serde_json::json;
 
 use crate::cli::context::Context;
@@ -60,7 +60,7 @@ impl Context {
     }
 
     pub async fn rebuild(&self, Rebuild { consumer, topic, consent }: Rebuild) -> Result<(), Stop> {
-        let moves = self.operator.preview_seek(&Seek::new(&consumer, &topic, Target::Earliest)).await?;
+        let moves = self.operator.preview_seek(&Seek::new(&consumer, &topic, SeekTarget::Earliest)).await?;
         let what = format!("make {consumer} forget its ids of topic {topic}, and handle all its records again");
         if consent.dry_run {
             let text = format!("would {what}. {}", consequence(&moves));

@@ -5,7 +5,7 @@
 use std::io::{Write, stdout};
 
 use chrono::{DateTime, Utc};
-use oncebox::operator::{Missing, Move, Target, Unjudged, Verification, Verified};
+use oncebox::operator::{Missing, Move, SeekTarget, Unjudged, Verification, Verified};
 use serde_json::json;
 
 use crate::cli::context::Context;
@@ -26,7 +26,7 @@ pub struct Seek {
     partition: Option<i32>,
     /// earliest, latest, an offset, or a time such as 2026-01-31T09:00:00Z, 2026-01-31 (UTC) or 2h for two hours ago
     #[arg(long, value_name = "WHERE", value_parser = target)]
-    to: Target,
+    to: SeekTarget,
     #[command(flatten)]
     consent: Consent,
 }
@@ -44,12 +44,12 @@ pub struct Verify {
     producer: Producer,
 }
 
-fn target(text: &str) -> Result<Target, String> {
+fn target(text: &str) -> Result<SeekTarget, String> {
     match (&*text.trim().to_lowercase(), text.trim().parse()) {
-        ("earliest", _) => Ok(Target::Earliest),
-        ("latest", _) => Ok(Target::Latest),
-        (_, Ok(offset)) => Ok(Target::Offset(offset)),
-        _ => time(text).map(Target::Time).map_err(|hint| format!("write earliest, latest or an offset, or {hint}")),
+        ("earliest", _) => Ok(SeekTarget::Earliest),
+        ("latest", _) => Ok(SeekTarget::Latest),
+        (_, Ok(offset)) => Ok(SeekTarget::Offset(offset)),
+        _ => time(text).map(SeekTarget::Time).map_err(|hint| format!("write earliest, latest or an offset, or {hint}")),
     }
 }
 

@@ -23,7 +23,7 @@ pub enum State {
 
 impl Context {
     pub async fn status(&self, check: bool) -> Result<(), Stop> {
-        let status = match self.operator.check().await {
+        let status = match self.operator.check_status().await {
             // No work moves without the database.
             Err(error) if check && error.is_temporary() => {
                 eprintln!("error: {}", printable(&error.to_string()));

@@ -81,7 +81,7 @@ impl Context {
         for one in &mut all {
             one.compatible &= check.require.is_none_or(|direction| direction.holds_for(one));
         }
-        for (name, version) in self.operator.other_types(&subject, &schema).await? {
+        for oncebox::operator::OtherType { name, version, .. } in self.operator.other_types(&subject, &schema).await? {
             eprintln!(
                 "warning: version {version} of {} is another record type, {name}: if this one replaces it, add an alias; \
                  if both are in use, set `registry.subject-strategy` to topic-record",

@@ -26,11 +26,11 @@ pub struct Trace {
 
 impl Context {
     pub async fn trace(&self, Trace { key_or_id, limit, producer }: Trace) -> Result<(), Stop> {
-        let (trace, began) = (oncebox::operator::Trace::new(&key_or_id).limit(limit), Instant::now());
+        let (trace, began) = (oncebox::operator::StoryQuery::new(&key_or_id).limit(limit), Instant::now());
         let producer = producer.operator()?;
         let searched = if producer.is_some() { "neither database knows a" } else { "this database knows no" };
         let found =
-            self.operator.stories(&producer.into_iter().fold(trace, oncebox::operator::Trace::producer)).await?;
+            self.operator.stories(&producer.into_iter().fold(trace, oncebox::operator::StoryQuery::producer)).await?;
         if self.out.json || !found.stories.is_empty() {
             self.out.print(&found.stories, |stories| tables::stories(stories))?;
         }
@@ -47,7 +47,7 @@ impl Context {
     }
 
     pub async fn index_archive(&self, is_wanted: bool) -> Result<(), Stop> {
-        self.operator.index_archive(is_wanted, &self.actor).await?;
+        self.operator.set_archive_indexes(is_wanted, &self.actor).await?;
         self.out.print(&json!({ "indexed": is_wanted }), |_| match is_wanted {
             true => "the archive is indexed by key and message id".to_owned(),
             false => "the archive has no index but that on its row ids".to_owned(),

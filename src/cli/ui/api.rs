@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use chrono::{DateTime, Utc};
-use oncebox::operator::{Action, Events, Page, Selection, Trace};
+use oncebox::operator::{Action, Events, Page, Selection, StoryQuery};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -152,8 +152,8 @@ async fn scheduled_events(site: Shared, query: Query<Request>) -> Answer {
 }
 
 async fn stories(site: Shared, search: Query<Search>) -> Answer {
-    let trace = search.limit.into_iter().fold(Trace::new(&search.q), Trace::limit);
-    answer(site.operator.stories(&site.producer.clone().into_iter().fold(trace, Trace::producer)).await?)
+    let trace = search.limit.into_iter().fold(StoryQuery::new(&search.q), StoryQuery::limit);
+    answer(site.operator.stories(&site.producer.clone().into_iter().fold(trace, StoryQuery::producer)).await?)
 }
 
 async fn pause(site: Shared, headers: HeaderMap, scope: Json<Scope>) -> Answer {

@@ -77,7 +77,7 @@ impl History {
 
     async fn keep_checking(&self, operator: &Operator) {
         loop {
-            let checked = operator.check().await.ok();
+            let checked = operator.check_status().await.ok();
             *self.last_check.lock().await = checked;
             tokio::time::sleep(INTERVAL).await;
         }

@@ -1,7 +1,7 @@
 //! Names Avro's logical types for a derived schema.
 //!
-//! Add `apache-avro` with its `derive` feature to your dependencies. A field whose type the derive macro does not know
-//! gets one attribute, with [`of`] and a type of this module.
+//! Add `apache-avro` 0.23 with its `derive` feature to your dependencies. A field whose type the derive macro does not
+//! know gets one attribute, with [`of`] and a type of this module.
 //!
 //! ```
 //! use chrono::{DateTime, Utc};

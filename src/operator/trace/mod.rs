@@ -17,13 +17,13 @@ use crate::{Error, ErrorKind, Result};
 /// Which messages [`Operator::stories`] tells of.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Trace {
+pub struct StoryQuery {
     key_or_id: String,
     limit: u32,
     producer: Option<Operator>,
 }
 
-/// What a [`Trace`] has found.
+/// What a [`StoryQuery`] has found.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Stories {
@@ -33,7 +33,7 @@ pub struct Stories {
     pub has_more: bool,
 }
 
-impl Trace {
+impl StoryQuery {
     const DEFAULT_LIMIT: u32 = 20;
     const MAX_LIMIT: u32 = 200;
 
@@ -56,16 +56,16 @@ impl Trace {
 impl Operator {
     /// The [`stories`](Self::stories) of a message id, or of a key's newest 20 messages, in this database.
     pub async fn trace(&self, key_or_id: &str) -> Result<Vec<Story>> {
-        Ok(self.stories(&Trace::new(key_or_id)).await?.stories)
+        Ok(self.stories(&StoryQuery::new(key_or_id)).await?.stories)
     }
 
     /// Tells what has happened to each message, and what it waits for.
     ///
     /// It reads the archive from its newest row on, which takes long for an old or unknown message unless
-    /// [the archive has its indexes](Self::index_archive).
-    pub async fn stories(&self, Trace { key_or_id, limit, producer }: &Trace) -> Result<Stories> {
-        if !(1..=Trace::MAX_LIMIT).contains(limit) {
-            let message = format!("the limit is {limit}, but must be from 1 to {}", Trace::MAX_LIMIT);
+    /// [the archive has its indexes](Self::set_archive_indexes).
+    pub async fn stories(&self, StoryQuery { key_or_id, limit, producer }: &StoryQuery) -> Result<Stories> {
+        if !(1..=StoryQuery::MAX_LIMIT).contains(limit) {
+            let message = format!("the limit is {limit}, but must be from 1 to {}", StoryQuery::MAX_LIMIT);
             return Err(Error::new(ErrorKind::Refused, message));
         }
         let (selection, limit) = (Selection::all().shown_key(key_or_id)?, *limit as usize);

@@ -46,7 +46,7 @@ pub struct Missing {
     /// The id that the inbox lacks.
     pub message_id: String,
     /// What became of it.
-    pub reason: &'static str,
+    pub reason: String,
 }
 
 /// Records that the inbox lacks or that cannot be read, for a reason that proves no loss.
@@ -60,7 +60,7 @@ pub struct Unjudged {
     /// How many there are.
     pub count: u64,
     /// Why they cannot be judged.
-    pub reason: &'static str,
+    pub reason: String,
 }
 
 /// One record, as far as a verdict needs it.
@@ -142,7 +142,12 @@ impl<'a> Verifier<'a> {
             Verdict::Unjudged(reason) => self.note_unjudged(Some(partition), offset..offset + 1, reason),
             Verdict::Missing(reason) => {
                 self.verified.missing += 1;
-                (self.on_missing)(Missing { partition, offset, message_id: entry.id.clone(), reason });
+                (self.on_missing)(Missing {
+                    partition,
+                    offset,
+                    message_id: entry.id.clone(),
+                    reason: reason.to_owned(),
+                });
             }
         }
     }
@@ -165,8 +170,12 @@ impl<'a> Verifier<'a> {
     }
 
     fn note_unjudged(&mut self, partition: Option<i32>, offsets: Range<i64>, reason: &'static str) {
-        let unjudged =
-            self.unjudged.entry((partition, reason)).or_insert(Unjudged { partition, offsets: None, count: 0, reason });
+        let unjudged = self.unjudged.entry((partition, reason)).or_insert_with(|| Unjudged {
+            partition,
+            offsets: None,
+            count: 0,
+            reason: reason.to_owned(),
+        });
         if !offsets.is_empty() {
             let (lowest, highest) = unjudged.offsets.unwrap_or((offsets.start, offsets.start));
             unjudged.offsets = Some((lowest.min(offsets.start), highest.max(offsets.end - 1)));

@@ -18,12 +18,12 @@ where
         self.get_owned().await.map_err(|error| error.to_string().into())
     }
 
-    async fn connect_apart(&self) -> Result<Self::Connection, BoxError> {
+    async fn connect_unpooled(&self) -> Result<Self::Connection, BoxError> {
         self.dedicated_connection().await.map_err(|error| error.to_string().into())
     }
 
     /// bb8 asks diesel about each connection that comes back, and closes one that has an unfinished transaction.
-    fn discard(guard: Self::Guard) {
+    fn discard(&self, guard: Self::Guard) {
         drop(guard);
     }
 }
@@ -41,12 +41,12 @@ where
     }
 
     /// Only a connection from the pool has passed its `post_create` hooks. The pool then makes another in its place.
-    async fn connect_apart(&self) -> Result<Self::Connection, BoxError> {
+    async fn connect_unpooled(&self) -> Result<Self::Connection, BoxError> {
         Pool::acquire(self).await.map(deadpool::managed::Object::take)
     }
 
     /// deadpool would keep it, with its transaction and its locks, until its next turn.
-    fn discard(guard: Self::Guard) {
+    fn discard(&self, guard: Self::Guard) {
         drop(deadpool::managed::Object::take(guard));
     }
 }

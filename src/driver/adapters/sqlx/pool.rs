@@ -25,7 +25,7 @@ impl<DB: SqlxDatabase<Connection: Connection<Sqlx<DB>>>> Pool<Sqlx<DB>> for sqlx
     }
 
     /// A second pool with the same options runs the `after_connect` hook, which may set a role or a `search_path`.
-    async fn connect_apart(&self) -> Result<Self::Connection, BoxError> {
+    async fn connect_unpooled(&self) -> Result<Self::Connection, BoxError> {
         let options = self.options().clone().min_connections(0).max_connections(1).acquire_timeout(CONNECT_TIMEOUT);
         match options.connect_lazy_with((*self.connect_options()).clone()).acquire().await {
             // The pool does not say why it got no connection.
@@ -36,7 +36,7 @@ impl<DB: SqlxDatabase<Connection: Connection<Sqlx<DB>>>> Pool<Sqlx<DB>> for sqlx
         }
     }
 
-    fn discard(guard: Self::Guard) {
+    fn discard(&self, guard: Self::Guard) {
         drop(guard.detach());
     }
 }
