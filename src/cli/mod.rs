@@ -27,7 +27,7 @@ use self::output::Output;
 pub use self::stop::Stop;
 
 pub async fn run(Arguments { config, json, actor, command }: Arguments) -> Result<(), Stop> {
-    let _telemetry = telemetry::start(matches!(command, Command::Relay { .. }))?;
+    let _telemetry = telemetry::start(matches!(command, Command::Relay { .. }));
     let settings = config.map_or_else(Settings::from_env, Settings::from_file)?;
     let name = |name: Result<String, _>| name.unwrap_or_else(|_| "unknown".to_owned());
     let actor = actor.unwrap_or_else(|| format!("{}@{}", name(whoami::username()), name(whoami::hostname())));

@@ -32,8 +32,10 @@ const BEFORE_STATUS: &[&str] = &[
     "failed with",
     "got",
     "http",
+    "http/1.0",
     "http/1.1",
     "http/2",
+    "http/2.0",
     "responded",
     "responded with",
     "response",
@@ -49,7 +51,8 @@ pub(crate) fn pattern(error: &str) -> String {
     while !rest.is_empty() && pattern.chars().count() < MAX_CHARACTERS {
         let (word, after) = first_word(rest);
         let shown = if is_value(word) && !names_the_cause(word, &labels) {
-            format!("{VALUE}{}", &word[word.trim_end_matches([':', ',', ';']).len()..])
+            let status = status_within(word).map_or(String::new(), |status| format!("({status})"));
+            format!("{VALUE}{status}{}", &word[word.trim_end_matches([':', ',', ';']).len()..])
         } else {
             word.to_owned()
         };
@@ -95,6 +98,16 @@ fn without_punctuation(word: &str) -> &str {
     word.trim_matches(|character: char| character.is_ascii_punctuation())
 }
 
+fn is_status(text: &str) -> bool {
+    text.len() == 3 && text.parse().is_ok_and(|number: u16| (100..600).contains(&number))
+}
+
+/// The status in a word such as `Status(503)` or `{"status":503}`.
+fn status_within(word: &str) -> Option<&str> {
+    let parts: Vec<_> = word.split(|it: char| "(){}\":,".contains(it)).filter(|part| !part.is_empty()).collect();
+    parts.windows(2).find(|it| BEFORE_STATUS.contains(&&*it[0].to_lowercase()) && is_status(it[1])).map(|it| it[1])
+}
+
 /// Whether a word that looks like a value is a name or a status code. `labels` are the words before it.
 fn names_the_cause(word: &str, labels: &str) -> bool {
     let follows = |phrases: &[&str]| {
@@ -105,9 +118,8 @@ fn names_the_cause(word: &str, labels: &str) -> bool {
     // A bare number is a place in a text or a list, as in "line 1 column 17".
     let is_place =
         !is_quoted(word) && bare.parse::<u64>().is_ok() && follows(&["column", "field", "index", "sequence", "table"]);
-    let is_status = bare.len() == 3 && bare.parse().is_ok_and(|number: u16| (100..600).contains(&number));
     let is_mysqls_index = follows(&["for key"]) && labels.contains(" duplicate entry ");
-    is_identifier && !is_place && (follows(BEFORE_NAME) || is_mysqls_index) || is_status && follows(BEFORE_STATUS)
+    is_identifier && !is_place && (follows(BEFORE_NAME) || is_mysqls_index) || is_status(bare) && follows(BEFORE_STATUS)
 }
 
 #[cfg(test)]
@@ -136,6 +148,8 @@ mod tests {
             ("HTTP 503 for order 17", "HTTP 503 for order …"),
             ("HTTP/1.1 402, order 17", "… 402, order …"),
             ("the bank answered 402: order 17", "the bank answered 402: order …"),
+            ("Err(Status(503)) for order:170", "…(503) for …"),
+            (r#"{"id":170,"status":402,"name":"Ada"}"#, "…(402)"),
             ("order=17 status=503", "order=… status=503"),
             (r#"{"status": 402, "name": "Ada"}"#, "…: 402, …: …"),
             ("HTTP status client error (402 Payment Required)", "HTTP status client error (402 Payment Required)"),

@@ -175,7 +175,10 @@ fn assess_relays(Status { outbox, relays, .. }: &Status) -> (Severity, String) {
             ),
         )
     } else if stalled > 0 {
-        (Severity::Warning, format!("Kafka does not answer {stalled} of {} relays: their logs say why", relays.len()))
+        (
+            Severity::Warning,
+            format!("{stalled} of {} relays are stalled, by Kafka or the database: their logs say why", relays.len()),
+        )
     } else if outbox.dead > 0 {
         (Severity::Warning, format!("{} events are DEAD: see `oncebox outbox list`", outbox.dead))
     } else {

@@ -83,6 +83,9 @@ async fn the_relay_command_exports_its_spans_by_otlp_and_the_last_ones_when_it_s
     assert_eq!(span.name, format!("send {}", world.topic));
     assert_eq!([&span.trace_id, &span.parent_span_id].map(hex::encode), [trace, parent]);
 
-    let refusal = world.start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://a:s3cret@ no url")).fails().await;
-    assert!(refusal.contains("OTEL_EXPORTER_OTLP_ENDPOINT") && !refusal.contains("s3cret"), "{refusal}");
+    let relay = world.start(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", "http://a:s3cret@ no url"));
+    world.enqueue(["a/1"]).await;
+    world.until_outbox_is_empty().await;
+    let log = relay.terminate().await;
+    assert!(log.contains("OTEL_EXPORTER_OTLP_ENDPOINT must be") && !log.contains("s3cret"), "{log}");
 }

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::support::assert_mentions;
 use crate::support::operator::run;
 use crate::support::world::{World, steps};
+use crate::support::{assert_mentions, kafka};
 
 /// The kinds of a story's steps, each with its operator if it has one.
 fn outline(story: &Value) -> Vec<String> {
@@ -64,6 +64,7 @@ async fn a_discarded_event_keeps_its_story_until_the_retention_is_over() {
     world.until_count("oncebox_outbox WHERE state = 'DEAD'", 1).await;
     world.says("outbox retry m --actor ada").await;
     world.until_count("oncebox_outbox WHERE state = 'DEAD'", 1).await;
+    assert_mentions(world.says("trace m").await, &["it is DEAD until `oncebox outbox retry 1`"]);
     world.says("outbox discard m --actor bob").await;
     let expected = ["refused", "dead", "retried by ada", "refused", "dead", "discarded by bob"];
     assert_eq!(outline(&world.json("trace k").await[0]), expected);
@@ -94,12 +95,12 @@ async fn a_limit_says_what_it_leaves_out_and_hides_no_dead_letter() {
     let all = world.says("trace k0 --limit 200").await;
     assert_eq!((all.matches("of topic").count(), all.contains("older")), (151, false));
 
-    for (command, indexes) in [("outbox index", "2"), ("outbox index", "2"), ("outbox index --drop", "2")] {
+    for command in ["outbox index", "outbox index", "outbox index --drop"] {
         world.says(command).await;
-        assert_eq!(world.column("audit", "changed").await[0], indexes);
         assert_eq!(world.json("trace k0").await, stories);
     }
-    assert_eq!(world.column("audit", "action").await, ["outbox index --drop", "outbox index"]);
+    let audit = world.rows("SELECT action, changed FROM oncebox_audit ORDER BY id").await;
+    assert_eq!(audit, ["outbox index|2", "outbox index --drop|2"]);
 
     // So it is with what release 0.1.0 has done.
     world.rows("DELETE FROM oncebox_history").await;
@@ -127,4 +128,15 @@ async fn one_story_spans_the_databases_of_the_producer_and_the_consumer_whatever
     let alone = bank.json("trace a").await;
     assert_eq!(outline(&alone[0]), ["failed", "handled"]);
     assert_eq!(bank.json(&format!("trace a --producer-url {}", bank.database.url)).await, alone);
+}
+
+#[tokio::test]
+async fn a_retry_record_that_kafka_refuses_shows_in_its_messages_story() {
+    let world = World::new().await;
+    let _consumer = world.consume_json(world.settings().set("consumer.embedded-relay", false)).await;
+    kafka::produce_steps(&world.topic, &["a/1 permanent"], true).await;
+    world.until_count("oncebox_outbox", 1).await;
+    world.rows("UPDATE oncebox_outbox SET state = 'DEAD', attempts = 3, last_error = 'too large'").await;
+    let refusal = format!("its record for {}, 3 times: too large; it is DEAD", world.dlt());
+    assert_mentions(world.says("trace a/1").await, &[&refusal]);
 }

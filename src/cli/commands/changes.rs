@@ -1,6 +1,7 @@
 //! This module has the commands that change or remove stored rows, such as `redrive`, `forget` and `cleanup`.
 //!
 //! Each has a dry run. A change to messages needs a confirmation or `--yes`, unless it names one row by its id.
+//! On a terminal, a change that has a warning asks even then.
 
 use oncebox::operator::{Action, Cleaned, Selection};
 use serde_json::json;
@@ -99,8 +100,9 @@ impl Context {
         }
         let mut changed = 0;
         if matched > 0 && !consent.dry_run {
+            let is_plain = by_id && matched == 1 && !(plan.warning().is_some() && has_terminal());
             // An acknowledgement changes no message.
-            if !(consent.yes || by_id && matched == 1 || action == Action::AcknowledgeLosses) {
+            if !(consent.yes || is_plain || action == Action::AcknowledgeLosses) {
                 confirm(&format!("{verb} {}", count(matched)), consequence)?;
             }
             changed = self.operator.apply(&plan, &self.actor, progress(Some(matched))).await?;

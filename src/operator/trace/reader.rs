@@ -191,23 +191,23 @@ impl Reader {
         let (attempts, error) = headers::failure(&headers);
         let text = failures::describe(attempts, &error, Some(&row.topic));
         let step = Step::new(Some(row.enqueued_at), StepKind::Failed, Some(&consumer), text);
-        drafts.of(&topic, &row.message_id, row.key.as_deref()).derived.push(step);
+        let draft = drafts.of(&topic, &row.message_id, row.key.as_deref());
+        draft.derived.push(step);
+        if let Some(refusal) = refusal(row) {
+            let text = format!("its record for {}, {refusal}", row.topic);
+            draft.derived.push(Step::new(None, StepKind::Refused, Some(&consumer), text));
+            draft.is_troubled = true;
+        }
         Ok(true)
     }
 
     async fn event(&mut self, drafts: &mut Drafts, row: &OutboxRow) -> Result<()> {
-        let OutboxRow { id, topic, attempts, .. } = row;
-        let (at, kind, text) = match (row.partition.zip(row.offset), &row.error) {
+        let OutboxRow { id, topic, .. } = row;
+        let (at, kind, text) = match (row.partition.zip(row.offset), refusal(row)) {
             (Some((partition, offset)), _) => {
                 (row.sent_at, StepKind::Published, format!("to {topic}, partition {partition}, offset {offset}"))
             }
-            (None, Some(error)) => {
-                let outlook = match row.retry_at {
-                    Some(time) => format!("it is tried again at {time}"),
-                    None => format!("it is DEAD until `oncebox outbox retry {id}` or `oncebox outbox discard {id}`"),
-                };
-                (None, StepKind::Refused, format!("{attempts} times: {error}; {outlook}"))
-            }
+            (None, Some(refusal)) => (None, StepKind::Refused, refusal),
             (None, None) => (None, StepKind::Waiting, self.reason_to_wait(*id).await?),
         };
         let draft = drafts.of(topic, &row.message_id, row.key.as_deref());
@@ -229,7 +229,9 @@ impl Reader {
         }
         Ok(match &self.database.transact(|db| counts::relays(db).boxed()).await?[..] {
             [] => "for a relay, and none is running",
-            relays if relays.iter().all(|relay| relay.stalled) => "for Kafka, which does not answer the relays",
+            relays if relays.iter().all(|relay| relay.stalled) => {
+                "for a relay, and all are stalled: their logs say why"
+            }
             _ => "for a relay to publish it",
         }
         .to_owned())
@@ -301,4 +303,13 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+/// How often and why Kafka has refused a row, and what comes next.
+fn refusal(OutboxRow { id, attempts, error, retry_at, .. }: &OutboxRow) -> Option<String> {
+    let outlook = match retry_at {
+        Some(time) => format!("it is tried again at {time}"),
+        None => format!("it is DEAD until `oncebox outbox retry {id}` or `oncebox outbox discard {id}`"),
+    };
+    error.as_ref().map(|error| format!("{attempts} times: {error}; {outlook}"))
 }

@@ -55,7 +55,12 @@ impl Step {
 
     /// Failures differ in their texts. Of any other kind a row tells only the last, whose entry is written after it.
     fn tells_the_same_as(&self, derived: &Self) -> bool {
-        let is_same_one = if self.is(StepKind::Failed) { self.text == derived.text } else { self.at >= derived.at };
+        let is_same_one = match derived.at {
+            // The history says nothing of the present.
+            None => false,
+            Some(_) if self.is(StepKind::Failed) => self.text == derived.text,
+            at => self.at >= at,
+        };
         (self.kind, &self.consumer) == (derived.kind, &derived.consumer) && is_same_one
     }
 }

@@ -72,7 +72,7 @@ pub struct RelayStatus {
     pub in_flight: u64,
     /// How many events it has published since it started.
     pub published: u64,
-    /// Whether Kafka has not answered it for a whole lease.
+    /// Whether Kafka has not answered it, or it could not write to the outbox, for a whole lease.
     pub stalled: bool,
 }
 

@@ -1,9 +1,12 @@
 //! Builds and drops the archive's indexes on message ids and keys. No migration has them, since each slows the relay.
 //!
-//! Neither blocks a write for longer than a moment, and `store::admin::search` has the queries that use them.
+//! Neither blocks a write for longer than a second, and `store::admin::search` has the queries that use them.
 
-use crate::Result;
+use super::mysql_locks;
 use crate::driver::{Dialect, Session, sql};
+use crate::{Error, ErrorKind, Result};
+
+const MYSQL_TRIES: u32 = 30;
 
 /// Each name with its columns on PostgreSQL and on MySQL.
 const INDEXES: [(&str, &str, &str); 2] = [
@@ -47,9 +50,27 @@ pub(crate) async fn set(db: &mut dyn Session, is_wanted: bool) -> Result<usize> 
             (Some(_), false) => vec![drop],
         };
         for statement in statements {
-            db.run_script(&statement).await?;
+            match db.dialect() {
+                Dialect::Postgres => db.run_script(&statement).await?,
+                Dialect::Mysql => alter_between_transactions(db, &statement).await?,
+            }
         }
         changed += 1;
     }
     Ok(changed)
+}
+
+/// The relays' writes wait behind a request for the archive's lock, as they would for the whole length of a dump.
+async fn alter_between_transactions(db: &mut dyn Session, statement: &str) -> Result<()> {
+    db.run_script("SET lock_wait_timeout = 1").await?;
+    for _ in 0..MYSQL_TRIES {
+        match db.run_script(statement).await {
+            Err(error) if mysql_locks::has_given_way(&error) => db.run_script("DO sleep(1)").await?,
+            ended => return ended,
+        }
+    }
+    Err(Error::new(
+        ErrorKind::Database,
+        "a transaction keeps using oncebox_outbox_archive: try again when it has ended",
+    ))
 }

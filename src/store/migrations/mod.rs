@@ -41,8 +41,10 @@ const POSTGRES_LOCK: &str = "pg_advisory_xact_lock(x'6f6e6365626f78'::bigint)";
 const MYSQL_LOCK_NAME: &str = "concat('oncebox:', crc32(database()))";
 const MYSQL_PATIENCE: Duration = Duration::from_secs(60);
 /// The server sleeps, since `migrate_blocking` has no runtime.
-const MYSQL_AFTER_GIVING_WAY: &str =
-    "SET lock_wait_timeout = coalesce(@oncebox_lock_wait, @@lock_wait_timeout), @oncebox_lock_wait = NULL; DO sleep(1)";
+const MYSQL_PAUSE: &str = "DO sleep(1)";
+/// A migration that has failed leaves its own timeout in the session.
+const MYSQL_RESTORE_TIMEOUT: &str =
+    "SET lock_wait_timeout = coalesce(@oncebox_lock_wait, @@lock_wait_timeout), @oncebox_lock_wait = NULL";
 
 fn scripts(dialect: Dialect) -> impl Iterator<Item = (u32, &'static Script)> {
     (1..).zip(MIGRATIONS.iter().map(move |(postgres, mysql)| match dialect {
@@ -162,7 +164,8 @@ async fn migrate_mysql(db: &mut dyn Session) -> Result<usize> {
         return Err(Error::new(ErrorKind::Database, message));
     }
     let applied = apply_between_transactions(db).await;
-    let released = db.end(&format!("COMMIT NO RELEASE; DO release_lock({MYSQL_LOCK_NAME})")).await;
+    let released =
+        db.end(&format!("COMMIT NO RELEASE; {MYSQL_RESTORE_TIMEOUT}; DO release_lock({MYSQL_LOCK_NAME})")).await;
     applied.and_then(|count| released.map(|()| count))
 }
 
@@ -173,7 +176,7 @@ async fn apply_between_transactions(db: &mut dyn Session) -> Result<usize> {
     let missing = MIGRATIONS.len().saturating_sub(version(db).await?);
     loop {
         match apply_missing(db).await {
-            Err(error) if mysql_locks::has_given_way(&error) => db.run_script(MYSQL_AFTER_GIVING_WAY).await?,
+            Err(error) if mysql_locks::has_given_way(&error) => db.run_script(MYSQL_PAUSE).await?,
             applied => return applied.map(|_| missing),
         }
         if began.elapsed() > MYSQL_PATIENCE {
