@@ -31,7 +31,7 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     table.state("MySQL: drain, archiving", "/s", &feed.drains(rounds, BACKLOG).await, Target::None);
     let [p50, p99] = feed.latencies(rounds).await;
     table.state("MySQL: INSERT to receipt at 500/s, p50", " ms", &p50, Target::None);
-    table.state("MySQL: the same, p99", " ms", &p99, Target::None);
+    table.state("MySQL: INSERT to receipt at 500/s, p99", " ms", &p99, Target::None);
     feed.finish().await;
 
     // The usual server has no binary log, which Debezium reads.
@@ -53,7 +53,7 @@ async fn consume(table: &mut Table, rounds: usize, on_postgres: &Samples) {
     table.compare("MySQL: consume, beside Spring", "/s", &ours, ("Spring", &theirs), Target::None);
     table.compare("MySQL: consume, batches of 100", "/s", &in_batches, ("Spring", &theirs), Target::None);
     let peak = single.stop().await.median().max(batched.stop().await.median());
-    table.state("MySQL: a consumer's peak memory in those", " MiB", &peak.into(), AtMost(64.0));
+    table.state("MySQL: a consumer's peak memory, with or without batches", " MiB", &peak.into(), AtMost(64.0));
 }
 
 pub async fn beside_debezium(table: &mut Table, rounds: usize) {

@@ -47,7 +47,7 @@ pub async fn one_by_one(table: &mut Table, rounds: usize) {
     let [our_rates, their_rates, sqlx_rates] = in_turns([&mut ours, &mut spring, &mut on_sqlx], rounds, BACKLOG).await;
     table.compare("Consume, one transaction a message", "/s", &our_rates, ("Spring", &their_rates), AtLeast(1.0));
     let verify_rates = verify(&ours, rounds).await;
-    table.state("The consumer's peak memory in that", " MiB", &ours.stop().await, AtMost(64.0));
+    table.state("One transaction a message: peak memory", " MiB", &ours.stop().await, AtMost(64.0));
     table.compare("Consume on sqlx", "/s", &sqlx_rates, ("diesel-async", &our_rates), AtLeast(0.9));
     table.compare("Verify what was consumed", "/s", &verify_rates, ("consuming it", &our_rates), AtLeast(20.0));
 }
@@ -58,7 +58,7 @@ pub async fn in_batches(table: &mut Table, rounds: usize) {
     ours.rounds(1, BACKLOG / 3).await;
     let [our_rates, plain_rates] = in_turns([&mut ours, &mut spring], rounds, BACKLOG).await;
     table.compare("Consume, batches of 100", "/s", &our_rates, ("Spring", &plain_rates), AtLeast(2.5));
-    table.state("The consumer's peak memory in that", " MiB", &ours.stop().await, AtMost(64.0));
+    table.state("Batches of 100: peak memory", " MiB", &ours.stop().await, AtMost(64.0));
     drop(spring);
 
     let mut spring = peers::warm_spring(Handling::InBulk, BULK_BACKLOG).await;
@@ -68,8 +68,14 @@ pub async fn in_batches(table: &mut Table, rounds: usize) {
     ours.rounds(3, BULK_BACKLOG).await;
     let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, BULK_BACKLOG).await;
     table.compare("A bulk handler", "/s", &our_rates, ("Spring's batch listener", &their_rates), AtLeast(1.2));
-    table.compare("A bulk handler, beside no batches", "/s", &our_rates, ("Spring", &plain_rates), AtLeast(8.0));
-    table.state("The consumer's peak memory in that", " MiB", &ours.stop().await, AtMost(64.0));
+    table.compare(
+        "A bulk handler, beside Spring without batches",
+        "/s",
+        &our_rates,
+        ("Spring", &plain_rates),
+        AtLeast(8.0),
+    );
+    table.state("A bulk handler: peak memory", " MiB", &ours.stop().await, AtMost(64.0));
 }
 
 pub async fn waiting(table: &mut Table, rounds: usize) {
@@ -86,7 +92,7 @@ pub async fn waiting(table: &mut Table, rounds: usize) {
     in_turns([&mut ours, &mut spring], 2, SLOW_BACKLOG).await;
     let [our_rates, their_rates] = in_turns([&mut ours, &mut spring], rounds, SLOW_BACKLOG).await;
     table.compare("Consume with a distant database", "/s", &our_rates, ("Spring", &their_rates), AtLeast(1.2));
-    table.state("A round trip to it", " ms", &round_trip(&proxies[1]).await, Target::None);
+    table.state("A round trip to the distant database", " ms", &round_trip(&proxies[1]).await, Target::None);
     drop((ours, spring));
 
     let mut spring = peers::warm_spring(Handling::OneByOne, SLOW_BACKLOG).await;

@@ -42,8 +42,14 @@ pub async fn beside_peers(table: &mut Table, rounds: usize) {
         table.compare(&work, "/s", &ours.rate, ("Debezium", &debezium.rate), AtLeast(target));
         table.compare(&work, "/s", &ours.rate, ("textbook", &textbook.rate), Target::None);
         let cpu = ("Debezium", &debezium.cpu_micros);
-        table.compare("Its database CPU for each event", " µs", &ours.cpu_micros, cpu, Target::None);
-        table.compare("Its WAL for each event", " B", &ours.wal_bytes, ("textbook", &textbook.wal_bytes), Target::None);
+        table.compare(&format!("{work}: database CPU per event"), " µs", &ours.cpu_micros, cpu, Target::None);
+        table.compare(
+            &format!("{work}: WAL per event"),
+            " B",
+            &ours.wal_bytes,
+            ("textbook", &textbook.wal_bytes),
+            Target::None,
+        );
     }
 }
 
@@ -68,7 +74,7 @@ pub async fn spread(table: &mut Table, rounds: usize) {
     for feed in feeds {
         peak = peak.max(feed.finish().await);
     }
-    table.state("A relay's peak memory in those", " MiB", &peak.into(), AtMost(64.0));
+    table.state("50 keys or 500 topics: the relay's peak memory", " MiB", &peak.into(), AtMost(64.0));
 }
 
 pub async fn under_strain(table: &mut Table, rounds: usize) {
@@ -110,7 +116,7 @@ pub async fn under_strain(table: &mut Table, rounds: usize) {
 
     let long = drain(Feed::ours(ARCHIVING).await, (0, 1), 10 * BACKLOG).await;
     compare("Drain a backlog of three million", &long, AtLeast(0.8)).await;
-    table.state("The relay's peak memory in that", " MiB", &long.peak_mib, AtMost(64.0));
+    table.state("Three million: the relay's peak memory", " MiB", &long.peak_mib, AtMost(64.0));
 }
 
 pub async fn one_key(table: &mut Table, rounds: usize) {
@@ -123,6 +129,6 @@ pub async fn one_key(table: &mut Table, rounds: usize) {
         let ours = drain(feed.relayed(1, &[retention]).await, (1, rounds), BURST).await;
         table.compare(&format!("Drain one key, {how}"), "/s", &ours.rate, ("Debezium", &debezium.rate), AtLeast(1.0));
         let cpu = ("Debezium", &debezium.cpu_micros);
-        table.compare("Its database CPU for each event", " µs", &ours.cpu_micros, cpu, Target::None);
+        table.compare(&format!("One key, {how}: database CPU per event"), " µs", &ours.cpu_micros, cpu, Target::None);
     }
 }

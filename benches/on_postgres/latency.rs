@@ -36,14 +36,15 @@ pub async fn steady(table: &mut Table, rounds: usize) {
     let [their_p50, their_p99, their_cpu] = measure(debezium).await;
     let (work, name) = ("The database's CPU at a steady 500/s, with the INSERTs", "Debezium at 5 ms");
     table.compare(work, "% of a core", &cpu, (name, &their_cpu), AtMost(1.3));
-    table.compare("INSERT to receipt in that, p50", " ms", &p50, (name, &their_p50), AtMost(0.75));
-    table.compare("INSERT to receipt in that, p99", " ms", &p99, (name, &their_p99), Target::None);
+    table.compare("INSERT to receipt at a steady 500/s, p50", " ms", &p50, (name, &their_p50), AtMost(0.75));
+    table.compare("INSERT to receipt at a steady 500/s, p99", " ms", &p99, (name, &their_p99), Target::None);
     for interval in ["1", "50"] {
         let variables = [ARCHIVING, ("ONCEBOX_OUTBOX__BUSY_POLL_INTERVAL_MS", interval)];
         let [p50, _, cpu] = measure(Feed::new(OURS).await.relayed(1, &variables).await).await;
         let work = format!("Polling every {interval} ms: the database's CPU");
         table.compare(&work, "% of a core", &cpu, (name, &their_cpu), Target::None);
-        table.compare("INSERT to receipt in that, p50", " ms", &p50, (name, &their_p50), Target::None);
+        let work = format!("Polling every {interval} ms: INSERT to receipt, p50");
+        table.compare(&work, " ms", &p50, (name, &their_p50), Target::None);
     }
 }
 

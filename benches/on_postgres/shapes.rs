@@ -33,10 +33,15 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         let mut feed = Feed::new(OURS).await.sized(999_000).relayed(1, &[("ONCEBOX_OUTBOX__BATCH_BYTES", relay)]).await;
         feed.drain(300).await;
         let peak = feed.finish().await.into();
-        table.state(&format!("A relay's peak memory with 1 MB payloads, {limits}"), " MiB", &peak, Target::None);
+        table.state(&format!("1 MB payloads: a relay's peak memory, {limits}"), " MiB", &peak, Target::None);
         let mut work = start_example(999_000, &[("ONCEBOX_CONSUMER__BUFFER_BYTES", consumer)]).await;
         work.rounds(1, 300).await;
-        table.state(&format!("A consumer's, {limits}"), " MiB", &work.stop().await, Target::None);
+        table.state(
+            &format!("1 MB payloads: a consumer's peak memory, {limits}"),
+            " MiB",
+            &work.stop().await,
+            Target::None,
+        );
     }
     from_a_distance(table, rounds).await;
 }

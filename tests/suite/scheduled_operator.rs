@@ -29,7 +29,7 @@ async fn they_are_counted_listed_shown_traced_and_cancelled_and_forget_waits_for
     world.ends_with(3, "scheduled cancel a/1").await;
     world.says("forget --key a --yes").await;
     assert_eq!(world.column("scheduled list", "message_id").await, ["b/1"]);
-    assert_eq!(world.column("audit", "action").await, ["scheduled cancel"]);
+    assert_eq!(world.column("audit", "action").await, ["forget", "scheduled cancel"]);
 }
 
 #[tokio::test]

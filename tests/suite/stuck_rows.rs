@@ -64,8 +64,9 @@ async fn a_forgotten_key_leaves_its_ids_and_nothing_to_replay_or_redrive() {
     world.probe.until_alerts(1).await;
 
     world.ends_with(2, "forget --key ada").await;
-    assert_eq!(world.json("forget --key ada --dry-run").await["matched"], 5);
-    assert_eq!(world.json("forget --key ada --yes").await["changed"], 5);
+    // Three archived rows, a dead letter, its alert, and four entries of its history.
+    assert_eq!(world.json("forget --key ada --dry-run").await["matched"], 9);
+    assert_eq!(world.json("forget --key ada --yes").await["changed"], 9);
     let kept = "SELECT message_id FROM oncebox_outbox_archive WHERE coalesce(message_key, payload) IS NOT NULL OR headers IS NOT NULL";
     assert_eq!(world.rows(kept).await, ["bob/1"]);
     assert_eq!(

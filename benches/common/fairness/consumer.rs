@@ -156,7 +156,7 @@ pub async fn measure(table: &mut Table, rounds: usize) {
         own_waits(table, &quiet).await,
     ];
     table.state(
-        "A consumer's peak memory in those",
+        "A consumer's peak memory in this table",
         " MiB",
         &(peaks.into_iter().max().unwrap() as f64).into(),
         AtMost(64.0),
@@ -247,9 +247,14 @@ async fn leaving_the_queue(table: &mut Table, scene: &Scene, rate: f64, quiet: &
         }
     };
     let delays = scene.delays_during(&[0, 1], async { tokio::join!(send, watch).0 }).await;
-    report(table, "That key at a quarter of its rate, with one failure", &delays, quiet);
+    report(table, "A key in batches of 100 gets a quarter of its ordinary rate, and fails once", &delays, quiet);
     let target = AtMost(QUIET_TIME.as_secs_f64() / 2.0);
-    table.state("From the failure until it has left the queue for good", " s", &last_held.as_secs_f64().into(), target);
+    table.state(
+        "From that failure until the key has left the queue for good",
+        " s",
+        &last_held.as_secs_f64().into(),
+        target,
+    );
 }
 
 async fn long_retry(table: &mut Table, quiet: &Samples) -> u64 {
@@ -274,12 +279,12 @@ async fn own_waits(table: &mut Table, quiet: &Samples) -> u64 {
     let all = format!("handled WHERE batch = {batch}");
     report(
         table,
-        "`retry_after` of 8 to 15 s",
+        "15 messages with a `retry_after` of 8 to 15 s",
         &scene.delays_during(&[0, 1], scene.world.until_count(&all, 15)).await,
         quiet,
     );
     let latest = scene.number(&format!("SELECT max(ran_at - sent_at - number * 1000) FROM {all}")).await / 1000.0;
-    table.state("The latest of those 15 retries", " ms late", &latest.into(), AtMost(500.0));
+    table.state("The most overdue of those 15 retries", " ms late", &latest.into(), AtMost(500.0));
     scene.peak_mib()
 }
 

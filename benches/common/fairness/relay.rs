@@ -27,7 +27,7 @@ pub async fn measure(table: &mut Table, rounds: usize) {
     ];
     open_transaction(table, rounds, &quiet).await;
     table.state(
-        "A relay's peak memory in those",
+        "A relay's peak memory in this table",
         " MiB",
         &(peaks.into_iter().max().unwrap() as f64).into(),
         AtMost(64.0),
@@ -60,7 +60,7 @@ async fn one_key(table: &mut Table, rounds: usize, quiet: &Samples) -> u64 {
     };
     assert_eq!(kafka::fold(&scene.topics[0], 0, check).await, (rounds as u64 + 1) * BURST);
     report(table, "200,000 rows of one key", &delays, quiet);
-    table.state("That key's drain beside them", "/s", &rates, Target::None);
+    table.state("The drain rate of that one key", "/s", &rates, Target::None);
     scene.relay.peak_mib()
 }
 
@@ -86,8 +86,8 @@ async fn missing_topic(table: &mut Table, quiet: &Samples) -> u64 {
         scene.until_none(&format!("state = 'PENDING' AND topic = '{missing}'")).await;
         took = began.elapsed();
     };
-    report(table, "50,000 of them at once", &scene.delays_during(until_dead).await, quiet);
-    table.state("Until all of those are DEAD", " s", &took.as_secs_f64().into(), Target::None);
+    report(table, "50,000 rows at once to a missing topic", &scene.delays_during(until_dead).await, quiet);
+    table.state("Until those 50,000 are DEAD", " s", &took.as_secs_f64().into(), Target::None);
     peak.max(scene.relay.peak_mib())
 }
 
@@ -106,7 +106,7 @@ async fn behind_a_dead_row(table: &mut Table, quiet: &Samples) -> u64 {
     };
     report(table, "While a million rows arrive behind a DEAD one", &scene.delays_during(arrive).await, quiet);
     scene.world.rows(dialect::CHECKPOINT).await;
-    report(table, "With them there", &scene.delays_during(sleep(2 * QUIET_TIME)).await, quiet);
+    report(table, "With a million rows behind a DEAD one", &scene.delays_during(sleep(2 * QUIET_TIME)).await, quiet);
     scene.relay.peak_mib()
 }
 
@@ -139,5 +139,10 @@ async fn open_transaction(table: &mut Table, rounds: usize, quiet: &Samples) {
     let _conn = open(&scene.world).await;
     scene.insert(&scene.topics[0], "concat(n)", (0, dialect::BACKLOG), "PENDING").await;
     scene.until_drained(&scene.world.rows("SELECT max(id) FROM oncebox_outbox").await[0]).await;
-    report(table, "After such a drain, with it still open", &scene.delays_during(sleep(QUIET_TIME)).await, quiet);
+    report(
+        table,
+        "After a drain, with that transaction still open",
+        &scene.delays_during(sleep(QUIET_TIME)).await,
+        quiet,
+    );
 }
