@@ -1,5 +1,6 @@
 //! The suite on PostgreSQL, and the examples, which are written for it.
 
+mod archive_indexes;
 mod auto_creation;
 mod cdc_partitioner;
 mod database;

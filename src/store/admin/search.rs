@@ -5,7 +5,7 @@
 
 use super::selection::Selection;
 use crate::driver::database::Database;
-use crate::driver::{Row, Session, Statement, sql};
+use crate::driver::{Dialect, Row, Session, Statement, sql};
 use crate::model::text::bytes_as_text;
 use crate::{Error, ErrorKind, Result};
 
@@ -149,6 +149,10 @@ impl Rows {
             Order::OldestAfter(_) => sql!("? <= ?", id(), to),
             Order::NewestFirst => sql!("? >= ?", id(), to),
         };
+        if matches!(db.dialect(), Dialect::Postgres) {
+            // Only a bitmap scan joins two indexes for "this key or this id", and oncebox's transactions turn it off.
+            db.run_script("SET LOCAL enable_bitmapscan = on").await?;
+        }
         let select =
             sql!("? AND ? AND ? ORDER BY ? LIMIT ?", self.select(id(), selection)?, beyond, within, order_by, limit);
         Ok((db.rows(select, Row::next).await?, Some(to)))
