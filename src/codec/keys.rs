@@ -1,5 +1,8 @@
 //! Shows Avro keys as their values, and finds the bytes of a key whose value a person has typed.
 
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::Value;
 
 use super::avro::{self, Schema};
@@ -29,12 +32,8 @@ pub(crate) async fn show(schemas: &WriterSchemas, topic: &str, key: &[u8]) -> Re
 pub(crate) async fn encodings(registry: &Registry, topics: &[String], text: &str) -> Result<Vec<Vec<u8>>> {
     let values: Vec<Value> = text.parse().into_iter().chain([text.into()]).collect();
     let mut keys = Vec::new();
-    for subject in registry.subjects().await? {
-        let unqualified = subject.strip_prefix(":.").and_then(|rest| rest.split_once(':')).map_or(&*subject, |it| it.1);
-        if !topics.iter().any(|topic| Part::Key.subject(topic) == unqualified) {
-            continue;
-        }
-        for version in registry.versions(&subject).await?.into_iter().rev().take(MAX_VERSIONS) {
+    for (subject, versions) in key_subjects(registry, topics).await? {
+        for version in versions.into_iter().rev().take(MAX_VERSIONS) {
             let Ok((id, definition)) = registry.version(&subject, Some(version)).await? else { continue };
             let (Some(id), Format::Avro, Ok(schema)) = (id, definition.format, Schema::parse_lax(&definition)) else {
                 continue;
@@ -46,4 +45,26 @@ pub(crate) async fn encodings(registry: &Registry, topics: &[String], text: &str
         }
     }
     Ok(keys)
+}
+
+/// The subjects of these topics' keys, in any context, each with its versions.
+async fn key_subjects(registry: &Registry, topics: &[String]) -> Result<BTreeMap<String, Vec<u32>>> {
+    let wanted: BTreeSet<_> = topics.iter().map(|topic| Part::Key.subject(topic)).collect();
+    let mut found = BTreeMap::new();
+    for subject in registry.subjects().await? {
+        let unqualified = subject.strip_prefix(":.").and_then(|rest| rest.split_once(':')).map_or(&*subject, |it| it.1);
+        if wanted.contains(unqualified) {
+            found.insert(subject.clone(), registry.versions(&subject).await?);
+        }
+    }
+    // A list may be cut short: Apicurio's ends after 1,000 subjects. It also omits those that the client may not read.
+    for subject in wanted {
+        if let Entry::Vacant(unlisted) = found.entry(subject) {
+            match registry.versions(unlisted.key()).await {
+                Err(error) if error.is_temporary() => return Err(error),
+                versions => unlisted.insert(versions.unwrap_or_default()),
+            };
+        }
+    }
+    Ok(found)
 }
