@@ -61,8 +61,9 @@ async fn a_message_that_waits_for_its_dependency_keeps_no_neighbour_of_its_batch
     world.enqueue(&all[..100]).await;
     world.enqueue(["slow/1 unavailable", "slow/2", "hung/1 gated"]).await;
     world.enqueue(&all[100..]).await;
-    let _consumer =
-        world.consume(world.settings().set("consumer.batch-size", 100).set("consumer.concurrency", 3)).await;
+    // In an outage the topic gets a quarter of the workers. The hung handler keeps one of those to the end.
+    let settings = world.settings().set("consumer.concurrency", 8).set("consumer.handler-timeout-ms", 600_000);
+    let _consumer = world.consume(settings.set("consumer.batch-size", 100)).await;
     assert_eq!(by_key(world.until_effects(200).await), by_key(all));
     world.probe.mend();
     let waited = by_key(world.until_effects(203).await).into_iter().filter(|name| !name.starts_with('k'));
