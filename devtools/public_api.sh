@@ -44,6 +44,8 @@ list_findings() {
 describe_api() {
   local target
   target=$(realpath "${CARGO_TARGET_DIR:-target}")
+  # Both versions write these, and cargo would take the output of one for that of the other.
+  rm -rf "$target"/doc/oncebox{,.json}
   RUSTDOC=$ROOT/devtools/unstable-rustdoc.sh \
     cargo rustdoc --locked --manifest-path "$1/Cargo.toml" --target-dir "$target" --all-features --lib \
     -- -Z unstable-options --output-format json --document-private-items --document-hidden-items --cap-lints allow
