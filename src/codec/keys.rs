@@ -1,7 +1,6 @@
 //! Shows Avro keys as their values, and finds the bytes of a key whose value a person has typed.
 
-use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -48,22 +47,18 @@ pub(crate) async fn encodings(registry: &Registry, topics: &[String], text: &str
 }
 
 /// The subjects of these topics' keys, in any context, each with its versions.
-async fn key_subjects(registry: &Registry, topics: &[String]) -> Result<BTreeMap<String, Vec<u32>>> {
+async fn key_subjects(registry: &Registry, topics: &[String]) -> Result<Vec<(String, Vec<u32>)>> {
     let wanted: BTreeSet<_> = topics.iter().map(|topic| Part::Key.subject(topic)).collect();
-    let mut found = BTreeMap::new();
-    for subject in registry.subjects().await? {
-        let unqualified = subject.strip_prefix(":.").and_then(|rest| rest.split_once(':')).map_or(&*subject, |it| it.1);
-        if wanted.contains(unqualified) {
-            found.insert(subject.clone(), registry.versions(&subject).await?);
-        }
-    }
+    let mut listed = BTreeSet::from_iter(registry.subjects().await?);
+    listed.retain(|subject| {
+        wanted.contains(subject.strip_prefix(":.").and_then(|rest| rest.split_once(':')).map_or(&**subject, |it| it.1))
+    });
+    let mut found = Vec::new();
     // A list may be cut short: Apicurio's ends after 1,000 subjects. It also omits those that the client may not read.
-    for subject in wanted {
-        if let Entry::Vacant(unlisted) = found.entry(subject) {
-            match registry.versions(unlisted.key()).await {
-                Err(error) if error.is_temporary() => return Err(error),
-                versions => unlisted.insert(versions.unwrap_or_default()),
-            };
+    for subject in listed.union(&wanted) {
+        match registry.versions(subject).await {
+            Err(error) if error.is_temporary() || listed.contains(subject) => return Err(error),
+            versions => found.push((subject.clone(), versions.unwrap_or_default())),
         }
     }
     Ok(found)

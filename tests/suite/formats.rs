@@ -13,7 +13,7 @@ use crate::database::Conn;
 use crate::support::operator::run;
 use crate::support::script::write_effect;
 use crate::support::world::{Running, World};
-use crate::support::{assert_mentions, kafka, registry};
+use crate::support::{assert_mentions, hook, kafka, registry};
 
 async fn show<T: std::fmt::Debug>(conn: &mut Conn, message: Message<T>) -> QueryResult<()> {
     write_effect(conn, &format!("{:?}", message.into_event().unwrap())).await
@@ -178,8 +178,9 @@ async fn an_avro_key_reaches_the_handler_also_of_a_tombstone_and_is_shown_and_se
     for typed in [r#"{"id":8}"#, "8"] {
         assert_eq!(world.column(&format!("dead-letters list --key {typed}"), "error").await, ["it is bad"]);
     }
+    let (url, _gate) = hook::serve(registry::without_a_list()).await;
     let mut unlisted = world.command("dead-letters list --key 8");
-    let found = run(unlisted.env("SCHEMA_REGISTRY_URL", registry::without_a_list().await)).await.ended_with(0);
+    let found = run(unlisted.env("SCHEMA_REGISTRY_URL", url)).await.ended_with(0);
     assert_mentions(found, &["it is bad"]);
     assert_eq!(world.column("trace 7", "key_value").await, [r#"{"id":7}"#; 2]);
     world.says("forget --key 8 --yes").await;

@@ -35,14 +35,10 @@ pub async fn create_unchecked_subject(subject: &str) {
     }
 }
 
-/// The URL of a gate whose list of subjects is empty, as if it ended before those of the test.
-pub async fn without_a_list() -> String {
-    let gate = axum::Router::new().fallback(async |request: Request| match request.uri().to_string() {
+/// A gate whose list of subjects is empty, as if it ended before those of the test.
+pub fn without_a_list() -> axum::Router {
+    axum::Router::new().fallback(async |request: Request| match request.uri().to_string() {
         path if path == "/subjects" => (StatusCode::OK, b"[]".to_vec()),
         path => forward(request, &path).await,
-    });
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, gate).into_future());
-    url
+    })
 }
